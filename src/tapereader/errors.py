@@ -1,0 +1,24 @@
+"""The one error and the one warning that users meet."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data, settings or paths. The message says where, what and how to mend it."""
+
+
+class DataWarning(UserWarning):
+    """The work went on, but the result may not be what the caller meant."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the right ones.
+
+    >>> suggest("tress", ["trees", "leaves"])
+    'Did you mean "trees"?'
+    """
+    known = list(choices)
+    if close := get_close_matches(name.lower(), known, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from {', '.join(known)}."

@@ -1,0 +1,73 @@
+"""New York's trading day in UTC nanoseconds."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from tapereader.errors import InputError
+
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+OPEN = 9 * HOUR + 30 * MINUTE
+LAST_TIME = 4_102_444_800 * SECOND  # the year 2100
+# A feed's records may be out of order by a little, where it merges channels.
+MAX_DISORDER = MINUTE
+
+NEW_YORK = ZoneInfo("America/New_York")
+
+
+def midnight(day: date) -> int:
+    """The time from which the day's wall clock counts: noon, less twelve hours."""
+    return int(datetime.combine(day, time(12), NEW_YORK).timestamp()) * SECOND - 12 * HOUR
+
+
+def local_date(nanoseconds: int) -> date:
+    return datetime.fromtimestamp(nanoseconds // SECOND, NEW_YORK).date()
+
+
+def utc_date(nanoseconds: int) -> date:
+    return date(1970, 1, 1) + timedelta(days=nanoseconds // DAY)
+
+
+def close(day: date) -> int:
+    """When US exchanges close: 13:00 on 3 July, after Thanksgiving and on 24 December, else 16:00.
+
+    >>> (close(date(2024, 11, 29)) - midnight(date(2024, 11, 29))) // HOUR
+    13
+    """
+    holiday_eve = (day.month, day.day) in {(7, 3), (12, 24)} and day.weekday() < 4
+    after_thanksgiving = day.month == 11 and 23 <= day.day <= 29 and day.weekday() == 4
+    return midnight(day) + (13 if holiday_eve or after_thanksgiving else 16) * HOUR
+
+
+def hours_of(day: date, hours: str | None) -> tuple[int, int]:
+    """The start and the exclusive end of `hours` on a day; regular hours by default."""
+    start = midnight(day)
+    if hours is None:
+        return start + OPEN, close(day)
+    if hours.lower() == "all":
+        return start, start + DAY
+    clock = r"\s*(\d{1,2}):([0-5]\d)(?::([0-5]\d))?\s*"
+    if found := re.fullmatch(f"{clock}[-–]{clock}", hours):
+        first, last = (
+            int(hour) * HOUR + int(minute) * MINUTE + int(second) * SECOND
+            for hour, minute, second in (found.groups("0")[:3], found.groups("0")[3:])
+        )
+        if first < last <= DAY:
+            return start + first, start + last
+    raise InputError(
+        f'hours is "{hours}". Give a start and a later end in New York time, such as 09:30-16:00, '
+        'or "all".'
+    )
+
+
+def parse_date(value: date | str, what: str) -> date:
+    try:
+        day = date.fromisoformat(value) if isinstance(value, str) else value
+        if 1970 < day.year < 2100:
+            return date(day.year, day.month, day.day)
+    except (ValueError, AttributeError):
+        pass
+    raise InputError(f'{what} is "{value}", which is not a date such as 2024-01-31.')

@@ -1,0 +1,215 @@
+"""Vendors' files into a table of windows or snapshots, day by day."""
+
+import datetime as dt
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from tapereader import files
+from tapereader.compute import Compute, total_memory
+from tapereader.errors import InputError
+from tapereader.feeds import clock, jobs
+from tapereader.feeds.book import Book
+from tapereader.feeds.discovery import find_sources
+from tapereader.feeds.folder import Folder
+from tapereader.feeds.index import is_path, read_index, read_symbols
+from tapereader.feeds.jobs import Part
+from tapereader.feeds.summary import summarise
+from tapereader.feeds.tape import Tape
+from tapereader.feeds.tasks import AuctionTask, EventsTask, Outcome, Task
+from tapereader.feeds.updates import Block, Stocks
+from tapereader.files import PathLike
+from tapereader.progress import bar
+from tapereader.report.result import Result
+from tapereader.tables.pieces import as_paths
+from tapereader.tables.writing import check_table_path, is_table_path
+
+Day = dt.date | str | None
+Symbols = str | os.PathLike[str] | Iterable[str] | None
+
+_LARGE_DAY_BYTES = 1 << 26
+_MEMORY_FOR_A_DAY = 2e9
+
+
+def convert_events(
+    sources: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    symbols: Symbols = None,
+    length: int = 100,
+    per_day: int | None = None,
+    hours: str | None = None,
+    seed: int = 0,
+    date: Day = None,
+    from_day: Day = None,
+    until_day: Day = None,
+    threads: int | None = None,
+    cluster: Any = None,
+) -> Result:
+    """Cut LOBSTER, ITCH or Databento `mbo` files into windows of `length` order-book events.
+
+    `out` is one file if it has a table's suffix, else a folder of Parquet, where a rerun skips the
+    days already done. Windows run back to back through `hours`, such as "09:30-12:00" or "all"
+    (regular hours by default); `per_day` instead draws that many for each stock at random times.
+    `date` is for an ITCH file whose name has none.
+    """
+    task = EventsTask(read_symbols(symbols), length, per_day, hours, seed)
+    parts = plan(task, as_paths(sources), date, from_day, until_day)
+    files.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols)])
+    return _convert(task, parts, out, Compute(threads, cluster=cluster))
+
+
+def convert_auction(
+    sources: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    symbols: Symbols = None,
+    index: Any = None,
+    delay: float = 1.0,
+    date: Day = None,
+    from_day: Day = None,
+    until_day: Day = None,
+    threads: int | None = None,
+    cluster: Any = None,
+) -> Result:
+    """Take closing-auction snapshots and targets from ITCH, or Databento's imbalances and quotes.
+
+    `index` is a table or dict of symbols and weights, one symbol such as "QQQ", or "none" for raw
+    returns; by default it is the converted stocks at equal weights. Each snapshot is cut `delay`
+    seconds after its instant. The other arguments are as in `convert_events`.
+    """
+    task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
+    parts = plan(task, as_paths(sources), date, from_day, until_day)
+    files.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols, index)])
+    return _convert(task, parts, out, Compute(threads, cluster=cluster))
+
+
+def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day) -> list[Part]:
+    """The days that the files hold for a task, checked before any is read."""
+    if not paths:
+        raise InputError("name at least one file or folder to read.")
+    first = clock.parse_date(from_day, "the first day") if from_day else dt.date.min
+    last = clock.parse_date(until_day, "the last day") if until_day else dt.date.max
+    sources = task.usable(find_sources(paths, clock.parse_date(date, "date") if date else None))
+    every = jobs.plan_parts(sources, task.hours_of)
+    if not every:
+        raise InputError(f"{', '.join(paths)} {task.nothing_in_hours}.")
+    parts = [part for part in every if first <= part.day <= last]
+    if not parts:
+        raise InputError(
+            f"{', '.join(paths)} has no day in that range: its days run from {every[0].day} to "
+            f"{every[-1].day}."
+        )
+    for part in parts:
+        task.check(part)
+    return parts
+
+
+def _named_files(*options: Any) -> list[PathLike]:
+    return [option for option in options if is_path(option)]
+
+
+def _convert(task: Task, parts: list[Part], out: PathLike, compute: Compute) -> Result:
+    if is_one_file := is_table_path(out):
+        check_table_path(out)
+    # One file is joined from a hidden folder of days, which outlives a failure.
+    parent, name = os.path.split(out)
+    folder = Folder.at(os.path.join(parent, f".{name}.days") if is_one_file else out, task)  # noqa: PTH118
+    folder.claim([part.name for part in parts])
+    earlier = {part.name: outcome for part in parts if (outcome := folder.done(part))}
+    pending = [part for part in parts if part.name not in earlier]
+    outcomes = dict(earlier)
+    with bar("Converting", len(pending)) as advance:
+        is_local = compute.cluster is None
+        convert_run = partial(_convert_run, folder, advance if is_local else None)
+        for finished in _sized_for(compute, folder, pending).map(convert_run, jobs.runs(pending)):
+            outcomes |= finished
+            advance(0 if is_local else len(finished))
+    result = summarise(task, parts, outcomes, skipped=set(earlier), out=str(out))
+    if is_one_file:
+        folder.join([part.name for part in parts if outcomes[part.name].counts["rows"]], out)
+    return result
+
+
+def _sized_for(compute: Compute, folder: Folder, parts: list[Part]) -> Compute:
+    """A large day keeps two cores busy, one of them decompressing, and needs memory of its own."""
+    if (
+        not parts
+        or sum(size for size, _ in folder.fingerprint(parts[0]).values()) < _LARGE_DAY_BYTES
+    ):
+        return compute
+    days = min(compute.cores // 2, total_memory() // (2 * _MEMORY_FOR_A_DAY))
+    return replace(compute, threads=max(int(days), 1))
+
+
+def _convert_run(
+    folder: Folder, advance: Callable[[float], None] | None, run: list[Part]
+) -> dict[str, Outcome]:
+    """Convert days that are read in one pass."""
+    progress = _Progress(advance or (lambda _: None))
+    outcomes = _read_run(folder, run, progress, None)
+    if len(run) == 1 and (draw_until := outcomes[run[0].name].draw_until):
+        # The file stops well before the hours do, so its windows are drawn again within it.
+        return _read_run(folder, run, _Progress(lambda _: None), draw_until)
+    return outcomes
+
+
+def _read_run(
+    folder: Folder, run: list[Part], progress: "_Progress", draw_until: int | None
+) -> dict[str, Outcome]:
+    task, counts, stocks = folder.task, Counter[str](), Stocks(folder.task.wanted)
+    is_lobster = run[0].sources[0].format == "lobster"
+    fingerprints = [folder.fingerprint(part) for part in run]
+    blocks = iter(()) if is_lobster else jobs.read_blocks(run, stocks, counts)
+    outcomes, book, closing_imbalances = {}, Book(stocks), 0
+    with closing(Tape(progress.watch(blocks))) as tape:
+        for part, fingerprint in zip(run, fingerprints, strict=True):
+            progress.day = part.day
+            book = jobs.book_at_midnight(part, tape, book)
+            outcome = outcomes[part.name] = Outcome(draw_until=draw_until)
+            frames = _day_frames(task, part, tape, book, outcome)
+            outcome.counts["rows"] = folder.write(part.name, frames, part.origin())
+            outcome.counts.update(counts)
+            closing_imbalances += counts["closing_imbalances"]
+            counts.clear()
+            if isinstance(task, AuctionTask) and part is run[-1]:
+                task.check_imbalances(run, closing_imbalances)
+            if draw_until or len(run) > 1 or not outcome.draw_until:
+                folder.finish(part.name, outcome, fingerprint)
+            progress.finish_day()
+    return outcomes
+
+
+def _day_frames(
+    task: Task, part: Part, tape: Tape, book: Book, outcome: Outcome
+) -> Iterator[pl.DataFrame]:
+    unknown_before = book.unknown_orders
+    yield from task.frames(part, tape, book, outcome)
+    outcome.counts["unknown_orders"] += book.unknown_orders - unknown_before
+    # Read the day to its end before its file appears, as damage may show only in a checksum there.
+    jobs.book_at_midnight(part, tape, book, days_later=1)
+
+
+class _Progress:
+    """Counts a day as done in step with the feed's clock, through regular hours."""
+
+    def __init__(self, advance: Callable[[float], None]) -> None:
+        self.day, self._advance, self._share = dt.date(2000, 1, 3), advance, 0.0
+
+    def watch(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            start, end = clock.hours_of(self.day, None)
+            share = min(max((block.clock - start) / (end - start), self._share), 1.0)
+            self._advance(share - self._share)
+            self._share = share
+            yield block
+
+    def finish_day(self) -> None:
+        self._advance(1 - self._share)
+        self._share = 0.0

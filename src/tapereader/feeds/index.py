@@ -1,0 +1,132 @@
+"""The index that targets are measured against, and lists of symbols."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tapereader import files
+from tapereader.errors import InputError
+from tapereader.feeds.symbology import ticker
+from tapereader.tables.columns import Column
+from tapereader.tables.dates import as_date, read_days
+from tapereader.tables.ids import id_text
+from tapereader.tables.pieces import data_name, read_whole
+
+FEWEST_AT_EQUAL_WEIGHTS = 20
+MAX_LIST_BYTES = 1 << 24
+
+_SYMBOL_NAMES = ("symbol", "ticker", "stock", "stock_id")
+_DATE_NAMES = ("date", "date_id")
+_LAYOUT = {
+    **dict.fromkeys(_SYMBOL_NAMES, Column("id", required=False)),
+    **dict.fromkeys(_DATE_NAMES, Column("day", required=False)),
+    "weight": Column("number", low=0),
+}
+
+
+@dataclass(frozen=True)
+class Index:
+    """Weights by the date from which they hold. With none, the stocks themselves, equally."""
+
+    weights: Mapping[date, Mapping[str, float]]
+    is_none: bool = False
+
+    @property
+    def is_equal(self) -> bool:
+        return not self.weights and not self.is_none
+
+    @property
+    def members(self) -> frozenset[str]:
+        return frozenset().union(*self.weights.values())
+
+    def weights_on(self, day: date) -> Mapping[str, float] | None:
+        if not self.weights:
+            return None
+        if day < min(self.weights):
+            raise InputError(
+                f"the index has no weights for {day}: they start on {min(self.weights)}."
+            )
+        return self.weights[max(start for start in self.weights if start <= day)]
+
+    def covers(self, symbols: Collection[str] | None) -> bool:
+        """Whether the stocks forecast can have weights in it. An outside ETF gives them none."""
+        return self.is_equal or bool(self.members & frozenset(symbols or self.members))
+
+    def check_size(self, stocks: int, where: str) -> None:
+        if self.is_equal and stocks < FEWEST_AT_EQUAL_WEIGHTS:
+            raise InputError(
+                f"{where} has {stocks} stocks, and an index at equal weights needs "
+                f"{FEWEST_AT_EQUAL_WEIGHTS}. Give --index a file of symbols and weights, one "
+                'symbol such as QQQ, or "none" for raw returns.'
+            )
+
+
+def read_index(index: Any) -> Index:
+    """From None, "none", symbols, a dict of weights, or a table of symbol, weight and date."""
+    if index is None or (isinstance(index, str) and index.lower() == "none"):
+        return Index({}, is_none=index is not None)
+    if isinstance(index, str) and not is_path(index):
+        index = dict.fromkeys(sorted(read_symbols(index) or ()), 1.0)
+    if isinstance(index, Mapping) and "weight" not in index:
+        index = {"symbol": list(index), "weight": list(index.values())}
+    name, rows = data_name(index), read_whole(index, _LAYOUT)
+    symbols = [id_text(rows[column]) for column in _SYMBOL_NAMES if column in rows]
+    if not symbols:
+        raise InputError(f"{name} has no column symbol.")
+    starts = [date.min] * len(rows)
+    for column in (column for column in _DATE_NAMES if column in rows):
+        calendar, days = read_days(rows[column].unique(), lambda _: f"a date in {name}")
+        if not calendar.dated:
+            raise InputError(f"{name}: {column} holds day numbers. Give dates such as 2024-01-31.")
+        starts = [as_date(days[value]) for value in rows[column]]
+    weights: dict[date, dict[str, float]] = {}
+    for start, symbol, weight in zip(
+        starts, symbols[0], rows["weight"].cast(pl.Float64), strict=True
+    ):
+        if (symbol := ticker(symbol)) in weights.setdefault(start, {}):
+            raise InputError(f"{name} has two weights for {symbol} on one date.")
+        weights[start][symbol] = weight
+    if not all(any(members.values()) for members in weights.values()):
+        raise InputError(f"{name}: the weights are all zero.")
+    return Index(weights)
+
+
+def read_symbols(symbols: str | os.PathLike[str] | Iterable[str] | None) -> frozenset[str] | None:
+    """From a list, text such as "AAPL,MSFT", or a file: one a line, or a table's symbol column.
+
+    >>> sorted(read_symbols("MSFT, BRK B"))
+    ['BRK.B', 'MSFT']
+    """
+    if symbols is None:
+        return None
+    if is_path(symbols):
+        symbols = _listed_in(str(symbols))
+    names = symbols.split(",") if isinstance(symbols, str) else symbols
+    if found := frozenset(ticker(str(name).strip()) for name in names) - {""}:
+        return found
+    raise InputError("the list of symbols is empty.")
+
+
+def _listed_in(path: str) -> list[str]:
+    with files.open_binary(path) as file:
+        text = file.read(MAX_LIST_BYTES).decode("utf-8-sig", errors="replace")
+    cells = [cell.strip().strip('"') for cell in re.split(r"[,;\t\r\n]", text)]
+    for name in _SYMBOL_NAMES:
+        if name in map(str.lower, cells):
+            column = Column("id", gaps=True)
+            return id_text(read_whole(path, {name: column})[name]).drop_nulls().to_list()
+    return cells
+
+
+def is_path(text: Any) -> bool:
+    """Whether a value of `symbols` or `index` names a file."""
+    if not isinstance(text, str):
+        return isinstance(text, os.PathLike)
+    is_named_as_one = re.search(r"[/\\]|\.(csv|tsv|txt|parquet|gz)$", text, re.IGNORECASE)
+    return bool(is_named_as_one) or ("," not in text and Path(text[:255]).is_file())

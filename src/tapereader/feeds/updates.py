@@ -1,0 +1,121 @@
+"""What every feed is decoded into: book updates and closing imbalances, with integer prices."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from tapereader.errors import InputError
+
+DOLLAR = 1_000_000_000  # prices are in billionths, as Databento's are
+NO_PRICE = 2**63 - 1
+ALL_SHARES = 2**32 - 1
+MAX_STOCKS = 65_536
+
+ASK, BID, NO_SIDE = 0, 1, 2
+
+# Kinds of update. TOP sets one venue's best quote, where the feed shows no orders.
+ADD, REDUCE, MODIFY, TOP, FILL, CLEAR, HALT, RESUME = range(8)
+
+# Flags of an update.
+EXECUTED = 1
+SILENT = 2  # builds the book but is no event
+REPLACED = 4  # the next update adds the order that takes this one's place
+JOINED = 8  # set by the book on that next update
+
+UPDATE = np.dtype(
+    [
+        ("time", "i8"),  # UTC nanoseconds by the feed's clock, which never runs back
+        ("order_id", "u8"),
+        ("price", "i8"),
+        ("size", "u4"),
+        ("stock", "i4"),
+        ("venue", "u2"),
+        ("kind", "u1"),
+        ("side", "u1"),
+        ("flags", "u1"),
+        ("stamp", "u1"),  # equal, and not zero, in a fill and the update that it causes
+    ],
+    align=True,
+)
+
+IMBALANCE = np.dtype(
+    [
+        ("time", "i8"),
+        ("reference", "i8"),
+        ("near", "i8"),
+        ("far", "i8"),
+        ("paired", "f8"),
+        ("unpaired", "f8"),  # NaN where the exchange computed none
+        ("stock", "i4"),
+        ("venue", "u2"),
+        ("direction", "i1"),
+    ],
+    align=True,
+)
+
+# Actions of an event, after the three that windows hold. BREAK ends the open window.
+ADDED, DELETED, UPDATED, BREAK, HALTED, RESUMED = range(6)
+
+EVENT = np.dtype(
+    [
+        ("time", "i8"),
+        ("order_id", "u8"),
+        ("price", "i8"),
+        ("flux", "i8"),
+        ("bid", "i8"),
+        ("ask", "i8"),
+        ("bid_size", "i8"),  # zero where the side is empty
+        ("ask_size", "i8"),
+        ("stock", "i4"),
+        ("venue", "u2"),
+        ("action", "u1"),
+        ("side", "u1"),
+        ("trade", "?"),
+    ],
+    align=True,
+)
+
+
+class Block(NamedTuple):
+    """A stretch of a feed in time order, and the time that the feed has reached."""
+
+    updates: np.ndarray
+    imbalances: np.ndarray
+    clock: int
+
+
+UNWANTED = -1
+
+
+class Stocks:
+    """Numbers the wanted symbols from 0 as they appear, so that arrays can be indexed by stock."""
+
+    def __init__(self, wanted: Collection[str] | None = None) -> None:
+        self.wanted = None if wanted is None else frozenset(wanted)
+        self.symbols: list[str] = []
+        self._numbers: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def number(self, symbol: str) -> int:
+        if self.wanted is not None and symbol not in self.wanted:
+            return UNWANTED
+        if symbol not in self._numbers:
+            if len(self.symbols) == MAX_STOCKS:
+                raise InputError(
+                    f"the feed has more than {MAX_STOCKS:,} symbols. Choose some with --symbols."
+                )
+            self._numbers[symbol] = len(self.symbols)
+            self.symbols.append(symbol)
+        return self._numbers[symbol]
+
+
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """The array itself if it has `length` rows, else a longer copy with zeros after it."""
+    if len(array) >= length:
+        return array
+    longer = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

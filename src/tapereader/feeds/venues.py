@@ -1,0 +1,33 @@
+"""One number for each exchange, whichever vendor or dataset it comes through."""
+
+import numpy as np
+
+NASDAQ, NASDAQ_BX, NASDAQ_PSX = 0, 3, 4
+
+# Databento's publisher ids for each US stock exchange. The first is its venue number.
+_PUBLISHERS = {
+    "XNAS": (NASDAQ, 2, 46, 47, 52, 66, 81, 124),
+    "XBOS": (NASDAQ_BX, 75, 86, 88, 112),
+    "XPSX": (NASDAQ_PSX, 76, 87, 89, 127),
+    "BATS": (5, 71, 129),
+    "BATY": (6, 72, 128),
+    "EDGA": (7, 73, 118),
+    "EDGX": (8, 74, 119),
+    "XNYS": (9, 44, 45, 53, 67, 92, 122),
+    "XCIS": (10, 13, 14, 40, 49, 63, 91, 113),
+    "XASE": (11, 78, 111),
+    "XCHI": (12, 39, 48, 62, 121),
+    "MEMX": (15, 77, 125),
+    "EPRL": (16, 42, 51, 65, 116),
+    "IEXG": (38, 41, 50, 64, 126),
+    "ARCX": (43, 79, 123),
+    "LTSE": (80, 120),
+}
+
+# By publisher id. Any other publisher's venue number is its own id.
+VENUE_OF = np.arange(1 << 16, dtype=np.uint16)
+# By venue number. A stock exchange's book starts each day empty; a futures book does not.
+IS_STOCK_EXCHANGE = np.zeros(1 << 16, dtype=np.bool_)
+for _ids in _PUBLISHERS.values():
+    VENUE_OF[list(_ids)] = _ids[0]
+    IS_STOCK_EXCHANGE[_ids[0]] = True

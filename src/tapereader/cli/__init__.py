@@ -1,0 +1,56 @@
+"""The command line: arguments in, one library call, result out."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tapereader.errors import InputError
+
+BAD_INPUT, FAILED = 2, 1
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    from tapereader.cli.commands import app
+
+    try:
+        app(list(arguments), prog_name="tapereader")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except MemoryError:
+        return _fail("out of memory. Use fewer days or stocks, or a larger machine.", FAILED)
+    except OSError as error:
+        return _fail(f"{error.strerror or error}. Nothing was half written.", FAILED)
+    return 0
+
+
+def main() -> NoReturn:
+    # Python hears a signal only on its main thread, between calls. With the work on another
+    # thread, Ctrl-C is heard at once even inside a long compiled call.
+    status = [FAILED]
+    work = threading.Thread(target=lambda: status.append(run(sys.argv[1:])), daemon=True)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, frame: _stop(128 + number))
+    threading.stack_size(64 << 20)
+    work.start()
+    threading.stack_size(0)
+    while work.is_alive():
+        work.join(0.2)
+    sys.exit(status[-1])
+
+
+def _stop(status: int) -> NoReturn:
+    if files := sys.modules.get("tapereader.files"):
+        getattr(files, "discard_unfinished", lambda: None)()
+    os.write(2, b"\nStopped.\n")
+    os._exit(status)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status

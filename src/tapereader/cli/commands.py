@@ -1,0 +1,26 @@
+"""The tree of commands."""
+
+from typing import Annotated
+
+import typer
+
+from tapereader.cli.options import group
+from tapereader.version import __version__
+
+app = group("Machine learning on exchange order flow.")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tapereader {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,75 @@
+"""What every command does before and after its library call."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import tomllib
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tapereader.errors import InputError
+
+if TYPE_CHECKING:
+    from tapereader.report.result import Result
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def begin(threads: int | None = None, quiet: bool = False) -> None:
+    """Route notes and warnings, and cap the libraries that size their threads on import."""
+    log = logging.getLogger("tapereader")
+    log.handlers, log.propagate = [_StandardError()], False
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    warnings.showwarning = lambda message, *where, **more: log.warning("warning: %s", message)
+    if threads:
+        for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[name] = str(threads)
+
+
+def check_outputs(
+    inputs: Iterable[str | None], out: str | None = None, report: str | None = None
+) -> None:
+    """Refuse, before any work, a table or report that could not or must not be written."""
+    from tapereader.files import refuse_overwrite
+    from tapereader.tables import check_table_path
+
+    inputs = list(inputs)
+    refuse_overwrite(out, inputs)
+    refuse_overwrite(report, inputs)
+    if out is not None:
+        check_table_path(out)
+    if report is not None and not report.lower().endswith((".html", ".htm")):
+        raise InputError(f"{report} must end in .html.")
+
+
+def overrides(assignments: list[str] | None, config: str | None) -> dict[str, Any] | None:
+    """The settings from --config, then from --set."""
+    from tapereader.files import read_bytes
+
+    try:
+        settings = tomllib.loads(read_bytes(config).decode("utf-8-sig")) if config else {}
+    except ValueError as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{config} is not valid TOML: {error}.") from None
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f'--set "{assignment}" needs the form KEY=VALUE.')
+        settings[key.strip()] = value
+    return settings or None
+
+
+def show(result: Result, json: bool = False, report: str | None = None) -> None:
+    if report:
+        result.save_report(report)
+    print(result.to_json() if json else result)
+    if json:
+        for note in result.notes:
+            logging.getLogger("tapereader").info("note: %s", note)

@@ -1,0 +1,182 @@
+"""Where work runs: how many threads, which device, and this machine or a Dask cluster."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tapereader.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import torch
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+CONNECT_SECONDS = 5
+
+# Set inside a mapped task: the cores that it may use without crowding the other tasks.
+_task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
+
+
+@dataclass(frozen=True)
+class Compute:
+    """`cluster` is a Dask scheduler's address or a `distributed.Client`."""
+
+    threads: int | None = None
+    device: str = "auto"
+    cluster: Any = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise InputError(f"threads is {self.threads}; it must be at least 1.")
+        if self.device not in DEVICES:
+            raise InputError(f'no device "{self.device}". {suggest(self.device, DEVICES)}')
+
+    def __reduce__(self) -> tuple[type[Compute], tuple[int | None, str]]:
+        # A task sent to a worker runs there; it does not go back to the cluster.
+        return Compute, (self.threads, self.device)
+
+    @property
+    def cores(self) -> int:
+        available = _task_cores.get() or available_cores()
+        return min(self.threads or available, available)
+
+    def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+        """Apply a single-threaded `function` to `items` side by side, answering in order."""
+        if self.cluster is not None or self.cores == 1:
+            yield from self.map_jobs(function, items)
+            return
+        with ThreadPoolExecutor(self.cores) as pool:
+            submit = partial(pool.submit, _with_cores, 1, function)
+            yield from _in_order(submit, items, ahead=self.cores)
+
+    def map_jobs(
+        self, function: Callable[[Item], Answer], items: Iterable[Item]
+    ) -> Iterator[Answer]:
+        """Like `map`, for jobs that fill a machine: in turn here, side by side on a cluster."""
+        if self.cluster is None:
+            yield from map(function, items)
+            return
+        with _connected(self.cluster) as client:
+            slots: Counter[str] = Counter()
+            for worker in client.scheduler_info(n_workers=-1)["workers"].values():
+                slots[worker["host"]] += worker["nthreads"]
+            # Wrapped, so that Dask does not search lists and tuples for tasks of its own.
+            yield from _in_order(
+                lambda item: client.submit(_on_worker, partial(function, item), slots, pure=False),
+                items,
+                ahead=2 * slots.total(),
+            )
+
+    def torch_device(self) -> torch.device:
+        """Set PyTorch's threads and return the device for networks."""
+        import torch
+
+        torch.set_num_threads(self.cores)
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        if self.device == "auto":
+            return torch.device("cuda" if present["cuda"] else "cpu")
+        if not present.get(self.device, True):
+            raise InputError(f'PyTorch finds no "{self.device}" device here. Use auto or cpu.')
+        return torch.device(self.device)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, given its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _kernel_numbers("/sys/fs/cgroup/cpu.max") or _kernel_numbers(
+        "/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"
+    )
+    if quota and quota[0] > 0:
+        return min(cores or 1, math.ceil(quota[0] / quota[1]))
+    return cores or 1
+
+
+def total_memory() -> float:
+    """The bytes of memory that this machine, or this container, has."""
+    limits: list[float] = [math.inf]
+    limits += _kernel_numbers("/sys/fs/cgroup/memory.max")
+    limits += _kernel_numbers("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return min(limits)
+
+
+def require_memory(needed: float, what: str) -> None:
+    """Refuse, before it starts, work that needs more bytes than there are."""
+    if needed > (present := total_memory()):
+        raise InputError(
+            f"{what} needs about {needed / 1e9:.1f} GB of memory, and this machine has "
+            f"{present / 1e9:.1f} GB. Use fewer days or stocks, or a larger machine."
+        )
+
+
+def _kernel_numbers(*paths: str) -> list[int]:
+    with suppress(OSError, ValueError):
+        return [int(word) for path in paths for word in Path(path).read_text().split()]
+    return []
+
+
+def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+    """Results in order, with only `ahead` tasks waiting, so that memory stays flat."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _with_cores(cores: int, function: Callable[..., Answer], *arguments: Any) -> Answer:
+    token = _task_cores.set(cores)
+    try:
+        return function(*arguments)
+    finally:
+        _task_cores.reset(token)
+
+
+def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> Answer:
+    from distributed import get_worker
+
+    worker = get_worker()
+    sharing = slots.get(worker.ip) or worker.state.nthreads
+    return _with_cores(max(1, available_cores() // sharing), task)
+
+
+@contextmanager
+def _connected(cluster: Any) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('a cluster needs Dask: install the "cluster" extra.') from None
+    client = cluster
+    try:
+        if isinstance(cluster, str):
+            client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {cluster}: {error}") from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"the Dask cluster at {cluster} has no workers.") from None
+        yield client
+    finally:
+        if client is not cluster:
+            client.close()

@@ -1,0 +1,192 @@
+"""Opening inputs, and writing outputs whole or not at all, on a disk or at a URL such as s3://."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, cast
+
+from tapereader.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+COMPRESSED = (".gz", ".zst", ".zip")
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+_unfinished: set[Path] = set()
+
+
+def is_remote(path: PathLike) -> bool:
+    return "://" in str(path)
+
+
+def filesystem(path: PathLike) -> Any:
+    """The fsspec filesystem that serves `path`."""
+    import fsspec
+
+    try:
+        return fsspec.url_to_fs(str(path), use_listings_cache=False)[0]
+    except (ImportError, ValueError) as error:
+        raise InputError(f"{path} cannot be reached: {error}") from None
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Turn a failure to reach `path` into an error that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except Exception as error:
+        # Storage clients raise their own types for absent credentials and dead endpoints.
+        if is_remote(path) and not isinstance(error, InputError):
+            raise InputError(f"{path} cannot be read: {error}") from None
+        raise
+
+
+def files_under(path: PathLike) -> list[str] | None:
+    """A folder's files in name order, less those named ".*" or "_*". None if it is a file."""
+    with reading(path):
+        if is_remote(path):
+            store = filesystem(path)
+            if (about := store.info(str(path)))["type"] != "directory":
+                return None
+            inner = [name[len(about["name"]) :].lstrip("/") for name in store.find(str(path))]
+        elif Path(path).is_dir():
+            found = (file for file in Path(path).rglob("*") if file.is_file())
+            inner = [file.relative_to(path).as_posix() for file in found]
+        else:
+            return None
+    visible = (name for name in inner if not any(part[0] in "._" for part in name.split("/")))
+    return [f"{str(path).rstrip('/')}/{name}" for name in sorted(visible)]
+
+
+def open_binary(path: PathLike) -> IO[bytes]:
+    with reading(path):
+        return filesystem(path).open(str(path), "rb") if is_remote(path) else Path(path).open("rb")
+
+
+def read_bytes(path: PathLike) -> bytes:
+    with open_binary(path) as file, reading(path):
+        return file.read()
+
+
+@contextmanager
+def open_decompressed(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open `path`, unpacking it by its suffix. A damaged archive raises InputError when read."""
+    suffix = Path(path).suffix.lower()
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(open_binary(path))
+        damage: tuple[type[Exception], ...] = ()
+        try:
+            if suffix == ".gz":
+                from isal import igzip, isal_zlib
+
+                damage = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+                file = stack.enter_context(igzip.open(file))
+            elif suffix == ".zst":
+                if sys.version_info >= (3, 14):
+                    from compression import zstd
+                else:
+                    from backports import zstd
+
+                damage = (EOFError, zstd.ZstdError)
+                file = stack.enter_context(zstd.open(file))
+            elif suffix == ".zip":
+                damage = (EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(_only_member(archive, path)))
+            yield cast(IO[bytes], file)
+        except damage as error:
+            raise InputError(f"{path} is cut short or damaged: {error}") from None
+
+
+def _only_member(archive: zipfile.ZipFile, path: PathLike) -> zipfile.ZipInfo:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and Path(member.filename).name[0] not in "._"
+    ]
+    if len(members) != 1:
+        raise InputError(f"{path} holds {len(members)} files. Unzip it and name the one you mean.")
+    if members[0].flag_bits & 1:
+        raise InputError(f"{path} needs a password. Unzip it first.")
+    return members[0]
+
+
+def refuse_overwrite(out: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse an output that is one of `inputs`, lies in one of them, or holds one of them."""
+    if out is None:
+        return
+    target = _canonical(out)
+    for given in filter(None, inputs):
+        source = _canonical(given)
+        if source == target or source.is_relative_to(target):
+            raise InputError(f"{out} would replace the input {given}. Choose another path.")
+        if target.is_relative_to(source):
+            raise InputError(f"{out} is inside the input folder {given}. Choose another path.")
+
+
+def _canonical(path: PathLike) -> Path:
+    return Path(path) if is_remote(path) else Path(path).resolve()
+
+
+@contextmanager
+def atomic_file(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` only if the block ends without an error."""
+    if is_remote(path):
+        with scratch(Path(tempfile.gettempdir(), Path(path).name)) as temporary:
+            yield temporary
+            filesystem(path).put_file(str(temporary), str(path))
+        return
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device. Name a file to write.")
+    with scratch(target) as temporary:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+
+
+@contextmanager
+def scratch(beside: Path) -> Iterator[Path]:
+    """Yield an unused hidden path next to `beside`, and remove whatever is left there."""
+    try:
+        beside.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{beside} cannot be written: {error.strerror}.") from None
+    if not os.access(beside.parent, os.W_OK):
+        raise InputError(f"{beside} cannot be written: its folder is read-only.")
+    for left_by_a_kill in beside.parent.glob(".*.tapereader-partial"):
+        with suppress(OSError):
+            if time.time() - left_by_a_kill.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                _remove(left_by_a_kill)
+    path = beside.with_name(f".{uuid.uuid4().hex}.tapereader-partial")
+    _unfinished.add(path)
+    try:
+        yield path
+    finally:
+        _remove(path)
+        _unfinished.discard(path)
+
+
+def discard_unfinished() -> None:
+    """Remove every output still being written, for a process about to end abruptly."""
+    for path in list(_unfinished):
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,192 @@
+"""What a column may hold, and the check that turns raw cells into typed ones."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NoReturn
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.tables.ids import compact_ids
+
+ROW = "__row"
+Where = Callable[[int], str]
+
+_EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
+_TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
+_TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
+LARGEST = 1e30
+
+
+@dataclass(frozen=True)
+class Column:
+    """`choices` become their positions. Only a number may be empty, and only if `gaps`."""
+
+    kind: Literal["number", "whole", "id", "day", "clock", "choice", "truth", "text"]
+    required: bool = True
+    gaps: bool = False
+    low: float = -LARGEST
+    high: float = LARGEST
+    step: int = 1
+    choices: tuple[str, ...] = ()
+
+
+Layout = Mapping[str, Column]
+
+
+def plain_name(name: str) -> str:
+    """A header cell as we spell it: " Bid Price" is "bid_price"."""
+    return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().lower())
+
+
+def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str]:
+    """The header with our columns in our spelling, and a name for any cell that lacks one."""
+    ours = {name.replace("_", ""): name for name in layout}
+    names: list[str] = []
+    for position, cell in enumerate(header):
+        name = cell if cell in layout else ours.get(plain_name(cell).replace("_", ""), cell.strip())
+        if name in names and name in layout:
+            raise InputError(f"{source} has two columns named {name}.")
+        names.append(name if name and name not in names and name != ROW else f"__{position}")
+    if missing := [name for name, it in layout.items() if it.required and name not in names]:
+        raise InputError(f"{source} has no column {', '.join(missing)}.")
+    return names
+
+
+def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
+    """Type and check `raw`, less its empty rows. Column ROW keeps each row's place in `raw`."""
+    raw = _without_empty_rows(raw.with_row_index(ROW), layout)
+    rows = raw[ROW]
+    comma = uses_decimal_comma(raw.select(name for name in raw.columns if name in layout), layout)
+    return pl.DataFrame(
+        typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
+        if cells.name in layout
+        else cells
+        for cells in raw
+        if cells.name == ROW or not cells.name.startswith("__")
+    )
+
+
+def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -> pl.Series:
+    def refuse(bad: pl.Series, cause: str) -> NoReturn:
+        row = int(bad.arg_true()[0])
+        if (cell := cells[row]) is None or str(cell).strip() == "":
+            raise InputError(f"{where(row)}: {cells.name} is empty.")
+        raise InputError(f'{where(row)}: {cells.name} is "{str(cell)[:60]}", which is {cause}.')
+
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise InputError(f"{where(0)}: {cells.name} holds {cells.dtype}, not plain values.")
+    if column.kind == "text":
+        return cells.cast(pl.String)
+    if column.kind in ("number", "whole", "clock"):
+        return _checked_numbers(cells, column, comma, refuse)
+    if column.kind == "id":
+        values, cause = compact_ids(cells), "not an id"
+    elif column.kind == "day":
+        values, cause = _days(cells), "not a day"
+    elif column.kind == "truth":
+        values, cause = _coded(cells, _TRUTHS).cast(pl.Boolean), "not true or false"
+    else:
+        codes = {choice.lower(): code for code, choice in enumerate(column.choices)}
+        values, cause = _coded(cells, codes), f"not one of {', '.join(column.choices)}"
+    if values.has_nulls() and not column.gaps:
+        refuse(values.is_null(), cause)
+    return values
+
+
+def narrowed(cells: pl.Series) -> pl.Series:
+    """The same numbers in the narrowest type that holds every one exactly.
+
+    >>> narrowed(pl.Series([1.0, 300.0])).dtype, narrowed(pl.Series([600000.41])).dtype
+    (Float32, Float64)
+    """
+    if cells.dtype.is_integer():
+        return cells.shrink_dtype() if cells.dtype.is_signed_integer() else cells
+    if cells.dtype == pl.Float64 and all(
+        part.cast(pl.Float32).cast(pl.Float64).equals(part) for part in (cells.tail(32), cells)
+    ):
+        return cells.cast(pl.Float32)
+    return cells
+
+
+def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
+    """Whether some number has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
+    return any(
+        cells.str.contains(r"^\s*[-+]?((0|\d{4,}|[\d.]+\.\d{3}),\d+|\d+,(\d\d?|\d{4,}))\s*$").any()
+        for cells in raw
+        if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
+    )
+
+
+def _checked_numbers(
+    cells: pl.Series, column: Column, comma: bool, refuse: Callable[[pl.Series, str], NoReturn]
+) -> pl.Series:
+    if cells.dtype.is_integer() or cells.dtype.is_float():
+        numbers = cells
+    elif cells.dtype == pl.Time and column.kind == "clock":
+        numbers = cells.cast(pl.Int64) / 1e9
+    elif cells.dtype in (pl.Boolean, pl.Null) or cells.dtype.is_decimal():
+        numbers = cells.cast(pl.Float64)
+    else:
+        text = cells.cast(pl.String).str.strip_chars()
+        numbers = _parsed(text, comma)
+        if column.kind == "clock":
+            numbers = numbers.fill_null(_clock_seconds(text))
+        if (unread := numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)).any():
+            marks = " in a file with decimal commas" if comma else ""
+            refuse(unread, f"not a number{marks}")
+    if not len(numbers):
+        return numbers
+    values = numbers.to_numpy()
+    if not column.gaps and (empty := np.isnan(values)).any():
+        refuse(pl.Series(empty), "not a number")
+    if np.fmin.reduce(values) < column.low or np.fmax.reduce(values) > column.high:
+        outside = pl.Series((values < column.low) | (values > column.high))
+        refuse(outside, f"outside {column.low:g} to {column.high:g}")
+    if column.kind != "whole":
+        return numbers
+    if (column.step > 1 or values.dtype.kind == "f") and (off := values % column.step != 0).any():
+        wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
+        refuse(pl.Series(off), f"not {wanted}")
+    return numbers.cast(pl.Int64)
+
+
+def _parsed(text: pl.Series, comma: bool) -> pl.Series:
+    """Numbers from text, with thousands marks where the decimal mark leaves no doubt."""
+    group, point = (r"\.", ",") if comma else (",", r"\.")
+    grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
+    cell = pl.col(text.name)
+    plain = pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, ""))
+    plain = plain.when(~cell.str.contains(group)).then(cell)
+    number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return text.to_frame().select(number).to_series()
+
+
+def _clock_seconds(text: pl.Series) -> pl.Series:
+    clock = text.str.replace(r"^(\d\d?:\d\d)$", "$1:00").str.to_time("%H:%M:%S%.f", strict=False)
+    return clock.cast(pl.Int64) / 1e9
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """Day values as they stand, for `read_days` to settle once it has seen them all."""
+    if cells.dtype.is_integer() or cells.dtype == pl.Date:
+        return cells
+    return cells.dt.date() if cells.dtype == pl.Datetime else compact_ids(cells)
+
+
+def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
+    if cells.dtype == pl.Boolean and codes is _TRUTHS:
+        return cells
+    text = cells.cast(pl.String)
+    known = {cell: codes.get(cell.strip().lower()) for cell in text.unique().drop_nulls()}
+    return text.replace_strict(known, default=None, return_dtype=pl.Int8)
+
+
+def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    telling = [name for name, it in layout.items() if it.required and not it.gaps]
+    if not any(raw[name].has_nulls() for name in telling):
+        return raw
+    cells = pl.col(name for name in layout if name in raw.columns).cast(pl.String)
+    return raw.filter(pl.any_horizontal(cells.str.strip_chars() != ""))

@@ -1,0 +1,73 @@
+"""Callers' frames in, and the same kind of frame back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+
+
+@dataclass(frozen=True)
+class FrameKind:
+    """The library that a caller's frame came from. Files count as Polars."""
+
+    library: Literal["polars", "pandas", "pyarrow"] = "polars"
+
+    @classmethod
+    def of(cls, data: Any) -> "FrameKind":
+        packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+        if "pandas" in packages:
+            return cls("pandas")
+        return cls("pyarrow" if "pyarrow" in packages else "polars")
+
+    def convert(self, frame: pl.DataFrame) -> Any:
+        if self.library == "pandas":
+            return frame.to_pandas()
+        return frame.to_arrow() if self.library == "pyarrow" else frame
+
+    def from_matrix(self, columns: np.ndarray, names: list[str]) -> Any:
+        """A frame over `columns`, one per name, sharing its memory. NaN marks an empty value."""
+        if self.library == "pandas":
+            import pandas as pd
+
+            return pd.DataFrame(columns.T, columns=names, copy=False)
+        return self.convert(pl.DataFrame(dict(zip(names, columns, strict=True))))
+
+
+def to_polars(data: Any, source: str = "the frame") -> pl.DataFrame:
+    """A pandas, Polars or Arrow frame, a dict of columns, or a list of dicts."""
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if FrameKind.of(data).library == "pandas" and hasattr(data, "columns"):
+        return _from_pandas(data, source)
+    records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    if not (records or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")):
+        raise InputError(
+            f"expected a path, or a pandas, Polars or Arrow frame, but got {type(data).__name__}."
+        )
+    try:
+        return pl.DataFrame(data, strict=False, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{source} is not a table: {str(error).splitlines()[0]}") from None
+
+
+def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"{source} has two columns named {name}.")
+    columns = []
+    for name, cells in frame.items():
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufb":
+            columns.append(pl.Series(str(name), cells.to_numpy()))
+        else:
+            # Objects may mix numbers with text, which the checks can only name as text.
+            plain = cells.astype("string") if cells.dtype == object else cells
+            columns.append(pl.Series(str(name), plain))
+    return pl.DataFrame(columns)

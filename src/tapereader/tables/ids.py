@@ -1,0 +1,43 @@
+"""Stock and window ids match by their text: 7, "7" and 7.0 are one id, and "0700" is another."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
+
+
+def id_text(ids: pl.Series) -> pl.Series:
+    """Each id's canonical text, or null where it is empty.
+
+    >>> id_text(pl.Series(["7.0", " 0700", "NA", ""])).to_list()
+    ['7', '0700', 'NA', None]
+    """
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    if ids.dtype.is_float():
+        ids = ids.cast(pl.Float64).fill_nan(None)
+    text = ids.cast(pl.String).str.strip_chars().replace("", None)
+    # The apostrophe is the one that our CSV writer adds to keep a spreadsheet from calculating.
+    return text.str.replace(r"^(0|-?[1-9]\d*)\.0+$", "$1").str.replace(r"^'([=+@-])", "$1")
+
+
+def typed_ids(texts: pl.Series | Iterable[str]) -> pl.Series:
+    """Canonical texts as integers if they all are, and otherwise as they stand."""
+    series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
+    series = series.cast(pl.String)
+    return series.cast(pl.Int64) if series.str.contains(_INTEGER).all() else series
+
+
+def compact_ids(ids: pl.Series) -> pl.Series:
+    """`typed_ids(id_text(ids))`, working through each distinct id only once."""
+    if ids.dtype.is_integer():
+        return ids
+    ids = ids if ids.dtype.is_float() else ids.cast(pl.String)
+    distinct = ids.unique()
+    return ids.replace_strict(distinct, typed_ids(id_text(distinct)))
+
+
+def id_order(text: str) -> tuple[int, str]:
+    """A sort key: numbers in numeric order, then names alphabetically."""
+    return (len(text), text) if text.isdigit() else (1 << 30, text)

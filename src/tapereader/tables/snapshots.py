@@ -1,0 +1,258 @@
+"""Auction snapshots: Optiver's table, with one row for each stock, day and instant."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tapereader.tables import origin
+from tapereader.tables.columns import ROW, Column
+from tapereader.tables.dates import Calendar
+from tapereader.tables.frames import FrameKind
+from tapereader.tables.origin import Origin
+from tapereader.tables.pieces import Piece, RecentPieces, stacked
+
+SECONDS_APART = 10
+INSTANTS = 61
+MOST_STOCKS = 100_000
+BLOCK_ROWS = 1 << 17
+
+KEY = ("stock_id", "date_id", "seconds_in_bucket")
+MARKET = (
+    *("imbalance_size", "imbalance_buy_sell_flag", "reference_price", "matched_size"),
+    *("far_price", "near_price", "bid_price", "bid_size", "ask_price", "ask_size", "wap"),
+)
+KEY_LAYOUT = {
+    "stock_id": Column("id"),
+    "date_id": Column("day"),
+    "seconds_in_bucket": Column(
+        "whole", low=0, high=SECONDS_APART * (INSTANTS - 1), step=SECONDS_APART
+    ),
+}
+LAYOUT = {
+    **KEY_LAYOUT,
+    **dict.fromkeys(MARKET, Column("number", gaps=True)),
+    "imbalance_buy_sell_flag": Column("number", gaps=True, low=-1, high=1),
+    "target": Column("number", required=False, gaps=True),
+    "weight": Column("number", required=False, gaps=True, low=0),
+    "opening_wap": Column("number", required=False, gaps=True),
+    "row_id": Column("text", required=False),
+    **origin.COLUMNS,
+}
+MEASURED = tuple(name for name, column in LAYOUT.items() if column.kind == "number")
+INPUT_ROW = "__input_row"
+_DAY, _STOCK = "__day", "__stock"
+
+
+@dataclass(frozen=True, eq=False)
+class SnapshotBlock:
+    """Whole days, sorted by day, second and stock.
+
+    `rows` are the rows' places in the input, and `stock` their places in `stocks`.
+    """
+
+    name: str
+    calendar: Calendar
+    stocks: pl.Series
+    cells: pl.DataFrame
+    rows: NDArray[np.int64]
+    day: NDArray[np.int32]
+    second: NDArray[np.int32]
+    stock: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def instant_edges(self) -> NDArray[np.int64]:
+        """Where each instant starts, and where the last one ends."""
+        changes = (self.day[1:] != self.day[:-1]) | (self.second[1:] != self.second[:-1])
+        return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(self)]])
+
+    def day_spans(self) -> list[slice]:
+        edges = [0, *(np.flatnonzero(np.diff(self.day)) + 1).tolist(), len(self)]
+        return [slice(start, end) for start, end in pairwise(edges)]
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A numeric column, with NaN where it is empty or absent."""
+        if name not in self.cells.columns:
+            return np.full(len(self), np.nan)
+        return self.cells[name].to_numpy().astype(np.float64, copy=False)
+
+    def keys(self) -> pl.DataFrame:
+        """The key columns, and row_id if there is one, as they came."""
+        keys = [
+            self.stocks.gather(self.stock).alias("stock_id"),
+            self.calendar.written(pl.Series("date_id", self.day)),
+            pl.Series("seconds_in_bucket", self.second, dtype=pl.Int64),
+        ]
+        return pl.DataFrame(keys + ([self.cells["row_id"]] if "row_id" in self.cells else []))
+
+    def frame(self) -> pl.DataFrame:
+        """Every column, with measured values as float64."""
+        measured = [name for name in MEASURED if name in self.cells.columns]
+        cells = self.cells.with_columns(pl.col(measured).cast(pl.Float64).fill_nan(None))
+        return self.keys().select(KEY).hstack(cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A piece, where its rows start in the input, and the day that each date_id in it means."""
+
+    piece: Piece
+    offset: int
+    days: dict[Any, int]
+
+
+@dataclass(frozen=True)
+class DayRows:
+    """How many rows a day has, and where the first and the last stand in the input."""
+
+    count: int
+    first: int
+    last: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshots:
+    """Checked auction rows, handed out in blocks of whole days. Make one with `read_snapshots`."""
+
+    name: str
+    calendar: Calendar
+    stocks: pl.Series
+    columns: tuple[str, ...]
+    origin: Origin
+    kind: FrameKind
+    day_rows: dict[int, DayRows]
+    _parts: list[Part]
+    _recent: RecentPieces = field(default_factory=RecentPieces)
+
+    def __len__(self) -> int:
+        return sum(rows.count for rows in self.day_rows.values())
+
+    def __repr__(self) -> str:
+        return f"<Snapshots: {len(self):,} rows on {len(self.days):,} days, from {self.name}>"
+
+    @property
+    def days(self) -> NDArray[np.int64]:
+        """The days present, in order, as day numbers or as days since 1970."""
+        return np.fromiter(self.day_rows, np.int64)
+
+    def on_days(self, days: Iterable[int]) -> Snapshots:
+        day_rows = {int(day): self.day_rows[day] for day in sorted(days) if day in self.day_rows}
+        parts = [part for part in self._parts if not day_rows.keys().isdisjoint(part.days.values())]
+        return replace(self, day_rows=day_rows, _parts=parts)
+
+    def between(self, first: Any = None, last: Any = None) -> Snapshots:
+        """The days from `first` to `last`, inclusive, written as the table writes them."""
+        return self.on_days(self.days[self.calendar.within(self.days, first, last, self.name)])
+
+    def portions(self, rows: int = BLOCK_ROWS) -> list[Snapshots]:
+        """The table cut into runs of days, each about `rows` long and cheap to send to a worker."""
+        groups: list[list[int]] = []
+        filled = rows
+        for day, day_rows in self.day_rows.items():
+            if filled + day_rows.count > rows:
+                groups.append([])
+                filled = 0
+            groups[-1].append(day)
+            filled += day_rows.count
+        return [self.on_days(days) for days in groups]
+
+    def blocks(self) -> Iterator[SnapshotBlock]:
+        return (portion.block() for portion in self.portions())
+
+    def block(self) -> SnapshotBlock:
+        """All of these rows as one block."""
+        cells = stacked([self._rows_of(part) for part in self._parts])
+        rows = cells[INPUT_ROW].to_numpy()
+        day, second, stock = (
+            cells[name].to_numpy().astype(np.int32, copy=False)
+            for name in (_DAY, "seconds_in_bucket", _STOCK)
+        )
+        cells = pl.DataFrame(
+            cells[name] if name in cells else pl.Series(name, [None] * len(cells))
+            for name in self.columns
+            if name not in KEY
+        )
+        key = packed_key(day, second, stock)
+        if (key[1:] < key[:-1]).any():
+            order = np.argsort(key)
+            cells, rows = cells[order], rows[order]
+            day, second, stock = day[order], second[order], stock[order]
+        return SnapshotBlock(self.name, self.calendar, self.stocks, cells, rows, day, second, stock)
+
+    def placer(self) -> Callable[[NDArray[np.int64]], NDArray[np.int64]]:
+        """A function from blocks' `rows` to their places among this table's own rows."""
+        spans = sorted(self.day_rows.values(), key=lambda rows: rows.first)
+        if max(rows.last for rows in spans) + 1 == len(self):
+            return lambda rows: rows
+        if any(rows.last - rows.first + 1 != rows.count for rows in spans):
+            present = np.sort(np.concatenate([block.rows for block in self.blocks()]))
+            return lambda rows: np.searchsorted(present, rows)
+        firsts, counts = np.array([(rows.first, rows.count) for rows in spans]).T
+        skipped = firsts - (np.cumsum(counts) - counts)
+        return lambda rows: rows - skipped[np.searchsorted(firsts, rows, side="right") - 1]
+
+    def in_input_order(
+        self, answers: Iterable[tuple[NDArray[np.int64], pl.DataFrame]]
+    ) -> Iterator[pl.DataFrame]:
+        """Each block's `rows` and a frame about them, as frames in the input's order.
+
+        They stream if the input is in day order, and are gathered first otherwise.
+        """
+        if any(a.last > b.first for a, b in pairwise(self.day_rows.values())):
+            every_rows, frames = zip(*answers, strict=True)
+            answers = [(np.concatenate(every_rows), stacked(list(frames)))]
+        for rows, frame in answers:
+            yield frame[np.argsort(rows)] if (rows[1:] < rows[:-1]).any() else frame
+
+    def to_frame(self) -> Any:
+        """The rows in the input's order, in the kind of frame that they came in."""
+        frames = self.in_input_order((block.rows, block.frame()) for block in self.blocks())
+        return self.kind.convert(stacked(list(frames)))
+
+    def _rows_of(self, part: Part) -> pl.DataFrame:
+        cells = self._recent.load(part.piece)
+        runs = cells["date_id"].rle().struct.unnest()
+        run_days, lengths = [part.days[value] for value in runs["value"]], runs["len"].to_numpy()
+        wanted = np.array([day in self.day_rows for day in run_days])
+        chosen = np.flatnonzero(wanted)
+        if wanted[chosen[0] : chosen[-1]].all():
+            start = int(lengths[: chosen[0]].sum())
+            places = np.arange(start, start + lengths[wanted].sum())
+            cells = cells.slice(start, len(places))
+        else:
+            places = np.flatnonzero(np.repeat(wanted, lengths))
+            cells = cells[places]
+        added = [
+            pl.Series(_DAY, np.repeat(np.array(run_days, np.int32)[wanted], lengths[wanted])),
+            pl.Series(_STOCK, stock_codes(cells["stock_id"], self.stocks)),
+        ]
+        if INPUT_ROW not in cells:
+            added.append(pl.Series(INPUT_ROW, places + part.offset))
+        return cells.drop("stock_id", "date_id", ROW).hstack(added)
+
+
+def stock_codes(ids: pl.Series, stocks: pl.Series) -> NDArray[np.int32]:
+    """The place of each of `ids` in `stocks`."""
+    codes = np.arange(len(stocks), dtype=np.int32)
+    if ids.dtype.is_integer() and stocks.dtype.is_integer():
+        known = stocks.to_numpy()
+        if known.min() >= 0 and known.max() < 10 * MOST_STOCKS:
+            lookup = np.empty(known.max() + 1, np.int32)
+            lookup[known] = codes
+            return lookup[ids.to_numpy()]
+    return ids.cast(stocks.dtype).replace_strict(stocks, pl.Series(codes)).to_numpy()
+
+
+def packed_key(day: np.ndarray, second: np.ndarray, stock: np.ndarray) -> NDArray[np.int64]:
+    """One number that sorts rows by day, second and stock."""
+    return (day.astype(np.int64) << 32) + ((second.astype(np.int32) << 20) + stock)

@@ -1,0 +1,1 @@
+"""Splitters and uncertainty. Import the modules themselves: `splitters` loads scikit-learn."""

@@ -1,0 +1,30 @@
+"""Intervals from resampling whole units, such as days, whose own rows are not independent."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+RESAMPLES = 2000
+
+
+def resampled_interval(
+    numerators: ArrayLike, denominators: ArrayLike, seed: int = 0
+) -> tuple[float, float]:
+    """A 95% interval for sum(numerators) / sum(denominators), given one of each for every unit.
+
+    Resampling alone is too sure of itself with few units, so the spread of the resampled ratios
+    is widened by Student's t. With one unit there is no interval, and both ends are NaN.
+    """
+    from scipy.special import stdtrit
+
+    above, below = np.asarray(numerators, float), np.asarray(denominators, float)
+    if (units := len(above)) < 2 or not below.any():
+        return np.nan, np.nan
+    random = np.random.default_rng(seed)
+    ratios = []
+    for _ in range(RESAMPLES if units < 20_000 else RESAMPLES // 10):
+        drawn = random.integers(units, size=units)
+        if total := below[drawn].sum():
+            ratios.append(above[drawn].sum() / total)
+    reach = stdtrit(units - 1, 0.975) * np.std(ratios) * np.sqrt(units / (units - 1))
+    centre = above.sum() / below.sum()
+    return float(centre - reach), float(centre + reach)

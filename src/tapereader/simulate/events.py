@@ -1,0 +1,123 @@
+"""Windows of simulated order-book events, in CFM's shape."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.jit import kernel
+from tapereader.simulate.habits import Stock
+from tapereader.simulate.market import order_flow
+from tapereader.simulate.matching import ADD, STUB_ASK, STUB_BID
+
+# Events that fill the empty book before the first window, and that pass between windows on average.
+WARM_UP, PAUSE = 600, 50
+# CFM's 24 million rows hold eight negative bid sizes.
+GLITCH_CHANCE = 8 / 24_240_000
+
+
+def simulate_events(
+    stocks: int = 24,
+    days: int = 20,
+    per_day: int = 20,
+    seed: int = 0,
+    length: int = 100,
+    first_day: int = 0,
+) -> pl.DataFrame:
+    """`per_day` windows of each stock on each day, with `stock`, `date`, `time` and `source`.
+
+    The same seed with a later `first_day` gives the same stocks later on, after they have drifted.
+    CFM's training files have the size of 335 days, and their test files of the next 170.
+
+    >>> simulate_events(stocks=3, days=2, per_day=5).shape
+    (3000, 16)
+    """
+    return pl.concat(event_days(stocks, days, per_day, seed, length, first_day))
+
+
+def event_days(
+    stocks: int = 24,
+    days: int = 20,
+    per_day: int = 20,
+    seed: int = 0,
+    length: int = 100,
+    first_day: int = 0,
+) -> Iterator[pl.DataFrame]:
+    """The rows of `simulate_events`, a day at a time."""
+    for name, value, least in [
+        ("stocks", stocks, 1),
+        ("days", days, 1),
+        ("per_day", per_day, 1),
+        ("length", length, 2),
+        ("seed", seed, 0),
+        ("first_day", first_day, 0),
+    ]:
+        if value < least:
+            raise InputError(f"{name} is {value}, but must be at least {least}.")
+    market = [Stock(number, seed) for number in range(stocks)]
+    return (_day(market, day, per_day, length) for day in range(first_day, first_day + days))
+
+
+def _day(market: list[Stock], day: int, per_day: int, length: int) -> pl.DataFrame:
+    random = np.random.default_rng([market[0].seed, 5, day])
+    windows = np.concatenate([_windows(stock, day, per_day, length) for stock in market])
+    # Time order, so that neither obs_id nor a window's place gives its stock away.
+    order = np.argsort(windows["time"][:, 0], kind="stable")
+    windows = windows[order]
+    events = windows.reshape(-1)
+    first_bid = windows["bid"][:, :1]
+    glitch = random.random(len(events)) < GLITCH_CHANCE
+
+    def dollars(name: str) -> np.ndarray:
+        return (windows[name] - first_bid).ravel() / 10_000
+
+    return pl.DataFrame(
+        {
+            "obs_id": (day * len(windows) + np.arange(len(windows))).repeat(length),
+            "venue": events["venue"].copy(),
+            "order_id": _renumbered(windows["order_id"].copy()).ravel(),
+            "action": pl.Series(["A", "D", "U"]).gather(events["action"].astype(np.uint32)),
+            "side": pl.Series(["A", "B"]).gather(events["side"].astype(np.uint32)),
+            "price": dollars("price"),
+            "bid": dollars("bid"),
+            "ask": dollars("ask"),
+            "bid_size": np.where(glitch, -1, events["bid_size"]),
+            "ask_size": events["ask_size"].copy(),
+            "trade": events["trade"].copy(),
+            "flux": np.where(events["action"] == ADD, events["shares"], -events["shares"]),
+            "stock": (order // per_day).astype(np.int32).repeat(length),
+        }
+    ).with_columns(
+        date=pl.lit(day, pl.Int32),
+        time=pl.Series((windows["time"][:, 0] // 10**6 / 1000).repeat(length)),
+        source=pl.lit("simulated"),
+    )
+
+
+def _windows(stock: Stock, day: int, count: int, length: int) -> np.ndarray:
+    """Windows at random times of one stock's day, none overlapping another."""
+    random = np.random.default_rng([stock.seed, 6, stock.number, day])
+    needed = count * (length + PAUSE)
+    flow = order_flow(stock, day, WARM_UP + needed)
+    quoted = (flow["bid"] > STUB_BID) & (flow["ask"] > 0) & (flow["ask"] < STUB_ASK)
+    rows = np.flatnonzero(quoted)[-needed:]
+    starts = np.sort(random.integers(count * PAUSE, size=count)) + np.arange(count) * length
+    return flow[rows[starts[:, None] + np.arange(length)]]
+
+
+@kernel
+def _renumbered(order_ids: np.ndarray) -> np.ndarray:
+    """Each window's orders, counted from 0 as they first appear."""
+    numbers = np.empty_like(order_ids)
+    known = np.zeros(order_ids.max() + 1, np.int32)
+    for window in range(len(order_ids)):
+        count = 0
+        for event, order in enumerate(order_ids[window]):
+            if known[order] == 0:
+                count += 1
+                known[order] = count
+            numbers[window, event] = known[order] - 1
+        for order in order_ids[window]:
+            known[order] = 0
+    return numbers

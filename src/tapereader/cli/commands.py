@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from tapereader.cli import convert
 from tapereader.cli.options import group
 from tapereader.version import __version__
 
 app = group("Machine learning on exchange order flow.")
+app.add_typer(convert.app, name="convert")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,8 +1,10 @@
 """The order book behind ITCH and Databento: updates in, events and best quotes out.
 
-Each stock has a hash table of its orders and two sorted ladders of price levels, best last.
-Venues share the ladders, so the best quotes are consolidated. Tables and ladders are regions of
-two big arrays, and move to the free end when they double.
+Each stock has a table of its orders and two ladders of price levels. Venues share the ladders, so
+the best quotes are consolidated.
+
+Ladders cost more than orders, and are often needed only now and then. So a stock sleeps, keeping
+only its orders, until the time from which it is watched; its ladders are then built from them.
 """
 
 from typing import Any
@@ -11,6 +13,21 @@ import numpy as np
 
 from tapereader.errors import InputError
 from tapereader.feeds.machine import lean_formula, lean_kernel, prefetch
+from tapereader.feeds.regions import (
+    FIRST_CAPACITY,
+    LADDER,
+    LEVEL,
+    MAX_LEVELS,
+    ORDER,
+    TABLE,
+    find,
+    free,
+    grow_table,
+    has_room,
+    home,
+    repacked,
+    shift,
+)
 from tapereader.feeds.updates import (
     ADD,
     ADDED,
@@ -25,6 +42,7 @@ from tapereader.feeds.updates import (
     HALT,
     HALTED,
     JOINED,
+    NEVER,
     NO_PRICE,
     NO_SIDE,
     REDUCE,
@@ -32,29 +50,15 @@ from tapereader.feeds.updates import (
     RESUMED,
     SILENT,
     TOP,
+    UPDATE,
     UPDATED,
     Stocks,
     grown,
 )
 
-MAX_LEVELS = 131_072
-FIRST_CAPACITY = 32
-LOOK_AHEAD = 12
+LOOK_AHEAD = 32  # updates: about as long as memory takes to answer
 
-REGION = np.dtype([("start", "i8"), ("capacity", "i4"), ("count", "i4")])
-# A slot is free where size is zero.
-ORDER = np.dtype(
-    [
-        ("id", "u8"),
-        ("price", "i8"),
-        ("size", "u4"),
-        ("venue", "u2"),
-        ("side", "u1"),
-        ("stamp", "u1"),
-    ]
-)
-# rank is the price of a bid, and minus the price of an ask, so that higher is better.
-LEVEL = np.dtype([("rank", "i8"), ("size", "i8")])
+
 TALLY = np.dtype([("orders_end", "i8"), ("levels_end", "i8"), ("events", "i8"), ("unknown", "i8")])
 
 
@@ -63,8 +67,8 @@ class Book:
 
     def __init__(self, stocks: Stocks) -> None:
         self.stocks = stocks
-        self._tables = np.zeros(0, REGION)
-        self._ladders = np.zeros(0, REGION)
+        self._tables = np.zeros(0, TABLE)
+        self._ladders = np.zeros(0, LADDER)
         self._orders = np.zeros(1 << 14, ORDER)
         self._levels = np.zeros(1 << 14, LEVEL)
         self._events = np.zeros(0, EVENT)
@@ -77,28 +81,33 @@ class Book:
         """How many updates named an order that the book did not hold."""
         return int(self._tally["unknown"][0])
 
-    def apply(self, updates: np.ndarray, record: bool = False) -> np.ndarray:
-        """Apply updates in order. With `record`, their events, valid until the next call."""
+    def apply(self, updates: np.ndarray, watched_from: np.ndarray | None = None) -> np.ndarray:
+        """Apply updates in order, and give the events of each stock from its `watched_from` time.
+
+        Halts are always events. The array is valid until the next call.
+        """
         self._cover_stocks()
-        if record:
-            self._events = grown(self._events, 2 * len(updates))
+        if watched_from is None:
+            watched_from = np.full(len(self.stocks), NEVER)
+        self._events = grown(self._events, 2 * len(updates))
         self._tally["events"] = done = 0
         while done < len(updates):
             state = (self._tables, self._orders, self._ladders, self._levels, self._tally)
-            done += _apply(updates[done:], *state, self._events, record)
+            done += _apply(updates[done:], *state, self._events, watched_from)
             if done < len(updates):
                 self._make_room(int(updates[done]["stock"]))
         return self._events[: self._tally["events"][0]]
 
-    def best(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each stock's best price and its shares, both zero where the side is empty."""
-        self._cover_stocks()
-        ladders = self._ladders[side : 2 * len(self.stocks) : 2]
+    def best(self) -> np.ndarray:
+        """By side, each stock's best price and its shares, both zero where the side is empty."""
+        self.wake()
+        ladders = self._ladders[: 2 * len(self.stocks)].reshape(-1, 2).T
         top = self._levels[np.where(ladders["count"], ladders["start"] + ladders["count"] - 1, 0)]
-        return top["rank"] * (2 * side - 1), top["size"]
+        return np.stack([top["rank"] * [[-1], [1]], top["size"]], axis=1)
 
     def depth(self, stock: int, side: int) -> list[tuple[int, int]]:
         """The price and shares of every level, best first."""
+        self.wake()
         start, _, count = self._ladders[2 * stock + side].tolist()
         levels = self._levels[start : start + count][::-1].tolist()
         return [(rank * (2 * side - 1), size) for rank, size in levels]
@@ -108,110 +117,45 @@ class Book:
         self._cover_stocks()
         return self._tables["capacity"][: len(self.stocks)] > 0
 
+    def wake(self) -> None:
+        """Build the ladders of every stock that sleeps."""
+        self._cover_stocks()
+        asleep = np.flatnonzero(self._tables["wakeful"][: len(self.stocks)] == 0)
+        if len(asleep):
+            nudges = np.zeros(len(asleep), UPDATE)
+            nudges["stock"], nudges["kind"] = asleep, FILL  # which changes nothing
+            self.apply(nudges, np.zeros(len(self.stocks), np.int64))
+
     def _cover_stocks(self) -> None:
         self._tables = grown(self._tables, len(self.stocks))
         self._ladders = grown(self._ladders, 2 * len(self.stocks))
 
     def _make_room(self, stock: int) -> None:
-        if self._ladders["count"][2 * stock : 2 * stock + 2].max() >= MAX_LEVELS:
+        ladders, tally = self._ladders[2 * stock : 2 * stock + 2], self._tally[0]
+        if ladders["count"].max() >= MAX_LEVELS:
             symbol = self.stocks.symbols[stock]
             raise InputError(f"{symbol} has more than {MAX_LEVELS:,} price levels on one side.")
-        self._orders, self._tally["orders_end"] = _repacked(self._orders, self._tables)
-        self._levels, self._tally["levels_end"] = _repacked(self._levels, self._ladders)
-
-
-def _repacked(rows: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, int]:
-    """The regions side by side in a new array where any can double, and where they end."""
-    packed = np.zeros(4 * int(regions["capacity"].sum()) + 2 * FIRST_CAPACITY, rows.dtype)
-    source, target = (array.view(f"V{rows.itemsize}") for array in (rows, packed))
-    end = 1
-    for number, (start, capacity, _) in enumerate(regions.tolist()):
-        if capacity:
-            target[end : end + capacity] = source[start : start + capacity]
-            regions["start"][number] = end
-            end += capacity
-    return packed, end
+        doubled = 2 * int(self._tables["capacity"][stock]) + FIRST_CAPACITY
+        if tally["orders_end"] + doubled > len(self._orders):
+            self._orders, tally["orders_end"] = repacked(self._orders, self._tables)
+        doubled = 2 * int(ladders["capacity"].max()) + FIRST_CAPACITY
+        if tally["levels_end"] + doubled > len(self._levels):
+            self._levels, tally["levels_end"] = repacked(self._levels, self._ladders)
 
 
 @lean_formula
-def _home(table: Any, order_id: int) -> int:
-    mixed = (np.uint64(order_id) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
-    return np.int64(mixed) & max(table.capacity - 1, 0)  # type: ignore[return-value]
-
-
-@lean_formula
-def _find(table: Any, orders: np.ndarray, order_id: int, venue: int) -> int:
-    """The order's slot in the table, or the free slot where it belongs."""
-    slot = _home(table, order_id)
-    while True:
-        order = orders[table.start + slot]
-        if (order.size == 0) | ((order.id == order_id) & (order.venue == venue)):
-            return slot
-        slot = (slot + 1) & (table.capacity - 1)
-
-
-@lean_formula
-def _free(table: Any, orders: np.ndarray, hole: int) -> None:
-    """Empty a slot, moving back the later orders that a search could no longer reach."""
-    mask = table.capacity - 1
-    slot = (hole + 1) & mask
-    while orders[table.start + slot].size:
-        home = _home(table, orders[table.start + slot].id)
-        if (slot - home) & mask >= (slot - hole) & mask:
-            orders[table.start + hole] = orders[table.start + slot]
-            hole = slot
-        slot = (slot + 1) & mask
-    orders[table.start + hole].size = 0
-    table.count -= 1
-
-
-@lean_formula
-def _grow_table(table: Any, orders: np.ndarray, tally: Any) -> bool:
-    start, capacity = table.start, table.capacity
-    doubled = max(2 * capacity, FIRST_CAPACITY)
-    if tally.orders_end + doubled > len(orders):
-        return False
-    table.start, table.capacity = tally.orders_end, doubled
-    tally.orders_end += doubled
-    for row in range(start, start + capacity):
+def _wake(
+    table: Any, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarray, stock: int, tally: Any
+) -> bool:
+    """Build a stock's ladders from its orders, unless there is no room."""
+    ladders[2 * stock + ASK].count = ladders[2 * stock + BID].count = 0
+    for row in range(table.start, table.start + table.capacity):
         order = orders[row]
         if order.size:
-            orders[table.start + _find(table, orders, order.id, order.venue)] = order
+            if not has_room(ladders[2 * stock + order.side], levels, tally):
+                return False
+            shift(ladders, levels, stock, order, np.int64(order.size))
     return True
-
-
-@lean_formula
-def _grow_ladder(ladder: Any, levels: np.ndarray, tally: Any) -> bool:
-    doubled = max(2 * ladder.capacity, FIRST_CAPACITY)
-    if tally.levels_end + doubled > len(levels) or doubled > MAX_LEVELS:
-        return False
-    for level in range(ladder.count):
-        levels[tally.levels_end + level] = levels[ladder.start + level]
-    ladder.start, ladder.capacity = tally.levels_end, doubled
-    tally.levels_end += doubled
-    return True
-
-
-@lean_formula
-def _shift(ladders: np.ndarray, levels: np.ndarray, stock: int, order: Any, shares: int) -> None:
-    """Add shares, or remove them, at an order's level. Most orders are near the best."""
-    ladder = ladders[2 * stock + order.side]
-    rank = order.price * (2 * np.int64(order.side) - 1)
-    end = ladder.start + ladder.count
-    row = end
-    while row > ladder.start and levels[row - 1].rank > rank:
-        row -= 1
-    if row > ladder.start and levels[row - 1].rank == rank:
-        levels[row - 1].size += shares
-        if levels[row - 1].size == 0:
-            for above in range(row, end):
-                levels[above - 1] = levels[above]
-            ladder.count -= 1
-    else:
-        for above in range(end, row, -1):
-            levels[above] = levels[above - 1]
-        levels[row].rank, levels[row].size = rank, shares
-        ladder.count += 1
 
 
 @lean_formula
@@ -221,15 +165,16 @@ def _clear(table: Any, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarr
     while table.count and slot < table.capacity:
         order = orders[table.start + slot]
         if order.size and order.venue == at.venue:
-            _shift(ladders, levels, at.stock, order, -np.int64(order.size))
-            _free(table, orders, slot)
+            if table.wakeful:
+                shift(ladders, levels, at.stock, order, -np.int64(order.size))
+            free(table, orders, slot)
         else:
             slot += 1
     return before - table.count
 
 
 @lean_formula
-def _note(event: Any, update: Any, order: Any, action: int, flux: int, trade: bool) -> None:
+def _note(event: Any, update: Any, order: Any, action: int, flux: Any, trade: bool) -> None:
     event.time, event.stock, event.venue = update.time, update.stock, update.venue
     event.order_id, event.price, event.side = order.id, order.price, order.side
     event.action, event.flux, event.trade = action, flux, trade
@@ -252,21 +197,30 @@ def _apply(
     levels: np.ndarray,
     tallies: np.ndarray,
     events: np.ndarray,
-    record: bool,
+    watched_from: np.ndarray,
 ) -> int:
     """Apply updates until one needs more room than the arrays have; how many were applied."""
     tally = tallies[0]
     for index in range(len(updates)):
         later = updates[min(index + LOOK_AHEAD, len(updates) - 1)]
-        prefetch(orders, tables[later.stock].start + _home(tables[later.stock], later.order_id))
+        row = tables[later.stock].start + home(tables[later.stock], later.order_id)
+        prefetch(orders, row)
+        prefetch(orders, row + 2)
 
         update = updates[index]
         stock, kind, table = update.stock, update.kind, tables[update.stock]
-        shown = record and not update.flags & SILENT
+        watched = update.time >= watched_from[stock]
+        if watched:
+            if not table.wakeful and not _wake(table, orders, ladders, levels, stock, tally):
+                return index
+            # It stays awake about as long as waking would take, so sleeping never costs much.
+            table.wakeful = 1 + table.count
+        elif table.wakeful:
+            table.wakeful -= 1
+        shown = watched and not update.flags & SILENT
         first_event = tally.events
         if kind >= CLEAR:
-            changed = kind != CLEAR or _clear(table, orders, ladders, levels, update) > 0
-            if shown and changed:
+            if kind != CLEAR or _clear(table, orders, ladders, levels, update) > 0:
                 action = BREAK if kind == CLEAR else HALTED if kind == HALT else RESUMED
                 marker = events[first_event]
                 marker.time, marker.stock, marker.action = update.time, stock, action
@@ -277,12 +231,11 @@ def _apply(
         puts = kind != REDUCE and kind != FILL and update.side != NO_SIDE
         puts = puts and update.size > 0 and update.price != NO_PRICE
         if puts:
-            ladder = ladders[2 * stock + update.side]
-            if ladder.count == ladder.capacity and not _grow_ladder(ladder, levels, tally):
+            if table.wakeful and not has_room(ladders[2 * stock + update.side], levels, tally):
                 return index
-            if 2 * table.count >= table.capacity and not _grow_table(table, orders, tally):
+            if 2 * table.count >= table.capacity and not grow_table(table, orders, tally):
                 return index
-        slot = _find(table, orders, update.order_id, update.venue)
+        slot = find(table, orders, update.order_id, update.venue)
         order = orders[table.start + slot]
         if order.size == 0:
             tally.unknown += kind != ADD and kind != TOP and kind != FILL
@@ -298,7 +251,8 @@ def _apply(
             trade = (filled or update.flags & EXECUTED != 0) and not puts
             order.size, order.stamp = order.size - taken, 0
             if taken:
-                _shift(ladders, levels, stock, order, -taken)
+                if table.wakeful:
+                    shift(ladders, levels, stock, order, -taken)
                 if shown:
                     action = UPDATED if order.size else DELETED
                     _note(events[tally.events], update, order, action, -taken, trade)
@@ -308,15 +262,16 @@ def _apply(
                     updates[index + 1].side = order.side
                     updates[index + 1].flags |= JOINED
             if order.size == 0:
-                _free(table, orders, slot)
+                free(table, orders, slot)
                 if puts:
-                    slot = _find(table, orders, update.order_id, update.venue)
+                    slot = find(table, orders, update.order_id, update.venue)
         if puts:
             order = orders[table.start + slot]
             order.id, order.price, order.size = update.order_id, update.price, update.size
             order.venue, order.side, order.stamp = update.venue, update.side, 0
             table.count += 1
-            _shift(ladders, levels, stock, order, np.int64(update.size))
+            if table.wakeful:
+                shift(ladders, levels, stock, order, np.int64(update.size))
             if shown:
                 _note(events[tally.events], update, order, ADDED, np.int64(update.size), False)
                 tally.events += 1

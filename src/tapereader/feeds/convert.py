@@ -9,15 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import polars as pl
-
 from tapereader import files
 from tapereader.compute import Compute, total_memory
 from tapereader.errors import InputError
 from tapereader.feeds import clock, jobs
 from tapereader.feeds.book import Book
 from tapereader.feeds.discovery import find_sources
-from tapereader.feeds.folder import Folder
+from tapereader.feeds.folder import Folder, fingerprint
 from tapereader.feeds.index import is_path, read_index, read_symbols
 from tapereader.feeds.jobs import Part
 from tapereader.feeds.summary import summarise
@@ -118,89 +116,82 @@ def _named_files(*options: Any) -> list[PathLike]:
 def _convert(task: Task, parts: list[Part], out: PathLike, compute: Compute) -> Result:
     if is_one_file := is_table_path(out):
         check_table_path(out)
-    # One file is joined from a hidden folder of days, which outlives a failure.
-    parent, name = os.path.split(out)
-    folder = Folder.at(os.path.join(parent, f".{name}.days") if is_one_file else out, task)  # noqa: PTH118
-    folder.claim([part.name for part in parts])
-    earlier = {part.name: outcome for part in parts if (outcome := folder.done(part))}
+    folder = Folder.beside(out, task) if is_one_file else Folder.at(out, task)
+    earlier = folder.claim(parts)
     pending = [part for part in parts if part.name not in earlier]
     outcomes = dict(earlier)
     with bar("Converting", len(pending)) as advance:
         is_local = compute.cluster is None
-        convert_run = partial(_convert_run, folder, advance if is_local else None)
-        for finished in _sized_for(compute, folder, pending).map(convert_run, jobs.runs(pending)):
+        convert_run = partial(_convert_run, task, folder, advance if is_local else None)
+        for finished in _sized_for(compute, pending).map(convert_run, jobs.runs(pending)):
             outcomes |= finished
             advance(0 if is_local else len(finished))
     result = summarise(task, parts, outcomes, skipped=set(earlier), out=str(out))
+    folder.discard([part.name for part in parts if not outcomes[part.name].counts["rows"]])
     if is_one_file:
         folder.join([part.name for part in parts if outcomes[part.name].counts["rows"]], out)
     return result
 
 
-def _sized_for(compute: Compute, folder: Folder, parts: list[Part]) -> Compute:
+def _sized_for(compute: Compute, parts: list[Part]) -> Compute:
     """A large day keeps two cores busy, one of them decompressing, and needs memory of its own."""
-    if (
-        not parts
-        or sum(size for size, _ in folder.fingerprint(parts[0]).values()) < _LARGE_DAY_BYTES
-    ):
+    if not parts or parts[0].sources[0].format == "lobster":
         return compute
-    days = min(compute.cores // 2, total_memory() // (2 * _MEMORY_FOR_A_DAY))
+    if sum(about[0] for about in fingerprint(parts[0]).values()) < _LARGE_DAY_BYTES:
+        return compute
+    days = min(compute.cores // 2, total_memory() / (2 * _MEMORY_FOR_A_DAY))
     return replace(compute, threads=max(int(days), 1))
 
 
 def _convert_run(
-    folder: Folder, advance: Callable[[float], None] | None, run: list[Part]
+    task: Task, folder: Folder, advance: Callable[[float], None] | None, run: list[Part]
 ) -> dict[str, Outcome]:
     """Convert days that are read in one pass."""
-    progress = _Progress(advance or (lambda _: None))
-    outcomes = _read_run(folder, run, progress, None)
-    if len(run) == 1 and (draw_until := outcomes[run[0].name].draw_until):
-        # The file stops well before the hours do, so its windows are drawn again within it.
-        return _read_run(folder, run, _Progress(lambda _: None), draw_until)
+    if len(run) > 1:
+        return _read_run(task, folder, run, _Progress(advance))
+    outcomes = _read_run(task, folder, [replace(run[0], can_draw_again=True)], _Progress(advance))
+    if last_event := outcomes[run[0].name].draw_again_until:
+        return _read_run(task, folder, [replace(run[0], last_event=last_event)], _Progress(None))
     return outcomes
 
 
 def _read_run(
-    folder: Folder, run: list[Part], progress: "_Progress", draw_until: int | None
+    task: Task, folder: Folder, run: list[Part], progress: "_Progress"
 ) -> dict[str, Outcome]:
-    task, counts, stocks = folder.task, Counter[str](), Stocks(folder.task.wanted)
+    counts, book = Counter[str](), Book(Stocks(task.wanted))
     is_lobster = run[0].sources[0].format == "lobster"
-    fingerprints = [folder.fingerprint(part) for part in run]
-    blocks = iter(()) if is_lobster else jobs.read_blocks(run, stocks, counts)
-    outcomes, book, closing_imbalances = {}, Book(stocks), 0
+    blocks = iter(()) if is_lobster else jobs.read_blocks(run, book.stocks, counts)
+    outcomes = {part.name: Outcome() for part in run}
     with closing(Tape(progress.watch(blocks))) as tape:
-        for part, fingerprint in zip(run, fingerprints, strict=True):
-            progress.day = part.day
+        for part, sources in zip(run, list(map(fingerprint, run)), strict=True):
+            progress.day, outcome = part.day, outcomes[part.name]
             book = jobs.book_at_midnight(part, tape, book)
-            outcome = outcomes[part.name] = Outcome(draw_until=draw_until)
-            frames = _day_frames(task, part, tape, book, outcome)
-            outcome.counts["rows"] = folder.write(part.name, frames, part.origin())
-            outcome.counts.update(counts)
-            closing_imbalances += counts["closing_imbalances"]
-            counts.clear()
-            if isinstance(task, AuctionTask) and part is run[-1]:
-                task.check_imbalances(run, closing_imbalances)
-            if draw_until or len(run) > 1 or not outcome.draw_until:
-                folder.finish(part.name, outcome, fingerprint)
+            tables = _day_tables(task, part, tape, book, outcome, counts)
+            folder.write(part.name, tables, part.origin(), outcome, sources)
             progress.finish_day()
+    if isinstance(task, AuctionTask):
+        task.check_imbalances(run, sum(it.counts["closing_imbalances"] for it in outcomes.values()))
     return outcomes
 
 
-def _day_frames(
-    task: Task, part: Part, tape: Tape, book: Book, outcome: Outcome
-) -> Iterator[pl.DataFrame]:
+def _day_tables(
+    task: Task, part: Part, tape: Tape, book: Book, outcome: Outcome, counts: Counter[str]
+) -> Iterator[Any]:
     unknown_before = book.unknown_orders
-    yield from task.frames(part, tape, book, outcome)
-    outcome.counts["unknown_orders"] += book.unknown_orders - unknown_before
+    yield from task.tables(part, tape, book, outcome)
+    counts["unknown_orders"] += book.unknown_orders - unknown_before
     # Read the day to its end before its file appears, as damage may show only in a checksum there.
     jobs.book_at_midnight(part, tape, book, days_later=1)
+    outcome.counts.update(counts)
+    counts.clear()
 
 
 class _Progress:
     """Counts a day as done in step with the feed's clock, through regular hours."""
 
-    def __init__(self, advance: Callable[[float], None]) -> None:
-        self.day, self._advance, self._share = dt.date(2000, 1, 3), advance, 0.0
+    def __init__(self, advance: Callable[[float], None] | None) -> None:
+        self.day, self._share = dt.date(2000, 1, 3), 0.0
+        self._advance = advance or (lambda _: None)
 
     def watch(self, blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:

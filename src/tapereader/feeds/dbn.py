@@ -8,7 +8,7 @@ import databento_dbn
 
 from tapereader.errors import InputError
 from tapereader.feeds import records
-from tapereader.feeds.clock import DAY, LAST_TIME, utc_date
+from tapereader.feeds.clock import DAY, LAST_TIME, MAX_DISORDER, utc_date
 from tapereader.feeds.source import CHUNK, File, Role, Source
 from tapereader.feeds.symbology import Symbology
 from tapereader.feeds.updates import Block, Stocks
@@ -51,6 +51,8 @@ def describe(file: File) -> Source | None:
     venue = int(VENUE_OF[int.from_bytes(first[2:4], "little")])
     has_orders = role == "orders"
     is_promised = end is not None and start < end < min(start + LONGEST_BELIEVED, LAST_TIME)
+    if is_promised and (time := records.time_of(first)):
+        is_promised = start - MAX_DISORDER <= time <= end
     if role == "everything" or not is_promised:
         start, end, venue, has_orders = _survey(file) or (0, 0, venue, False)
         if not end and role != "definitions":
@@ -72,7 +74,9 @@ def describe(file: File) -> Source | None:
 def blocks(source: Source, stocks: Stocks, counts: Counter[str], chunk: int) -> Iterator[Block]:
     symbology, chunks = _open(source.file, chunk)
     add_companions(symbology, source)
-    decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, source.end)
+    # A batch download that is split into files states each one's last record as its end.
+    end = source.end + MAX_DISORDER
+    decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, end)
     for data in chunks:
         yield decoder.decode(data)
     last = decoder.decode(b"", whole=True)

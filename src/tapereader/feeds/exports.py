@@ -221,7 +221,7 @@ def _iso_nanoseconds(text: pl.Series) -> pl.Series:
 
     times = read(text, "%Y-%m-%dT%H:%M:%S%.fZ")
     if times.has_nulls():
-        # pandas writes a space and an offset. A time without an offset is in UTC, as all theirs are.
+        # pandas writes a space and an offset. Without an offset, a time is in UTC.
         text = text.str.replace(" ", "T", literal=True)
         for spelling in ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"):
             times = times.fill_null(read(text, spelling))
@@ -265,6 +265,7 @@ def _parquet_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
             table, row = pyarrow.parquet.ParquetFile(stream), 1
             schema = _schema_of(file, table.schema_arrow.names)
             for batch in table.iter_batches(PIECE_ROWS):
+                batch.validate(full=True)  # Polars trusts text to be UTF-8
                 raw = pl.DataFrame(batch)
                 raw.columns = column_names(raw.columns, SCHEMAS[schema][3], str(file))
                 yield schema, raw, _counting_from(f"{file}, row", row)

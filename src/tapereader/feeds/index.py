@@ -105,9 +105,9 @@ def read_symbols(symbols: str | os.PathLike[str] | Iterable[str] | None) -> froz
     """
     if symbols is None:
         return None
+    names: Any = symbols.split(",") if isinstance(symbols, str) else symbols
     if is_path(symbols):
-        symbols = _listed_in(str(symbols))
-    names = symbols.split(",") if isinstance(symbols, str) else symbols
+        names = _listed_in(str(symbols))
     if found := frozenset(ticker(str(name).strip()) for name in names) - {""}:
         return found
     raise InputError("the list of symbols is empty.")

@@ -196,7 +196,7 @@ def _decode(
         layout = layouts[letter]
         if length != layout.length or length == 0:
             if length == 0:
-                length = np.int64(layout.length)
+                length = layout.length
             elif layout.order or layout.symbol_at:
                 length = 0
             if length == 0:

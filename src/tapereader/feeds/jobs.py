@@ -28,6 +28,8 @@ class Part:
     name: str
     day: date
     sources: tuple[Source, ...]
+    can_draw_again: bool = False  # it can be read again without reading other days
+    last_event: int | None = None  # known on that second reading
 
     @property
     def starts_empty(self) -> bool:

@@ -14,7 +14,6 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.feeds import clock, dbn, jobs, records
 from tapereader.feeds.book import Book
 from tapereader.feeds.convert import Day, plan
-from tapereader.feeds.folder import with_origin
 from tapereader.feeds.snapshots import CUTS, INSTANTS, STEP
 from tapereader.feeds.symbology import Symbology
 from tapereader.feeds.tape import Tape
@@ -26,6 +25,7 @@ from tapereader.tables.pieces import as_paths
 class ClosedDay(NamedTuple):
     day: date
     table: pl.DataFrame
+    origin: dict[str, str | bool]
     outcome: Outcome
     is_whole: bool  # the feed went on to the close
 
@@ -89,7 +89,7 @@ def _follow_day(
     builder, outcome = task.builder(day, book), Outcome()
     for cut in builder.follow(tape, quotes_end):
         if cut < INSTANTS and len(rows := builder.rows(cut)):
-            yield with_origin(rows, origin())
+            yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
     table = task.table(builder, outcome, "the feed")
     lacking = sorted(set(task.symbols or outcome.stocks) - set(table["stock_id"]))
     if lacking and outcome.stocks and (task.symbols or not len(table)):
@@ -99,5 +99,4 @@ def _follow_day(
         )
         warnings.warn(message, DataWarning, stacklevel=2)
     if len(table):
-        outcome.counts["rows"] = len(table)
-        yield ClosedDay(day, with_origin(table, origin()), outcome, builder.cuts == CUTS)
+        yield ClosedDay(day, table, origin(), outcome, builder.cuts == CUTS)

@@ -1,4 +1,4 @@
-"""Low-level pieces of the feeds' kernels: integers from bytes, and a prefetch."""
+"""Low-level pieces of the feeds' kernels: integers from bytes, a hash and a prefetch."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -11,18 +11,27 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
 # These loops allocate nothing, so they go without Numba's reference counts, which would cost
 # two atomic operations for each array passed to each piece, for each message.
+_LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+
 def lean_kernel(function: Function) -> Function:
     """As `jit.kernel`, for a loop that allocates nothing."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, njit(cache=True, nogil=True, **_LEAN)(function))
 
 
 def lean_formula(function: Function) -> Function:
     """As `jit.formula`, for a piece of such a loop."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, njit(error_model="numpy", _nrt=False, **options)(function))
+    inlined = dict.fromkeys(("no_cpython_wrapper", "no_cfunc_wrapper", "forceinline"), True)
+    options: dict[str, Any] = _LEAN | inlined
+    return cast(Function, njit(**options)(function))
+
+
+@lean_formula
+def scatter(key: int) -> Any:
+    """32 bits that neighbouring keys do not share, to place them in a hash table."""
+    return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32))
 
 
 def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:

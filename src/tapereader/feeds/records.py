@@ -134,7 +134,7 @@ class Decoder:
             )
         if stop == NEW_DAY:
             if not self.first_time:
-                self.first_time = int.from_bytes(record[LAYOUT[record[1]][1] :][:8], "little")
+                self.first_time = time_of(record)
                 self.first_venue = int(VENUE_OF[int.from_bytes(record[2:4], "little")])
             self._forget_instruments()
         elif stop == NEW_INSTRUMENT:
@@ -172,10 +172,16 @@ class Decoder:
             self.counts["feed_errors"] += 1
             warnings.warn(f"{self.name} reports: {_text(record[16:])}", DataWarning, stacklevel=2)
         elif _text(record[16:]) == "Heartbeat":
-            # Only a heartbeat moves the clock: during a replay, other notices are ahead of the data.
+            # Only a heartbeat moves the clock: in a replay, other notices are ahead of the data.
             cursor, time = self._cursors[0], int.from_bytes(record[8:16], "little")
             if time < (cursor["end"] or LAST_TIME):
                 cursor["clock"] = max(cursor["clock"], time)
+
+
+def time_of(record: bytes) -> int:
+    """A record's ts_recv; zero for a type that we skip."""
+    at = LAYOUT[record[1]]["time_at"] if len(record) > 1 else 0
+    return int.from_bytes(record[at : at + 8], "little") if at else 0
 
 
 def _text(field: bytes) -> str:

@@ -11,7 +11,7 @@ from tapereader.feeds.book import Book
 from tapereader.feeds.index import Index
 from tapereader.feeds.machine import lean_kernel
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.updates import ASK, BID, DOLLAR, IMBALANCE, NO_PRICE, grown
+from tapereader.feeds.updates import DOLLAR, IMBALANCE, NO_PRICE, grown
 
 STEP = 10  # seconds between instants
 INSTANTS = 55
@@ -30,6 +30,7 @@ class SnapshotBuilder:
     """One day's snapshots. A row holds nothing from after its cut, except its target.
 
     A stock has rows if it had a bid and an ask at second 0, from its first closing imbalance on.
+    Unless it was asked for by name, that imbalance must have a reference price.
     """
 
     def __init__(
@@ -45,15 +46,20 @@ class SnapshotBuilder:
 
     def follow(self, tape: Tape, quotes_end: int = clock.LAST_TIME) -> Iterator[int]:
         """Read up to each cut that the feed reaches, and yield its number."""
+        self._read(tape, self._times[0] - clock.MINUTE)
+        self.book.wake()  # now, so that the first instant does not wait for it
         for cut, time in enumerate(self._times):
             self._read(tape, time)
             if not tape.reaches(time) or time > quotes_end:
                 return
             if cut == 0:
                 self._choose_stocks()
-            for side in (ASK, BID):
-                self._quotes[side, :, cut] = [array[self._stocks] for array in self.book.best(side)]
+            self._quotes[:, :, cut] = self.book.best()[:, :, self._stocks]
             self._imbalances[cut] = self._latest[self._stocks]
+            # Nasdaq also sends empty imbalances, for stocks that it holds no auction in.
+            has_auction = _dollars(self._imbalances[cut]["reference"]) > 0
+            joins = self._imbalances[cut]["time"] > 0 if self.symbols else has_auction
+            self._has_row[cut] = self._has_row[cut - 1] | (joins & self._is_forecast)
             self.cuts = cut + 1
             yield cut
 
@@ -70,18 +76,16 @@ class SnapshotBuilder:
     def reasons(self) -> dict[str, str | None]:
         """Each wanted stock that the day's feed had, and why it has no rows, if it has none."""
         self._latest = grown(self._latest, len(self.book.stocks))
-        quoted = {self._names[column] for column in np.flatnonzero(self._opening > 0)}
-        found: dict[str, str | None] = {}
-        state = (self.book.stocks.symbols, self.book.active(), self._latest["time"])
-        for symbol, has_orders, time in zip(*state, strict=False):
-            if (has_orders or time) and (self.symbols is None or symbol in self.symbols):
-                if not 0 < time <= self._times[INSTANTS - 1]:
-                    found[symbol] = "no closing imbalance"
-                if symbol not in quoted:
-                    found[symbol] = "no bid and ask at second 0"
-                found.setdefault(symbol, None)
-        for column in np.flatnonzero(self._has_row(slice(0, INSTANTS)).any(0)):
-            found[self._names[column]] = None
+        symbols = self.book.stocks.symbols
+        is_seen = self.book.active() | (self._latest["time"][: len(symbols)] > 0)
+        found: dict[str, str | None] = {
+            symbols[stock]: "no bid and ask at second 0"
+            for stock in np.flatnonzero(is_seen)
+            if self.symbols is None or symbols[stock] in self.symbols
+        }
+        has_rows = self._has_row[min(self.cuts, INSTANTS) - 1]
+        for column in np.flatnonzero(self._is_forecast):
+            found[self._names[column]] = None if has_rows[column] else "no closing imbalance"
         return found
 
     def members_present(self) -> int:
@@ -98,7 +102,7 @@ class SnapshotBuilder:
     def _choose_stocks(self) -> None:
         """Fix the day's stocks, in the order of their symbols, whatever the feed's order was."""
         symbols, members = self.book.stocks.symbols, self._members or {}
-        opening = _wap(*self.book.best(BID), *self.book.best(ASK))
+        opening = _wap(self.book.best())
         kept = [n for n, symbol in enumerate(symbols) if opening[n] > 0 or symbol in members]
         self._stocks = np.array(sorted(kept, key=symbols.__getitem__), np.int64)
         self._names = [symbols[stock] for stock in self._stocks]
@@ -108,16 +112,14 @@ class SnapshotBuilder:
         self._weights = np.array([members.get(name, 0.0) for name in self._names])
         self._quotes = np.zeros((2, 2, CUTS, len(kept)), np.int64)  # side, then price and shares
         self._imbalances = np.zeros((CUTS, len(kept)), IMBALANCE)
-
-    def _has_row(self, cuts: slice) -> np.ndarray:
-        return (self._imbalances["time"][cuts] > 0) & self._is_forecast
+        self._has_row = np.zeros((CUTS, len(kept)), np.bool_)
 
     def _wap(self, cuts: slice) -> np.ndarray:
-        return _wap(*self._quotes[BID, :, cuts], *self._quotes[ASK, :, cuts])
+        return _wap(self._quotes[:, :, cuts])
 
     def _shares_of_index(self, cuts: slice, present: np.ndarray) -> np.ndarray:
         """The index's weights at each instant, renormalised over the members present."""
-        weights = (self._has_row(cuts) if self._members is None else self._weights) * present
+        weights = (self._has_row[cuts] if self._members is None else self._weights) * present
         total = weights.sum(axis=1, keepdims=True)
         return weights / np.where(total > 0, total, np.nan)
 
@@ -129,7 +131,7 @@ class SnapshotBuilder:
         return 10_000 * (ratio - (weights * np.nan_to_num(ratio)).sum(axis=1, keepdims=True))
 
     def _frame(self, cuts: slice, with_target: bool) -> pl.DataFrame:
-        has_row = self._has_row(cuts)
+        has_row = self._has_row[cuts]
         instant, column = has_row.nonzero()
         imbalance, opening = self._imbalances[cuts][has_row], self._opening[column]
         (ask, ask_shares), (bid, bid_shares) = self._quotes[:, :, cuts][:, :, has_row]
@@ -161,10 +163,9 @@ def _dollars(price: np.ndarray) -> np.ndarray:
     return np.where((price > 0) & (price != NO_PRICE), price / DOLLAR, np.nan)
 
 
-def _wap(
-    bid: np.ndarray, bid_shares: np.ndarray, ask: np.ndarray, ask_shares: np.ndarray
-) -> np.ndarray:
+def _wap(quotes: np.ndarray) -> np.ndarray:
     """In dollars; NaN where a side is empty."""
+    (ask, ask_shares), (bid, bid_shares) = quotes
     return (_dollars(bid) * ask_shares + _dollars(ask) * bid_shares) / (bid_shares + ask_shares)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.jobs import Part
-from tapereader.feeds.tasks import EventsTask, Outcome, Task
+from tapereader.feeds.tasks import JUMP, EventsTask, Outcome, Task
 from tapereader.report.result import Result
 
 ABSENT = "absent from the day's feed"
@@ -55,6 +55,14 @@ def summarise(
         why = "; ".join(f"{reason} ({count:,})" for reason, count in by_reason.items())
         raise InputError(f"{source} gives no rows: {why or 'it has no orders'}. {task.advice}")
     _warn_of_partial_books(parts, total, source)
+    if total["index_jumps"]:
+        warnings.warn(
+            f"at {total['index_jumps']:,} instants a few stocks' quotes move the index by over "
+            f"{JUMP} basis points, and all targets with it. Choose liquid stocks with --symbols, "
+            "or give --index.",
+            DataWarning,
+            stacklevel=2,
+        )
 
     days = [day for day in counts if counts[day]["rows"]]
     stocks = {name for found in reasons.values() for name, reason in found.items() if not reason}

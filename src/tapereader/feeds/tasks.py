@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from tapereader.feeds.windows import WindowCutter
 from tapereader.tables.windows import LONGEST_WINDOW
 
 MOST_PER_DAY = 1_000_000
+JUMP = 50  # basis points between an equal-weight index and its median stock
 _STOCK_FEEDS_END = 20 * clock.HOUR
 
 
@@ -30,7 +31,8 @@ class Outcome:
 
     counts: Counter[str] = field(default_factory=Counter)
     stocks: dict[str, str | None] = field(default_factory=dict)
-    draw_until: int | None = None  # set where random times fell after the day's last event
+    # Set where random times fell after the day's last event, and a second try can do better.
+    draw_again_until: int | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class EventsTask:
     def wanted(self) -> frozenset[str] | None:
         return self.symbols
 
+    @property
+    def shape(self) -> str:
+        return f"windows of {self.length} events"
+
     def hours_of(self, day: date) -> tuple[int, int]:
         return clock.hours_of(day, self.hours)
 
@@ -71,24 +77,22 @@ class EventsTask:
     def check(self, part: Part) -> None:
         """Any day with orders will do."""
 
-    def frames(
-        self, part: Part, tape: Tape, book: Book, outcome: Outcome
-    ) -> Iterator[pl.DataFrame]:
+    def tables(self, part: Part, tape: Tape, book: Book, outcome: Outcome) -> Iterator[Any]:
         start, end = hours = self.hours_of(part.day)
-        last_known = max(source.end for source in part.sources)
+        last_known = part.last_event or max(source.end for source in part.sources)
         if part.starts_empty:
             last_known = min(last_known, clock.midnight(part.day) + _STOCK_FEEDS_END)
-        draw_until = outcome.draw_until or min(end, last_known)
+        draw_until = min(end, last_known)
         cutter = WindowCutter(
             book.stocks, part.day, hours, self.length, self.per_day, self.seed, draw_until
         )
         last_event = 0
-        for events in self._events(part, tape, book, outcome):
+        for times, events in self._events(part, tape, book, cutter, outcome):
             yield from cutter.add(events)
-            last_event = int(events["time"][-1]) if len(events) else last_event
+            last_event = int(times[-1]) if len(times) else last_event
         yield from cutter.finish()
 
-        seen, windows = cutter.seen, cutter.windows
+        seen, windows = cutter.seen | book.active(), cutter.windows
         outcome.stocks = {
             book.stocks.symbols[stock]: None if windows[stock] else "too few events for a window"
             for stock in np.flatnonzero(seen)
@@ -98,14 +102,19 @@ class EventsTask:
             windows=int(windows.sum()), crossed=cutter.crossed, draws_without_window=missing
         )
         ends_early = start < last_event < draw_until - (draw_until - start) // 20
-        outcome.draw_until = last_event if missing and ends_early else None
+        if missing and ends_early and part.can_draw_again:
+            outcome.draw_again_until = last_event
 
-    def _events(self, part: Part, tape: Tape, book: Book, outcome: Outcome) -> Iterator[np.ndarray]:
+    def _events(
+        self, part: Part, tape: Tape, book: Book, cutter: WindowCutter, outcome: Outcome
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Block by block, the times of all changes, and the events that the cutter needs."""
         if part.sources[0].format == "lobster":
             for source in filter(lambda source: holds_any(source, self.symbols), part.sources):
-                yield from lobster.events(source, part.day, book.stocks, outcome.counts)
+                for events in lobster.events(source, part.day, book.stocks, outcome.counts):
+                    yield events["time"], events
         for block in tape.until(self.hours_of(part.day)[1] - 1):
-            yield book.apply(block.updates, record=True)
+            yield block.updates["time"], book.apply(block.updates, cutter.due)
 
 
 @dataclass(frozen=True)
@@ -129,6 +138,10 @@ class AuctionTask:
     @property
     def wanted(self) -> frozenset[str] | None:
         return self.symbols and self.symbols | self.index.members
+
+    @property
+    def shape(self) -> str:
+        return f"snapshots of {'raw returns' if self.index.is_none else 'returns against an index'}"
 
     def hours_of(self, day: date) -> tuple[int, int]:
         return clock.close(day) - 10 * clock.MINUTE, clock.close(day) + 1
@@ -158,13 +171,11 @@ class AuctionTask:
     def builder(self, day: date, book: Book) -> SnapshotBuilder:
         return SnapshotBuilder(book, day, self.symbols, self.index, self.delay)
 
-    def frames(
-        self, part: Part, tape: Tape, book: Book, outcome: Outcome
-    ) -> Iterator[pl.DataFrame]:
+    def tables(self, part: Part, tape: Tape, book: Book, outcome: Outcome) -> Iterator[Any]:
         builder = self.builder(part.day, book)
         for _ in builder.follow(tape, part.quotes_end):
             pass
-        yield self.table(builder, outcome, _names(part.sources))
+        yield self.table(builder, outcome, _names(part.sources)).to_arrow()
 
     def table(self, builder: SnapshotBuilder, outcome: Outcome, name: str) -> pl.DataFrame:
         table = builder.table()
@@ -174,7 +185,9 @@ class AuctionTask:
             if self.index.members and not builder.members_present():
                 members = ", ".join(sorted(self.index.members)[:5])
                 raise InputError(f"{name} has no quotes on {builder.day} for the index: {members}.")
+            typical = table.group_by("seconds_in_bucket").agg(pl.col("target").median())["target"]
             outcome.counts.update(
+                index_jumps=int((typical.abs() > JUMP).sum()) if self.index.is_equal else 0,
                 crossed=int((table["bid_price"] > table["ask_price"]).sum()),
                 days_ending_before_close=int(builder.cuts < CUTS),
                 index_members_absent=len(self.index.weights_on(builder.day) or ())

@@ -8,7 +8,7 @@ import numpy as np
 from tapereader.errors import InputError
 
 DOLLAR = 1_000_000_000  # prices are in billionths, as Databento's are
-NO_PRICE = 2**63 - 1
+NO_PRICE = NEVER = 2**63 - 1
 ALL_SHARES = 2**32 - 1
 MAX_STOCKS = 65_536
 

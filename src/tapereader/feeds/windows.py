@@ -1,19 +1,20 @@
 """A day's events into windows with CFM's columns."""
 
+from collections.abc import Iterator
 from datetime import date
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from tapereader.compute import require_memory
 from tapereader.feeds.clock import SECOND, midnight
-from tapereader.feeds.machine import lean_formula, lean_kernel
-from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, Stocks, grown
+from tapereader.feeds.machine import lean_formula, lean_kernel, scatter
+from tapereader.feeds.parquet import numbers, table_of, texts
+from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 
-ROWS_PER_FRAME = 1 << 18
-NEVER = 2**63 - 1
+ROWS_PER_TABLE = 1 << 17
 
 PROGRESS = np.dtype(
     [
@@ -29,7 +30,7 @@ PROGRESS = np.dtype(
     ],
     align=True,
 )
-PLAN = np.dtype([(name, "i8") for name in ("start", "end", "draw_until", "windows", "crossed")])
+PLAN = np.dtype([(name, "i8") for name in ("start", "end", "draw_until", "windows")])
 HEAD = np.dtype([("time", "i8"), ("stock", "i8"), ("is_spare", "?")], align=True)
 
 # The kernel writes each column as a row of one of two arrays.
@@ -59,21 +60,22 @@ class WindowCutter:
     ) -> None:
         self.stocks, self.day, self.length, self.per_day = stocks, day, length, per_day
         self._seed = seed
-        self._plan = np.array([(*hours, draw_until if per_day else 0, 0, 0)], PLAN)
+        self._plan = np.array([(*hours, draw_until if per_day else 0, 0)], PLAN)
         self._progress = np.zeros(0, PROGRESS)
         self._open = np.zeros((0, length), EVENT)
-        self._known = self._written = 0
-        capacity = max(ROWS_PER_FRAME // length, 1)
+        self._known = self._written = self.crossed = 0
+        capacity = max(ROWS_PER_TABLE // length, 1)
         self._heads = np.empty(capacity, HEAD)
         self._wholes = np.empty((len(WHOLE_COLUMNS), capacity * length), np.int64)
         self._prices = np.empty((len(PRICE_COLUMNS), capacity * length))
         self._numbering = np.empty(1 << (4 * length).bit_length(), np.int32)
-        self._spares: list[pl.DataFrame] = []
+        self._spares: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     @property
-    def crossed(self) -> int:
-        """How many events within the hours left the bid above the ask."""
-        return int(self._plan["crossed"][0])
+    def due(self) -> np.ndarray:
+        """The time from which each stock's events are needed."""
+        self._meet_stocks()
+        return np.maximum(self._progress["due"], self._plan["start"])
 
     @property
     def seen(self) -> np.ndarray:
@@ -86,29 +88,27 @@ class WindowCutter:
         """How many windows each stock has, after `finish`."""
         return np.minimum(self._progress["windows"][: self._known], self.per_day or NEVER)
 
-    def add(self, events: np.ndarray) -> list[pl.DataFrame]:
-        """Take the next events, and give the frames that they fill."""
+    def add(self, events: np.ndarray) -> Iterator[Any]:
+        """Take the next events, and yield the Arrow tables that they fill."""
         self._meet_stocks()
-        frames, done = [], 0
+        done = 0
         while done < len(events):
             output = (self._heads, self._wholes, self._prices, self._numbering)
             done += _cut(events[done:], self._plan, self._progress, self._open, *output)
             if self._plan["windows"][0] == len(self._heads):
-                frames.append(self._take_frame())
-        return frames
+                yield self._take_table()
 
-    def finish(self) -> list[pl.DataFrame]:
+    def finish(self) -> Iterator[Any]:
         """The remaining windows. Those still open are dropped."""
         self._meet_stocks()
-        frames = [self._take_frame()]
-        if self._spares and self.per_day:
-            spares = pl.concat(self._spares)
-            stock = spares["stock"].to_numpy()[:: self.length]
-            surplus = self._progress["windows"][stock] - self.per_day
-            rank = pl.DataFrame({"stock": stock}).select(pl.int_range(pl.len()).over("stock"))
-            needed = np.repeat(rank.to_numpy()[:, 0] >= surplus, self.length)
-            frames.append(self._labelled(spares.filter(needed)))
-        return frames
+        yield self._take_table()
+        surplus = self._progress["windows"] - (self.per_day or 0)
+        for heads, wholes, prices in self._spares:
+            needed = np.empty(len(heads), np.bool_)
+            for place, stock in enumerate(heads["stock"].tolist()):
+                needed[place] = surplus[stock] <= 0
+                surplus[stock] -= 1
+            yield self._table(heads, wholes, prices, np.flatnonzero(needed))
 
     def _meet_stocks(self) -> None:
         count = len(self.stocks)
@@ -128,37 +128,49 @@ class WindowCutter:
             new["draws"] = self.per_day + new["spares"]
         self._known = count
 
-    def _take_frame(self) -> pl.DataFrame:
+    def _take_table(self) -> Any:
         heads = self._heads[: self._plan["windows"][0]]
-        rows, self._plan["windows"] = len(heads) * self.length, 0
-        columns = dict(zip(WHOLE_COLUMNS, self._wholes[:, :rows], strict=True))
-        columns |= zip(PRICE_COLUMNS, self._prices[:, :rows], strict=True)
-        columns["stock"] = np.repeat(heads["stock"], self.length)
-        columns["time"] = np.repeat((heads["time"] - midnight(self.day)) / SECOND, self.length)
-        frame = pl.DataFrame(columns)
-        # Polars shares the arrays' memory, so the next windows need their own.
-        self._wholes, self._prices = np.empty_like(self._wholes), np.empty_like(self._prices)
-        if heads["is_spare"].any():
-            is_spare = np.repeat(heads["is_spare"], self.length)
-            self._spares.append(frame.filter(is_spare))
-            frame = frame.filter(~is_spare)
-        return self._labelled(frame)
+        self._plan["windows"] = 0
+        wholes, prices = (
+            it.reshape(len(it), -1, self.length) for it in (self._wholes, self._prices)
+        )
+        if len(spare := np.flatnonzero(heads["is_spare"])):
+            self._spares.append((heads[spare], wholes.take(spare, 1), prices.take(spare, 1)))
+        return self._table(heads, wholes, prices, np.flatnonzero(~heads["is_spare"]))
 
-    def _labelled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        first, self._written = self._written, self._written + len(frame) // self.length
-        return pl.DataFrame(
+    def _table(
+        self, heads: np.ndarray, wholes: np.ndarray, prices: np.ndarray, chosen: np.ndarray
+    ) -> Any:
+        def of_window(values: np.ndarray) -> np.ndarray:
+            return values.repeat(self.length)
+
+        def column(name: str, dtype: type | None = None) -> np.ndarray:
+            names, rows = (
+                (PRICE_COLUMNS, prices) if name in PRICE_COLUMNS else (WHOLE_COLUMNS, wholes)
+            )
+            values = rows[names.index(name)].take(chosen, 0).ravel()
+            return values.astype(dtype) if dtype else values
+
+        first, self._written = self._written, self._written + len(chosen)
+        bid, ask, heads = column("bid"), column("ask"), heads[chosen]
+        self.crossed += int(np.count_nonzero(bid > ask))
+        day = np.full(len(bid), np.datetime64(self.day).astype(int), np.int32)
+        return table_of(
             {
-                "obs_id": np.repeat(np.arange(first, self._written), self.length),
-                "venue": frame["venue"].cast(pl.Int32),
-                "order_id": frame["order_id"].cast(pl.Int32),
-                "action": pl.Series(["A", "D", "U"]).gather(frame["action"]),
-                "side": pl.Series(["A", "B"]).gather(frame["side"]),
-                **{name: frame[name] for name in (*PRICE_COLUMNS, "bid_size", "ask_size")},
-                "trade": frame["trade"].cast(pl.Boolean),
-                "flux": frame["flux"],
-                "stock": pl.Series(self.stocks.symbols, dtype=pl.String).gather(frame["stock"]),
+                "obs_id": numbers(of_window(np.arange(first, self._written))),
+                "venue": numbers(column("venue", np.int32)),
+                "order_id": numbers(column("order_id", np.int32)),
+                "action": texts(column("action"), ["A", "D", "U"]),
+                "side": texts(column("side"), ["A", "B"]),
+                **{"price": numbers(column("price")), "bid": numbers(bid), "ask": numbers(ask)},
+                **{name: numbers(column(name)) for name in ("bid_size", "ask_size")},
+                "trade": numbers(column("trade", np.bool_)),
+                "flux": numbers(column("flux")),
+                "stock": texts(of_window(heads["stock"]), self.stocks.symbols),
+                "date": numbers(day, pa.date32()),
+                "time": numbers(of_window((heads["time"] - midnight(self.day)) / SECOND)),
             }
-        ).with_columns(date=pl.lit(self.day), time=frame["time"])
+        )
 
 
 @lean_formula
@@ -194,7 +206,7 @@ def _write(
     orders, origin, mask = 0, window[0].bid, len(slots) - 1
     for position in range(len(window)):
         event, row = window[position], first_row + position
-        slot = np.int64((event.order_id * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)) & mask
+        slot = scatter(event.order_id) & mask
         while slots[slot] >= 0 and (
             window[slots[slot]].order_id != event.order_id
             or window[slots[slot]].venue != event.venue
@@ -239,7 +251,6 @@ def _cut(
         is_one_sided = event.bid_size == 0 or event.ask_size == 0
         if is_one_sided or progress.halted or not plan.start <= event.time < plan.end:
             continue
-        plan.crossed += event.bid > event.ask
         if plan.draw_until and progress.due == 0:
             progress.due = event.time
             _draw(progress, plan)

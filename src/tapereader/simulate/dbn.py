@@ -1,0 +1,94 @@
+"""A simulated day as Databento delivers Nasdaq's: an `mbo` file and an `imbalance` file."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any
+
+import databento_dbn as dbn
+import numpy as np
+
+from tapereader.feeds import clock
+from tapereader.feeds.dbn import SIMULATED_DATASET
+from tapereader.feeds.itch import TICK
+from tapereader.simulate.messages import FeedDay, taken
+
+NASDAQ_PUBLISHER = 2
+LATENCY = 20_000  # nanoseconds from ts_event to ts_recv, which is the time that ITCH gets
+# The records of an add, a cancel, a delete, an execution and a replace.
+_ACTIONS = np.frombuffer(b"A  C  C  TFCCA ", "S1").reshape(5, 3)
+
+
+def mbo_bytes(feed: FeedDay) -> Iterator[bytes]:
+    yield _metadata(feed, dbn.Schema.MBO)
+    sequence = 1
+    for orders, _ in feed.slices():
+        actions = _ACTIONS[orders["kind"]]
+        message, step = (actions != b" ").nonzero()
+        rows, action = taken(orders, message), actions[message, step]
+        records = _records(dbn.MBOMsg, dbn.RType.MBO, feed, rows)
+        is_new, is_trade = (action == b"A") & (step == 1), action == b"T"
+        records["order_id"] = np.where(is_new, rows["new_id"], rows["order_id"]) * ~is_trade
+        records["price"] = np.where(is_new, rows["new_price"], rows["price"]) * np.int64(TICK)
+        records["size"] = np.where(is_new, rows["new_shares"], rows["shares"])
+        # A trade has the side of the order that takes.
+        records["action"], records["side"] = action, np.where(rows["is_bid"] ^ is_trade, b"B", b"A")
+        records["flags"] = dbn.F_LAST * (np.diff(message, append=len(orders)) > 0)
+        records["sequence"], records["ts_in_delta"] = sequence + message, LATENCY
+        sequence += len(orders)
+        yield records.tobytes()
+
+
+def imbalance_bytes(feed: FeedDay) -> Iterator[bytes]:
+    yield _metadata(feed, dbn.Schema.IMBALANCE)
+    rows = feed.imbalances
+    records = _records(dbn.ImbalanceMsg, dbn.RType.IMBALANCE, feed, rows)
+    prices = {
+        "ref_price": "reference",
+        "cont_book_clr_price": "near",
+        "auct_interest_clr_price": "far",
+    }
+    for name, ours in prices.items():
+        records[name] = rows[ours] * np.int64(TICK)
+    records["paired_qty"], records["total_imbalance_qty"] = rows["paired"], rows["unpaired"]
+    records["side"] = np.array([b"N", b"B", b"A"])[rows["direction"]]
+    records[["auction_type", "unpaired_side", "significant_imbalance"]] = (b"C", b"N", b"~")
+    yield records.tobytes()
+
+
+def _instrument(feed: FeedDay, stock: Any) -> Any:
+    """Nasdaq's ids change from day to day, so these do too."""
+    return 1 + (stock + feed.day.toordinal() % len(feed.symbols)) % len(feed.symbols)
+
+
+def _records(message: Any, record_type: Any, feed: FeedDay, rows: np.ndarray) -> np.ndarray:
+    records = np.zeros(len(rows), np.dtype(message._dtypes))
+    records["length"], records["rtype"] = records.itemsize // 4, record_type.value
+    records["publisher_id"] = NASDAQ_PUBLISHER
+    records["instrument_id"] = _instrument(feed, rows["stock"].astype(np.int64))
+    records["ts_recv"] = clock.midnight(feed.day) + rows["time"]
+    records["ts_event"] = records["ts_recv"] - LATENCY
+    return records
+
+
+def _metadata(feed: FeedDay, schema: Any) -> bytes:
+    start = clock.midnight(feed.day) // clock.DAY * clock.DAY
+    span = {"start_date": feed.day, "end_date": feed.day + timedelta(1)}
+    mappings: Any = [
+        SimpleNamespace(
+            raw_symbol=symbol,
+            intervals=[SimpleNamespace(symbol=str(_instrument(feed, stock)), **span)],
+        )
+        for stock, symbol in enumerate(feed.symbols)
+    ]
+    metadata = dbn.Metadata(
+        dataset=SIMULATED_DATASET,
+        start=start,
+        end=start + clock.DAY,
+        stype_in=dbn.SType("raw_symbol"),
+        stype_out=dbn.SType("instrument_id"),
+        schema=schema,
+        symbols=list(feed.symbols),
+        mappings=mappings,
+    )
+    return bytes(metadata)

@@ -1,0 +1,250 @@
+"""Raw feeds of a simulated exchange, from the first order to the closing imbalances."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from isal import isal_zlib
+
+from tapereader import files
+from tapereader.compute import Compute, require_memory
+from tapereader.errors import InputError, suggest
+from tapereader.feeds import clock
+from tapereader.feeds.snapshots import CUTS, HORIZON, INSTANTS, STEP
+from tapereader.progress import bar
+from tapereader.simulate import dbn, itch, market, matching
+from tapereader.simulate.auction import auction_days
+from tapereader.simulate.habits import Stock
+from tapereader.simulate.messages import (
+    ADD,
+    CANCEL,
+    DELETE,
+    EXECUTE,
+    IMBALANCE_MESSAGE,
+    ORDER_MESSAGE,
+    REPLACE,
+    FeedDay,
+    joined,
+    taken,
+)
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+FORMATS = ("itch", "dbn")
+FIRST_DATE = date(2024, 1, 2)
+PREFIX = "simulated-"
+_BYTES_PER_EVENT = 110
+
+
+def simulate_feed(
+    out_folder: files.PathLike,
+    format: str = "itch",
+    stocks: int = 24,
+    days: int = 5,
+    seed: int = 0,
+    events: int = 5_000,
+    signal: float = 1.0,
+    threads: int | None = None,
+) -> list[str]:
+    """Write `days` weekdays as gzipped ITCH, or as DBN of the schemas mbo and imbalance.
+
+    Each stock has `events` order-book events from the open until ten minutes before the close.
+    From then on it has one bid and one ask, which with the imbalances follow `simulate_auction`
+    and its planted `signal`. Both formats hold the same days for a seed. Returns the paths.
+    """
+    if format not in FORMATS:
+        raise InputError(f'no format "{format}". {suggest(format, FORMATS)}')
+    limits = {
+        "stocks": (stocks, 1, 20_000),
+        "days": (days, 1, 10_000),
+        "events": (events, 200, 10**8),
+    }
+    for name, (value, least, most) in limits.items():
+        if not least <= value <= most:
+            raise InputError(f"{name} is {value}; it must be from {least:,} to {most:,}.")
+    compute = Compute(threads)
+    require_memory(stocks * events * _BYTES_PER_EVENT * min(compute.cores, days), "That feed")
+    folder = str(out_folder).rstrip("/")
+    if not files.is_remote(folder) and Path(folder).is_file():
+        raise InputError(f"{folder} is a file. Name a folder.")
+    auctions = enumerate(auction_days(stocks=stocks, days=days, seed=seed, signal=signal))
+    write_day = partial(_write_day, folder, format, [Stock(n, seed) for n in range(stocks)], events)
+    paths = []
+    with bar("Simulating", days) as advance:
+        for written in compute.map(write_day, auctions):
+            paths += written
+            advance()
+    return paths
+
+
+def feed_day(stocks: list[Stock], number: int, events: int, auction: pl.DataFrame) -> FeedDay:
+    """One day's messages, given that day's rows of the simulated auction table."""
+    day = date.fromisoformat(str(np.busday_offset(FIRST_DATE, number)))
+    random = np.random.default_rng([stocks[0].seed, 7, number])
+    auction_start = clock.close(day) - clock.midnight(day) - 10 * clock.MINUTE
+    flows, prices = [], np.empty(len(stocks))
+    for stock in stocks:
+        end = auction_start / clock.SECOND - 3
+        tape = market.order_flow(stock, number, events, venues=1, end=end)
+        prices[stock.number] = np.median(tape["price"][-100:])
+        flows.append(_continuous(tape, stock.number, auction_start - 2 * clock.SECOND))
+    grid = _grid(auction, len(stocks))
+    flows.append(_closing_quotes(grid, prices, events + 1, auction_start, random))
+    orders = joined(flows)
+    del flows
+    orders = _numbered(taken(orders, orders["time"].argsort(kind="stable")), events + 1 + 2 * CUTS)
+    symbols = [f"SIM{stock.number:0{len(str(len(stocks) - 1))}}" for stock in stocks]
+    return FeedDay(day, symbols, orders, _imbalances(grid, prices, auction_start, random))
+
+
+def _write_day(
+    folder: str, format: str, stocks: list[Stock], events: int, auction: tuple[int, pl.DataFrame]
+) -> list[str]:
+    feed = feed_day(stocks, auction[0], events, auction[1])
+    stem = f"{folder}/{PREFIX}{feed.day}"
+    if format == "itch":
+        return [_write(f"{stem}.itch.gz", itch.itch_bytes(feed))]
+    return [
+        _write(f"{stem}.mbo.dbn.zst", dbn.mbo_bytes(feed)),
+        _write(f"{stem}.imbalance.dbn.zst", dbn.imbalance_bytes(feed)),
+    ]
+
+
+def _write(path: str, chunks: Iterable[bytes]) -> str:
+    with files.atomic_file(path) as temporary, temporary.open("wb") as file:
+        file.writelines(_compressed(path, chunks))
+    return path
+
+
+def _compressed(path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    gzip_framing = 16 + isal_zlib.MAX_WBITS
+    packer = (
+        isal_zlib.compressobj(wbits=gzip_framing) if path.endswith(".gz") else zstd.ZstdCompressor()
+    )
+    yield from map(packer.compress, chunks)
+    yield packer.flush()
+
+
+def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
+    """A stock's order flow as messages, and at `end` a delete for each order that is left."""
+    is_add = tape["action"] == matching.ADD
+    rows = np.zeros(len(tape), ORDER_MESSAGE)
+    for name in ("time", "order_id", "price", "shares"):
+        rows[name] = tape[name]
+    rows["stock"], rows["is_bid"] = stock, tape["side"] == matching.BID
+    rows["kind"] = np.select(
+        [is_add, tape["trade"], tape["action"] == matching.DELETE], [ADD, EXECUTE, DELETE], CANCEL
+    )
+    shares_left = np.bincount(tape["order_id"], np.where(is_add, tape["shares"], -tape["shares"]))
+    left = taken(rows, is_add & (shares_left[tape["order_id"]] > 0))
+    left["time"], left["kind"], left["shares"] = end, DELETE, shares_left[left["order_id"]]
+    new = np.flatnonzero(tape["replaces"])
+    rows["kind"][new - 1] = REPLACE
+    for name, new_name in (
+        ("order_id", "new_id"),
+        ("price", "new_price"),
+        ("shares", "new_shares"),
+    ):
+        rows[new_name][new - 1] = rows[name][new]
+    return joined([taken(rows, ~tape["replaces"]), left])
+
+
+def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
+    """Each column by cut and stock. Quotes go on past second 540, to where the targets lead."""
+    place = auction["seconds_in_bucket"].to_numpy() // STEP, auction["stock_id"].to_numpy()
+    grid = {}
+    for cells in auction.select(
+        pl.col(pl.Float32, pl.Float64), flag=pl.col("imbalance_buy_sell_flag")
+    ):
+        grid[cells.name] = np.full((CUTS, stocks), np.nan)
+        grid[cells.name][place] = cells.to_numpy()
+    last, after = slice(INSTANTS - HORIZON, INSTANTS), slice(INSTANTS, CUTS)
+    for side in ("bid", "ask"):
+        grid[f"{side}_price"][after] = grid[f"{side}_price"][last] * (
+            1 + grid["target"][last] / 1e4
+        )
+        grid[f"{side}_size"][after] = grid[f"{side}_size"][last]
+    return grid
+
+
+def _instants(start: int, shape: tuple[int, ...]) -> np.ndarray:
+    return start + np.indices(shape)[0] * STEP * clock.SECOND
+
+
+def _closing_quotes(
+    grid: dict[str, np.ndarray],
+    prices: np.ndarray,
+    first_id: int,
+    start: int,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """One bid and one ask for each stock, replaced just before each instant."""
+    bid = np.rint(grid["bid_price"] * prices)
+    ask = np.maximum(np.rint(grid["ask_price"] * prices), bid + 1)
+    times = _instants(start, bid.shape) - random.integers(1, clock.SECOND, bid.shape)
+    stock, cut = (~np.isnan(bid + ask + grid["bid_size"] + grid["ask_size"])).T.nonzero()
+    is_first = np.diff(stock, prepend=-1) > 0
+    rising = np.diff(bid[cut, stock], prepend=0) > 0
+    sides = []
+    for is_bid, price, value in ((True, bid, grid["bid_size"]), (False, ask, grid["ask_size"])):
+        rows = np.zeros(len(cut), ORDER_MESSAGE)
+        rows["stock"], rows["is_bid"] = stock, is_bid
+        rows["kind"] = np.where(is_first, ADD, REPLACE)
+        # The side that is moving away goes first, so that the two never cross.
+        rows["time"] = times[cut, stock] + (rising == is_bid)
+        shares = np.maximum(np.rint(1e4 * value[cut, stock] / price[cut, stock]), 1)
+        new = {"id": first_id + 2 * cut + is_bid, "price": price[cut, stock], "shares": shares}
+        for (name, values), old_name in zip(
+            new.items(), ("order_id", "price", "shares"), strict=True
+        ):
+            rows[f"new_{name}"] = values
+            rows[old_name] = np.where(is_first, values, np.roll(values, 1))
+        sides.append(rows)
+    return joined(sides)
+
+
+def _imbalances(
+    grid: dict[str, np.ndarray], prices: np.ndarray, start: int, random: np.random.Generator
+) -> np.ndarray:
+    """Each instant's imbalance, sent a fraction of a second late, as Nasdaq's are."""
+    reference = grid["reference_price"] * prices
+    is_known = ~np.isnan(reference)
+    late = random.integers(clock.SECOND // 5, 3 * clock.SECOND // 5, reference.shape)
+    columns = {
+        "time": _instants(start, reference.shape) + late,
+        "stock": np.indices(reference.shape)[1],
+        "direction": grid["flag"],
+        "reference": reference,
+        "near": grid["near_price"] * prices,
+        "far": grid["far_price"] * prices,
+        "paired": 1e4 * grid["matched_size"] / reference,
+        "unpaired": 1e4 * grid["imbalance_size"] / reference,
+    }
+    rows = np.zeros(is_known.sum(), IMBALANCE_MESSAGE)
+    for name, values in columns.items():
+        whole = np.rint(np.nan_to_num(values[is_known]))
+        rows[name] = whole if name == "time" else whole.clip(-1, 2 * 10**9)
+    return taken(rows, rows["time"].argsort(kind="stable"))
+
+
+def _numbered(orders: np.ndarray, ids_per_stock: int) -> np.ndarray:
+    """Give each message a time of its own, and number all stocks' orders as they arrive."""
+    steps = np.arange(len(orders))
+    orders["time"] = np.maximum.accumulate(orders["time"] - steps) + steps
+    base = orders["stock"] * np.int64(ids_per_stock)
+    is_replace = orders["kind"] == REPLACE
+    arriving = (base + np.where(is_replace, orders["new_id"], orders["order_id"]))[
+        is_replace | (orders["kind"] == ADD)
+    ]
+    numbers = np.zeros(int(base.max()) + ids_per_stock, np.uint32)
+    numbers[arriving] = np.arange(1, len(arriving) + 1)
+    for name in ("order_id", "new_id"):
+        orders[name] = numbers[base + orders[name]]
+    return orders

@@ -1,0 +1,110 @@
+"""A simulated day as Nasdaq TotalView-ITCH 5.0."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapereader.feeds import clock
+from tapereader.feeds.itch import SIMULATED_SYMBOL
+from tapereader.simulate.messages import ADD, CANCEL, DELETE, EXECUTE, REPLACE, FeedDay, taken
+
+_HEADER = [("length", ">u2"), ("type", "S1"), ("locate", ">u2"), ("tracking", ">u2")]
+_HEADER += [("time_high", ">u2"), ("time_low", ">u4")]
+_ORDER, _SHARES, _PRICE = ("order", ">u8"), ("shares", ">u4"), ("price", ">u4")
+_BODIES = {
+    "S": [("event", "S1")],
+    "R": [("stock", "S8"), ("status", "S2"), ("lot", ">u4"), ("kind", "S4")],
+    "H": [("stock", "S8"), ("state", "S6")],
+    "A": [_ORDER, ("side", "S1"), _SHARES, ("stock", "S8"), _PRICE],
+    "X": [_ORDER, _SHARES],
+    "D": [_ORDER],
+    "E": [_ORDER, _SHARES, ("match", ">u8")],
+    "U": [_ORDER, ("new_order", ">u8"), _SHARES, _PRICE],
+    "I": [("paired", ">u8"), ("unpaired", ">u8"), ("direction", "S1"), ("stock", "S8")],
+}
+_BODIES["R"] += [("authenticity", "S1"), ("flags", "S4"), ("leverage", ">u4"), ("inverse", "S1")]
+_BODIES["I"] += [("far", ">u4"), ("near", ">u4"), ("reference", ">u4"), ("cross", "S2")]
+
+Messages = tuple[np.ndarray, np.ndarray]  # their times, and their records
+
+
+def itch_bytes(feed: FeedDay) -> Iterator[bytes]:
+    """The day's messages, each behind its length, a stretch at a time."""
+    padded = np.array([symbol.ljust(8) for symbol in feed.symbols], "S8")
+    close = clock.close(feed.day) - clock.midnight(feed.day)
+    # Start of messages, of system hours and of market hours; then their ends, in reverse.
+    times = [3 * clock.HOUR, 4 * clock.HOUR, clock.OPEN, close + 1, *[close + 4 * clock.HOUR] * 2]
+    system = _messages("S", np.array(times), -1, event=list("OSQMEC"))
+    yield _in_order([(system[0][:3], system[1][:3]), *_directory(padded)])
+    matches = 0
+    for orders, imbalances in feed.slices():
+        yield _in_order([*_orders(orders, padded, matches), _imbalances(imbalances, padded)])
+        matches += len(orders)
+    yield _in_order([(system[0][3:], system[1][3:])])
+
+
+def _messages(letter: str, times: np.ndarray, number: Any, **fields: Any) -> Messages:
+    records = np.zeros(len(times), _HEADER + _BODIES[letter])
+    records["length"], records["type"], records["locate"] = records.itemsize - 2, letter, number + 1
+    records["time_high"], records["time_low"] = times >> 32, times & 0xFFFF_FFFF
+    for name, values in fields.items():
+        records[name] = values
+    return times, records
+
+
+def _directory(padded: np.ndarray) -> list[Messages]:
+    stocks = np.insert(padded, 0, SIMULATED_SYMBOL)
+    numbers, times = np.roll(np.arange(len(stocks)), 1), np.full(len(stocks), 3 * clock.HOUR + 1)
+    authenticity = np.where(stocks == SIMULATED_SYMBOL, "T", "P")
+    common = {"status": "QN", "lot": 100, "kind": "NCZ ", "flags": "NN1N", "inverse": "N"}
+    return [
+        _messages("R", times, numbers, stock=stocks, authenticity=authenticity, **common),
+        _messages("H", times, numbers, stock=stocks, state="T     "),
+    ]
+
+
+def _orders(orders: np.ndarray, padded: np.ndarray, matches: int) -> Iterator[Messages]:
+    for kind, letter in {ADD: "A", CANCEL: "X", DELETE: "D", EXECUTE: "E", REPLACE: "U"}.items():
+        places = np.flatnonzero(orders["kind"] == kind)
+        rows = taken(orders, places)
+        fields = {"order": rows["order_id"]}
+        if kind == ADD:
+            fields |= {"side": np.where(rows["is_bid"], b"B", b"S"), "price": rows["price"]}
+            fields |= {"stock": padded[rows["stock"]], "shares": rows["shares"]}
+        elif kind == REPLACE:
+            fields |= {"new_order": rows["new_id"], "price": rows["new_price"]}
+            fields |= {"shares": rows["new_shares"]}
+        elif kind != DELETE:
+            fields |= {"shares": rows["shares"]} | (
+                {"match": matches + places} if kind == EXECUTE else {}
+            )
+        yield _messages(letter, rows["time"], rows["stock"], **fields)
+
+
+def _imbalances(rows: np.ndarray, padded: np.ndarray) -> Messages:
+    fields = {name: rows[name] for name in ("paired", "unpaired", "far", "near", "reference")}
+    fields["direction"] = np.array([b"N", b"B", b"S"])[rows["direction"]]
+    # The cross type, then how far the near price is from the reference: here, never computed.
+    return _messages(
+        "I", rows["time"], rows["stock"], stock=padded[rows["stock"]], cross="C ", **fields
+    )
+
+
+def _in_order(groups: Sequence[Messages]) -> bytes:
+    """Messages of several lengths, by time. Order messages never share a time."""
+    times = np.concatenate([times for times, _ in groups])
+    lengths = np.concatenate([np.full(len(rows), rows.itemsize, np.int8) for _, rows in groups])
+    order = times.argsort(kind="stable")
+    starts = np.empty(len(order), np.int64)
+    starts[order] = lengths[order].cumsum() - lengths[order]
+    data, done = np.empty(lengths.sum(), np.uint8), 0
+    for _, rows in groups:
+        if len(rows):
+            # A view with one whole message starting at every byte.
+            slots = np.ndarray(
+                len(data) - rows.itemsize + 1, f"V{rows.itemsize}", data, strides=(1,)
+            )
+            slots[starts[done : done + len(rows)]] = rows.view(slots.dtype)
+            done += len(rows)
+    return data.tobytes()

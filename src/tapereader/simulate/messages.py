@@ -1,0 +1,60 @@
+"""What a simulated exchange publishes in a day, before it is written in a vendor's format."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+# The first five kinds are about one order. A replace deletes `order_id` and adds `new_id`.
+ADD, CANCEL, DELETE, EXECUTE, REPLACE = range(5)
+SLICE = 1 << 18
+
+ORDER_MESSAGE = np.dtype(
+    [
+        ("time", "i8"),  # nanoseconds after midnight
+        ("order_id", "u4"),
+        ("price", "u4"),  # prices are in ten-thousandths of a dollar
+        ("shares", "u4"),
+        ("new_id", "u4"),
+        ("new_price", "u4"),
+        ("new_shares", "u4"),
+        ("stock", "u2"),
+        ("kind", "u1"),
+        ("is_bid", "?"),
+    ]
+)
+IMBALANCE_MESSAGE = np.dtype(
+    [
+        ("time", "i8"),
+        *((name, "u4") for name in ("paired", "unpaired", "reference", "near", "far")),
+        ("stock", "u2"),
+        ("direction", "i1"),
+    ]
+)
+
+
+class FeedDay(NamedTuple):
+    """Both kinds of message are in time order."""
+
+    day: date
+    symbols: Sequence[str]
+    orders: np.ndarray
+    imbalances: np.ndarray
+
+    def slices(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Orders and imbalances of one stretch of time after another."""
+        times = self.orders["time"][SLICE::SLICE]
+        imbalances = np.split(self.imbalances, self.imbalances["time"].searchsorted(times))
+        for number, part in enumerate(imbalances):
+            yield self.orders[number * SLICE : (number + 1) * SLICE], part
+
+
+def taken(records: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """`records[which]`, several times as fast: NumPy copies records field by field."""
+    return records.view(f"V{records.itemsize}")[which].view(records.dtype)
+
+
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate(parts)`, as fast."""
+    return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(parts[0].dtype)

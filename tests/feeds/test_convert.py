@@ -1,0 +1,172 @@
+import datetime as dt
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import fsspec
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tapereader import (
+    DataWarning,
+    InputError,
+    convert_auction,
+    convert_events,
+    read_windows,
+    simulate_feed,
+)
+from tests.feeds.builders import save_lobster
+
+
+@pytest.fixture
+def days(tmp_path):
+    return [Path(it) for it in simulate_feed(tmp_path / "raw", stocks=3, days=3, events=600)]
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """The URL of an empty bucket on a local server."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    settings = {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
+    settings |= {"key": "test", "secret": "test", "client_kwargs": {"region_name": "eu-west-1"}}
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+    fsspec.filesystem("s3").mkdir("feeds")
+    yield "s3://feeds"
+    server.stop()
+
+
+def written(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.iterdir()}
+
+
+def test_a_rerun_converts_only_days_whose_source_or_options_changed(days, tmp_path):
+    out = tmp_path / "out"
+    first, before = convert_events(tmp_path / "raw", out), written(out)
+    assert sorted(before) == [f"2024-01-0{day}.parquet" for day in (2, 3, 4)]
+    os.utime(days[1], (0, 0))
+    second = convert_events(tmp_path / "raw", out)
+    assert [name for name, time in written(out).items() if time != before[name]] == [
+        "2024-01-03.parquet"
+    ]
+    assert second.summary == first.summary | {"days_skipped": 2}
+    assert convert_events(tmp_path / "raw", out, length=50)["days_skipped"] == 0
+    assert read_windows(out).length == 50
+
+
+def test_one_file_holds_the_folders_days_with_windows_numbered_through(days, tmp_path):
+    windows = convert_events(days, tmp_path / "out")["windows"]
+    convert_events(days, tmp_path / "out.csv.gz")
+    joined = pl.read_csv(tmp_path / "out.csv.gz", try_parse_dates=True, infer_schema_length=None)
+    assert joined["obs_id"][::100].to_list() == list(range(windows))
+    assert_frame_equal(
+        joined.drop("obs_id"), pl.read_parquet(tmp_path / "out").drop("obs_id"), check_dtypes=False
+    )
+    assert sorted(written(tmp_path)) == ["out", "out.csv.gz", "raw"]
+
+
+@pytest.mark.parametrize("name", ["out", "out.parquet"])
+def test_finished_days_survive_a_cut_file(days, tmp_path, name):
+    whole = days[2].read_bytes()
+    days[2].write_bytes(whole[:-100])
+    with pytest.raises(InputError, match=f"{days[2].name} is cut short"):
+        convert_auction(days, tmp_path / name, index="none", threads=1)
+    assert not (tmp_path / "out.parquet").exists()
+    days[2].write_bytes(whole)
+    assert convert_auction(days, tmp_path / name, index="none")["days_skipped"] == 2
+
+
+def test_a_mistyped_symbol_loses_no_day(days, tmp_path):
+    convert_events(days, tmp_path / "out")
+    before = written(tmp_path / "out")
+    with pytest.raises(InputError, match=r"sim0: absent from every day of .* case-sensitive"):
+        convert_events(days, tmp_path / "out", symbols="sim0")
+    assert written(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("text", ["SIM0\nSIM2\n", "SIM0, SIM2", "Name,Symbol\nA,SIM0\nB,SIM2\n"])
+def test_symbols_and_days_can_be_chosen(days, tmp_path, text):
+    (tmp_path / "symbols").write_text(text)
+    convert_events(days, tmp_path / "out", symbols=tmp_path / "symbols", from_day="2024-01-04")
+    chosen = pl.read_parquet(tmp_path / "out").select("date", "stock").unique()
+    assert sorted(chosen.rows()) == [(dt.date(2024, 1, 4), "SIM0"), (dt.date(2024, 1, 4), "SIM2")]
+
+
+def test_outputs_never_replace_inputs_or_other_folders(days, tmp_path):
+    with pytest.raises(InputError, match="would replace the input"):
+        convert_events(days, tmp_path / "raw")
+    (tmp_path / "mine").mkdir()
+    pl.DataFrame({"a": [1]}).write_parquet(tmp_path / "mine/2024-01-02.parquet")
+    with pytest.raises(InputError, match="was not made by convert"):
+        convert_events(days, tmp_path / "mine")
+    convert_events(days, tmp_path / "out")
+    with pytest.raises(InputError, match="holds windows of 100 events"):
+        convert_auction(days, tmp_path / "out", index="none")
+    with pytest.raises(InputError, match="holds windows of 100 events"):
+        convert_events(days[0], tmp_path / "out", length=50)
+    with pytest.warns(DataWarning, match="other options"):
+        convert_events(days[0], tmp_path / "out", per_day=1)
+
+
+def test_a_model_of_full_itch_warns_of_lobster_level_1(days, tmp_path):
+    (tmp_path / "lobster").mkdir()
+    save_lobster(tmp_path / "lobster", [(36_000, 1, 1, 1, 9, 1)] * 2, [(10, 1, 9, 1)] * 2)
+    origins = []
+    for source in ("raw", "lobster"):
+        convert_events(tmp_path / source, tmp_path / f"{source}.csv", length=2)
+        origins.append(read_windows(tmp_path / f"{source}.csv").origin)
+    with pytest.warns(
+        DataWarning, match=r"simulated itch data \(depth full\).*lobster data \(depth 1\)"
+    ):
+        origins[0].warn_if_other(origins[1])
+
+
+def test_a_killed_run_leaves_whole_days_and_a_rerun_finishes(tmp_path):
+    raw, out = tmp_path / "raw", tmp_path / "out"
+    simulate_feed(raw, stocks=10, days=12, events=3000)
+    convert_events(raw, tmp_path / "expected")
+    child = subprocess.Popen(
+        [sys.executable, "-m", "tapereader", "convert", "events", raw, "--out", out]
+    )
+    while child.poll() is None and len(list(out.glob("2*.parquet"))) < 2:
+        time.sleep(0.002)
+    child.kill()
+    child.wait()
+    assert convert_events(raw, out)["days_skipped"] >= 2
+    assert_frame_equal(pl.read_parquet(out / "2*"), pl.read_parquet(tmp_path / "expected"))
+
+
+def test_a_cluster_gives_the_same_days(days, tmp_path):
+    from distributed import Client
+
+    local = convert_auction(days, tmp_path / "here", index="none")
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+    }
+    with Client(**options) as client:
+        shared = convert_auction(days, tmp_path / "there", index="none", cluster=client)
+    assert shared["messages"] == local["messages"]
+    assert_frame_equal(pl.read_parquet(tmp_path / "there"), pl.read_parquet(tmp_path / "here"))
+
+
+def test_sources_and_outputs_on_s3(days, tmp_path, s3):
+    store = fsspec.filesystem("s3", use_listings_cache=False)
+    for path in days:
+        store.put_file(str(path), f"{s3}/raw/{path.name}")
+    convert_events(days, tmp_path / "here.parquet")
+    convert_events(f"{s3}/raw", f"{s3}/out")
+    assert convert_events(f"{s3}/raw", f"{s3}/out")["days_skipped"] == 3
+    convert_events(f"{s3}/raw", f"{s3}/one.parquet")
+    there = pl.read_parquet(store.cat_file(f"{s3}/one.parquet"))
+    assert_frame_equal(there, pl.read_parquet(tmp_path / "here.parquet"))
+    assert len(read_windows(f"{s3}/out")) == len(there) // 100
+    assert not store.find(f"{s3}/.one.parquet.days")

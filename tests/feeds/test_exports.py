@@ -1,0 +1,74 @@
+import databento
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tapereader import InputError, convert_auction, convert_events, simulate_feed
+
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
+
+
+@pytest.fixture(scope="module")
+def feed(tmp_path_factory):
+    paths = simulate_feed(tmp_path_factory.mktemp("feed"), "dbn", stocks=2, days=1, events=600)
+    return dict(zip(("mbo", "imbalance"), paths, strict=True))
+
+
+def tables(sources, folder):
+    convert_events(sources, folder / "events.parquet")
+    convert_auction(sources, folder / "auction.parquet", index="none")
+    return [
+        pl.read_parquet(folder / f"{name}.parquet").drop("simulated")
+        for name in ("events", "auction")
+    ]
+
+
+def by_symbol(store, path):
+    store.to_df().sort_values("symbol", kind="stable").to_csv(path)
+
+
+def as_a_european_spreadsheet(store, path):
+    text = store.to_df().reset_index().rename(columns=str.upper).to_csv(sep=";", decimal=",")
+    path.write_bytes(b"\xef\xbb\xbfMy export\r\n\r\n" + text.replace("\n", "\r\n").encode())
+
+
+EXPORTS = {
+    "csv": lambda store, path: store.to_csv(path),
+    "raw.csv": lambda store, path: store.to_csv(path, pretty_px=False, pretty_ts=False),
+    "csv.zst": lambda store, path: store.to_csv(path, compression="zstd"),
+    "local.csv": lambda store, path: store.to_df(tz="America/New_York").to_csv(path),
+    "sorted.csv": by_symbol,
+    "european.csv": as_a_european_spreadsheet,
+    "parquet": lambda store, path: store.to_parquet(path),
+    "raw.parquet": lambda store, path: store.to_parquet(path, price_type="fixed", pretty_ts=False),
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_exports_give_the_tables_of_their_dbn(feed, tmp_path, kind):
+    for schema, path in feed.items():
+        EXPORTS[kind](databento.DBNStore.from_file(path), tmp_path / f"{schema}.{kind}")
+    exported = tables([tmp_path / f"{schema}.{kind}" for schema in feed], tmp_path)
+    for ours, expected in zip(exported, tables(list(feed.values()), tmp_path), strict=True):
+        assert_frame_equal(ours, expected, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "complaint"),
+    [
+        ("price", "ten", 'line 4: price is "ten"'),
+        ("ts_recv", "1.7E+18", 'line 4: ts_recv is "1.7E\\+18"'),
+        ("order_id", "6.41E+12", 'line 4: order_id is "6.41E\\+12"'),
+        ("action", "Z", 'line 4: action is "Z"'),
+        ("size", None, "has no column size"),
+        ("order_id", None, "its schema is not mbo"),
+    ],
+)
+def test_bad_cells_are_named(feed, tmp_path, column, value, complaint):
+    path = tmp_path / "mbo.csv"
+    databento.DBNStore.from_file(feed["mbo"]).to_csv(path)
+    rows = pl.read_csv(path, infer_schema=False)
+    rows = rows.with_columns(rows[column].scatter(2, value)) if value else rows.drop(column)
+    rows.write_csv(path)
+    with pytest.raises(InputError, match=rf"mbo\.csv.*{complaint}"):
+        convert_events(path, tmp_path / "out")

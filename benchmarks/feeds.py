@@ -9,7 +9,7 @@ from benchmarks.harness import CACHE, Row, best_of, in_child
 
 MEMORY_LIMIT_MB = 2000
 # Stocks and events for each. A replace is two events but one ITCH message.
-SIZES = {"itch": (2000, 28_500), "dbn": (500, 20_000), "lobster": (4, 1_000_000)}
+SIZES = {"itch": (2000, 29_200), "dbn": (500, 20_000), "lobster": (4, 1_000_000)}
 WARM_UP = (20, 2000)
 
 

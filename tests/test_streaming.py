@@ -111,3 +111,10 @@ def test_bad_arguments_are_refused_before_the_feed_is_read():
         forecast_feed(Recorder(), opening(), symbols="AAA")
     with pytest.raises(InputError, match="not files or Databento records"):
         forecast_feed(Recorder(), 7)
+
+
+def test_a_day_without_an_index_warns_and_keeps_its_forecasts():
+    session = Recorder()
+    with pytest.warns(DataWarning, match="no targets are revealed.*QQQ"):
+        forecasts = list(forecast_feed(session, [*opening(), top("16:00:01", 9, 11)], index="QQQ"))
+    assert (len(forecasts), session.revealed) == (55, [])

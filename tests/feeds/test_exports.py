@@ -4,6 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tapereader import InputError, convert_auction, convert_events, simulate_feed
+from tests.feeds.builders import read_updates, utc
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 
@@ -72,3 +73,20 @@ def test_bad_cells_are_named(feed, tmp_path, column, value, complaint):
     rows.write_csv(path)
     with pytest.raises(InputError, match=rf"mbo\.csv.*{complaint}"):
         convert_events(path, tmp_path / "out")
+
+
+def test_times_keep_every_digit_in_every_spelling(tmp_path):
+    spellings = {
+        "2024-03-05T15:00:00.123456789Z": 123_456_789,
+        "2024-03-05T15:00:00.5Z": 500_000_000,
+        "2024-03-05 10:00:00.600001-05:00": 600_001_000,
+        "2024-03-05 15:00:01": 10**9,
+        "1709650801000000007": 10**9 + 7,
+    }
+    header = "ts_recv,ts_event,publisher_id,action,side,price,size,order_id,flags,sequence,symbol"
+    lines = [f"{time},{time},2,A,B,10,1,{2**64 - 1},0,0,NA" for time in spellings]
+    (tmp_path / "mbo.csv").write_text("\n".join([header, *lines]))
+    updates, book, _ = read_updates(tmp_path / "mbo.csv")
+    assert (updates["time"] - utc("10:00:00")).tolist() == list(spellings.values())
+    assert updates[["order_id", "price"]][0].item() == (2**64 - 1, 10**10)
+    assert book.stocks.symbols == ["NA"]

@@ -7,6 +7,7 @@ Ladders cost more than orders, and are often needed only now and then. So a stoc
 only its orders, until the time from which it is watched; its ladders are then built from them.
 """
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -105,12 +106,16 @@ class Book:
         top = self._levels[np.where(ladders["count"], ladders["start"] + ladders["count"] - 1, 0)]
         return np.stack([top["rank"] * [[-1], [1]], top["size"]], axis=1)
 
-    def depth(self, stock: int, side: int) -> list[tuple[int, int]]:
-        """The price and shares of every level, best first."""
+    def depth(self, stock: int, side: int) -> list[tuple[int, int, int]]:
+        """The price, shares and number of orders of every level, best first."""
         self.wake()
         start, _, count = self._ladders[2 * stock + side].tolist()
         levels = self._levels[start : start + count][::-1].tolist()
-        return [(rank * (2 * side - 1), size) for rank, size in levels]
+        start, capacity, *_ = self._tables[stock].tolist()
+        orders = self._orders[start : start + capacity]
+        counts = Counter(orders["price"][(orders["size"] > 0) & (orders["side"] == side)].tolist())
+        sign = 2 * side - 1
+        return [(sign * rank, size, counts[sign * rank]) for rank, size in levels]
 
     def active(self) -> np.ndarray:
         """Whether each stock has ever had an order."""

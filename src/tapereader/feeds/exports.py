@@ -219,7 +219,7 @@ def _iso_nanoseconds(text: pl.Series) -> pl.Series:
     def read(cells: pl.Series, spelling: str) -> pl.Series:
         return cells.str.to_datetime(spelling, time_unit="ns", strict=False).dt.epoch("ns")
 
-    times = read(text, "%Y-%m-%dT%H:%M:%S%.fZ")
+    times = read(text, "%Y-%m-%dT%H:%M:%S.%9fZ")  # the vendor's own, which Polars reads fastest
     if times.has_nulls():
         # pandas writes a space and an offset. Without an offset, a time is in UTC.
         text = text.str.replace(" ", "T", literal=True)

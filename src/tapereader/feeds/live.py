@@ -90,7 +90,12 @@ def _follow_day(
     for cut in builder.follow(tape, quotes_end):
         if cut < INSTANTS and len(rows := builder.rows(cut)):
             yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
-    table = task.table(builder, outcome, "the feed")
+    try:
+        table = task.table(builder, outcome, "the feed")
+    except InputError as error:
+        # A day without an index has no targets, but tomorrow's forecasts must still come.
+        warnings.warn(f"no targets are revealed or saved: {error}", DataWarning, stacklevel=2)
+        return
     lacking = sorted(set(task.symbols or outcome.stocks) - set(table["stock_id"]))
     if lacking and outcome.stocks and (task.symbols or not len(table)):
         reason = outcome.stocks.get(lacking[0], "absent from the feed")

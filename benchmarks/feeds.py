@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-import time
+import warnings
 from pathlib import Path
 
 from benchmarks.harness import CACHE, Row, best_of, in_child
 
 MEMORY_LIMIT_MB = 2000
 # Stocks and events for each. A replace is two events but one ITCH message.
-SIZES = {"itch": (2000, 29_200), "dbn": (500, 20_000), "lobster": (4, 1_000_000)}
+SIZES = {"itch": (2000, 29_200), "dbn": (500, 10_000), "lobster": (4, 1_000_000)}
 WARM_UP = (20, 2000)
 
 
@@ -40,28 +40,34 @@ def _timed(function, warm_up, folder):
     """The faster of two runs, after a small one that pays for imports and compiled code."""
     with tempfile.TemporaryDirectory() as scratch:
         function(warm_up, Path(scratch, "warm-up"))
-        return best_of(lambda: function(folder, Path(scratch, str(time.time_ns()))), 2)
+        results = []
+        seconds = best_of(
+            lambda: results.append(function(folder, Path(scratch, str(len(results))))), 2
+        )
+    if results[0]:
+        print(f"{results[0]['messages']:,} messages of {results[0]['stocks']:,} stocks", flush=True)
+    return seconds
 
 
 def _auction(folder, out):
     """convert auction"""
     from tapereader.feeds import convert_auction
 
-    convert_auction(folder, out)
+    return convert_auction(folder, out)
 
 
 def _drawn_events(folder, out):
     """convert events --per-day 20"""
     from tapereader.feeds import convert_events
 
-    convert_events(folder, out, per_day=20)
+    return convert_events(folder, out, per_day=20)
 
 
 def _all_events(folder, out):
     """convert events"""
     from tapereader.feeds import convert_events
 
-    convert_events(folder, out)
+    return convert_events(folder, out)
 
 
 def _itch_book(folder, out):
@@ -79,6 +85,7 @@ def _to_df(folder, out):
     """databento's to_df()"""
     import databento
 
+    warnings.simplefilter("ignore")  # about pandas' deprecations
     databento.DBNStore.from_file(next(folder.glob("*.mbo.*"))).to_df()
 
 

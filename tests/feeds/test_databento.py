@@ -266,3 +266,16 @@ def test_real_futures_start_from_their_snapshot_and_trade_what_was_filled(shared
 def test_metadata_may_end_at_the_last_record_or_say_nothing_true(tmp_path, span):
     path = save_dbn(tmp_path / "a.dbn", "mbo", busy(), start=span[0], end=span[1])
     assert convert_events(path, tmp_path / "out", length=4)["windows"] == 1
+
+
+def test_a_long_imbalance_file_goes_with_daily_quotes_across_a_holiday_weekend(tmp_path):
+    friday, saturday, tuesday = (dt.date(2024, 1, day) for day in (12, 13, 16))
+    (raw := tmp_path / "raw").mkdir()
+    for day in (friday, tuesday):
+        save_dbn(raw / f"{day}.dbn", "mbo", quoted(day=day), [("AAA", 1, day)])
+    evening = [mbo("19:30:00", "C", "B", 1, 100, 9, day=friday)]
+    save_dbn(raw / "saturday.dbn", "mbo", evening, [("AAA", 1, saturday)])
+    closing = [imbalance("15:50:00.4", 1, 1, "B", 9, day=day) for day in (friday, tuesday)]
+    save_dbn(raw / "month.dbn", "imbalance", closing, [("AAA", 1, friday), ("AAA", 1, tuesday)])
+    assert convert_auction(raw, tmp_path / "out", index="none")["rows"] == 110
+    assert convert_auction(raw, tmp_path / "out", index="none")["days_skipped"] == 2

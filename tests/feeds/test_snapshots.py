@@ -70,9 +70,11 @@ def test_a_half_day_closes_at_one(tmp_path):
     )
 
 
-def test_closes_agree_with_an_exchange_calendar():
-    closes = exchange_calendars.get_calendar("XNYS", start="2004-01-01", end="2027-12-31").closes
+def test_trading_days_and_closes_agree_with_an_exchange_calendar():
+    closes = exchange_calendars.get_calendar("XNYS", start="2007-01-01", end="2035-12-31").closes
     assert [clock.close(day.date()) for day in closes.index] == [close.value for close in closes]
+    days = pl.date_range(closes.index[0].date(), closes.index[-1].date(), eager=True)
+    assert list(filter(clock.is_trading_day, days)) == [day.date() for day in closes.index]
 
 
 @pytest.mark.parametrize(

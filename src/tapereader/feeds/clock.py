@@ -16,6 +16,9 @@ LAST_TIME = 4_102_444_800 * SECOND  # the year 2100
 MAX_DISORDER = MINUTE
 
 NEW_YORK = ZoneInfo("America/New_York")
+# By month, weekday and its rank: King's and Washington's birthdays, Labor Day and Thanksgiving.
+_NTH_WEEKDAY_HOLIDAYS = {(1, 0, 3), (2, 0, 3), (9, 0, 1), (11, 3, 4)}
+_CLOSURES = {"2007-01-02", "2012-10-29", "2012-10-30", "2018-12-05", "2025-01-09"}
 
 
 def midnight(day: date) -> int:
@@ -40,6 +43,29 @@ def close(day: date) -> int:
     holiday_eve = (day.month, day.day) in {(7, 3), (12, 24)} and day.weekday() < 4
     after_thanksgiving = day.month == 11 and 23 <= day.day <= 29 and day.weekday() == 4
     return midnight(day) + (13 if holiday_eve or after_thanksgiving else 16) * HOUR
+
+
+def is_trading_day(day: date) -> bool:
+    """Whether US stock exchanges open. Closures that no rule foretells are known from 2007."""
+    month, number, weekday = day.month, day.day, day.weekday()
+    # A holiday on a Saturday moves to Friday, except New Year's; one on a Sunday moves to Monday.
+    falls_on = [day, day + timedelta({0: -1, 4: 1}.get(weekday, 0))]
+    fixed = {(1, 1), (7, 4), (12, 25), *([(6, 19)] if day.year > 2021 else [])}
+    return not (
+        weekday > 4
+        or any((it.month, it.day) in fixed and it.year == day.year for it in falls_on)
+        or (month, weekday, (number + 6) // 7) in _NTH_WEEKDAY_HOLIDAYS
+        or (month == 5 and weekday == 0 and number > 24)
+        or day + timedelta(2) == _easter(day.year)
+        or str(day) in _CLOSURES
+    )
+
+
+def _easter(year: int) -> date:
+    """The Sunday after the paschal full moon, for 1900 to 2099."""
+    moon = (204 - 11 * (year % 19)) % 30
+    full_moon = date(year, 3, 21) + timedelta(moon - (moon > 27))
+    return full_moon + timedelta(7 - full_moon.isoweekday() % 7)
 
 
 def hours_of(day: date, hours: str | None) -> tuple[int, int]:

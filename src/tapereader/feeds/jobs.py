@@ -71,6 +71,14 @@ def plan_parts(sources: Sequence[Source], hours: Callable[[date], tuple[int, int
         for (day, suffix), found in sorted(touching.items())
         if any(source.role != "status" and source.end > hours(day)[0] for source in found)
     ]
+    # Databento's files cover holidays too: long ones span them, and a UTC day holds the eve's end.
+    parts = [
+        part
+        for part in parts
+        if clock.is_trading_day(part.day)
+        or part.sources[0].vendor != "databento"
+        or not part.starts_empty
+    ] or parts
     for part in parts:
         _refuse_twins(part)
     return parts

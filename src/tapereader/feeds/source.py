@@ -10,7 +10,7 @@ from typing import IO, Literal
 from zipfile import BadZipFile, ZipFile
 
 from tapereader.errors import InputError
-from tapereader.files import open_binary, open_decompressed
+from tapereader.files import open_binary, open_decompressed, reading
 
 CHUNK = 1 << 20
 CHUNKS_AHEAD = 8
@@ -36,7 +36,7 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         if self.member is None:
-            with open_decompressed(self.path) as stream:
+            with reading(self.path), open_decompressed(self.path) as stream:
                 yield stream
             return
         try:

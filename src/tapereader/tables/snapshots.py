@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -75,6 +75,26 @@ class SnapshotBlock:
         """Where each instant starts, and where the last one ends."""
         changes = (self.day[1:] != self.day[:-1]) | (self.second[1:] != self.second[:-1])
         return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(self)]])
+
+    @cached_property
+    def instant(self) -> NDArray[np.int64]:
+        """Each row's instant, counted from the block's start."""
+        return np.repeat(np.arange(len(self.instant_edges) - 1), np.diff(self.instant_edges))
+
+    @cached_property
+    def stock_names(self) -> list[str]:
+        return self.stocks.cast(pl.String).to_list()
+
+    def per_stock(self, values: Mapping[str, float], otherwise: float = np.nan) -> np.ndarray:
+        """For each row, its stock's entry in `values`."""
+        return np.array([values.get(name, otherwise) for name in self.stock_names])[self.stock]
+
+    def instant_mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each row, the weighted mean of its instant's `values`, skipping empty ones."""
+        known = ~np.isnan(values)
+        sums = np.bincount(self.instant, np.where(known, values * weights, 0))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (sums / np.bincount(self.instant, weights * known))[self.instant]
 
     def day_spans(self) -> list[slice]:
         edges = [0, *(np.flatnonzero(np.diff(self.day)) + 1).tolist(), len(self)]

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from tapereader.cli import convert
+from tapereader.cli import convert, identify
 from tapereader.cli.options import group
 from tapereader.version import __version__
 
 app = group("Machine learning on exchange order flow.")
 app.add_typer(convert.app, name="convert")
+app.add_typer(identify.app, name="identify")
 
 
 def _print_version(asked: bool) -> None:

@@ -53,3 +53,11 @@ FromDay = Annotated[str | None, typer.Option("--from", metavar="DAY", help="The 
 UntilDay = Annotated[
     str | None, typer.Option("--until", metavar="DAY", help="The last day to use, inclusive.")
 ]
+Checkpoints = Annotated[
+    str | None,
+    typer.Option(
+        "--checkpoints",
+        metavar="DIR",
+        help="Keep unfinished work here, to resume after a kill. By default, the user's cache.",
+    ),
+]

@@ -8,6 +8,7 @@ import sys
 import tomllib
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tapereader.errors import InputError
@@ -64,6 +65,11 @@ def overrides(assignments: list[str] | None, config: str | None) -> dict[str, An
             raise InputError(f'--set "{assignment}" needs the form KEY=VALUE.')
         settings[key.strip()] = value
     return settings or None
+
+
+def checkpoint_folder(chosen: str | None) -> str:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return chosen or str(Path(cache, "tapereader", "checkpoints"))
 
 
 def show(result: Result, json: bool = False, report: str | None = None) -> None:

@@ -1,6 +1,6 @@
 """One simulated stock's raw order flow for a day, from traders who meet in a matching book."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ CROSSING_CHANCE = 4e-3
 # Where the traders' idea of the price wanders each arrival, in spreads, and its pull to the mid.
 VOLATILITY, PULL = 0.2, 0.03
 
-# Each arrival takes one slot, which is free again once the longest life has passed.
+Trader = Any  # one record of `habits.TRADER`
 PLAN = np.dtype([("kind", "i4"), ("next_due", "i4")])
 
 
@@ -88,7 +88,7 @@ def exponential(random: np.random.Generator) -> float:
 
 
 @formula
-def order_size(trader: np.record, price: float, random: np.random.Generator) -> int:
+def order_size(trader: Trader, price: float, random: np.random.Generator) -> int:
     if random.random() < trader.fixed:
         return max(1, int(trader.clip / price))
     if random.random() < trader.odd:
@@ -101,7 +101,7 @@ def order_size(trader: np.record, price: float, random: np.random.Generator) -> 
 @formula
 def passive_level(
     book: Book,
-    trader: np.record,
+    trader: Trader,
     side: int,
     fair: float,
     spread: float,
@@ -133,7 +133,7 @@ def may_cross(book: Book, side: int, venue: int) -> bool:
 
 
 @formula
-def lifetime(trader: np.record, random: np.random.Generator) -> int:
+def lifetime(trader: Trader, random: np.random.Generator) -> int:
     """Log-logistic: most orders are brief and a few last very long."""
     chance = random.random()
     return 1 + int(min(trader.life * (chance / (1 - chance)) ** 0.7, LONGEST_LIFE - 2))

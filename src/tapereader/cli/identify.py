@@ -1,0 +1,238 @@
+"""`tapereader identify`: name the stock behind windows of order-book events."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tapereader.cli import options
+from tapereader.cli.output import begin, check_outputs, checkpoint_folder, overrides, show
+
+if TYPE_CHECKING:
+    from tapereader.identify.classifier import StockClassifier
+    from tapereader.tables import Windows
+
+app = options.group("Name the stock behind windows of order-book events.")
+
+Labels = Annotated[
+    str | None,
+    typer.Option("--labels", metavar="FILE", help="Each obs_id's stock, unless DATA has a column."),
+]
+GroupBy = Annotated[
+    str | None,
+    typer.Option("--group-by", metavar="COLUMN", help="Pool windows with equal values of COLUMN."),
+]
+
+
+@app.command()
+def profile(
+    data: options.Data,
+    labels: Labels = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    threads: options.Threads = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show each stock's spread, order sizes, trade frequency and venues."""
+    begin(threads, quiet)
+    check_outputs([*data, labels], report=report)
+    from tapereader.identify.profiles import profile_stocks
+
+    show(profile_stocks(_windows(data, labels, first, last)), json, report)
+
+
+@app.command()
+def train(
+    data: options.Data,
+    model: options.Model,
+    labels: Labels = None,
+    recipe: Annotated[str, typer.Option(metavar="R", help="default or published.")] = "default",
+    assignments: options.Set = None,
+    config: options.Config = None,
+    adapt_to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATA", help="Also learn from these later, unlabelled windows."),
+    ] = None,
+    mix: Annotated[
+        str | None,
+        typer.Option(metavar="equal|A=2,B=1", help="The stocks' shares there, if you know them."),
+    ] = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Train a classifier on labelled windows, and save it."""
+    begin(threads, quiet)
+    from tapereader.files import refuse_overwrite
+    from tapereader.identify.classifier import StockClassifier
+
+    refuse_overwrite(model, [*data, labels, config, *(adapt_to or [])])
+    settings = overrides(assignments, config)
+    classifier = StockClassifier(recipe, settings, seed, threads, device, cluster).fit(
+        _windows(data, labels, first, last),
+        adapt_to=adapt_to or None,
+        mix=mix,
+        checkpoints=checkpoint_folder(checkpoints),
+        save_to=model,
+    )
+    windows, stocks = classifier.model_.history.windows, len(classifier.classes_)
+    print(f"Trained {recipe} on {windows:,} windows of {stocks:,} stocks, and saved it in {model}.")
+
+
+@app.command()
+def predict(
+    data: options.Data,
+    model: options.Model,
+    out: options.Out,
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="Give the K likeliest stocks.")] = 1,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add every stock's probability.")
+    ] = False,
+    group_by: GroupBy = None,
+    unknown: Annotated[
+        bool, typer.Option("--unknown", help='Answer "unknown" where no trained stock fits.')
+    ] = False,
+    submission: Annotated[
+        bool, typer.Option("--submission", help="Write CFM's columns: obs_id, eqt_code_cat.")
+    ] = False,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    quiet: options.Quiet = False,
+) -> None:
+    """Write each window's likeliest stock and its probability."""
+    begin(threads, quiet)
+    check_outputs([*data, model], out)
+    from tapereader.tables import write_table
+
+    table = _classifier(model, threads, device).predict_table(
+        _windows(data, None, first, last),
+        top=top,
+        probabilities=probabilities,
+        group_by=group_by,
+        unknown=unknown,
+        submission=submission,
+    )
+    print(f"Wrote {write_table(table, out):,} rows to {out}.")
+
+
+@app.command()
+def evaluate(
+    data: options.Data,
+    labels: Labels = None,
+    model: options.SavedModel = None,
+    recipe: Annotated[
+        list[str] | None, typer.Option(metavar="R", help="Train and score this recipe; repeatable.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="time|regime|random", help="By default time if known, else regime."),
+    ] = None,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Adapt to the scored windows, without their labels.")
+    ] = False,
+    assignments: options.Set = None,
+    config: options.Config = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Score a saved model, or train and score recipes on one split."""
+    begin(threads, quiet)
+    check_outputs([*data, labels, model, config], report=report)
+    from tapereader.identify.evaluation import evaluate_identify
+
+    result = evaluate_identify(
+        model=None if model is None else _classifier(model, threads, device),
+        settings=overrides(assignments, config),
+        data=_windows(data, labels, first, last),
+        recipes=recipe or (),
+        split=split,
+        adapt=adapt,
+        seed=seed,
+        threads=threads,
+        device=device,
+        cluster=cluster,
+        checkpoints=checkpoint_folder(checkpoints),
+    )
+    show(result, json, report)
+
+
+@app.command()
+def similar(
+    data: options.Data,
+    model: options.Model,
+    labels: Labels = None,
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="Give the K nearest stocks.")] = 3,
+    group_by: GroupBy = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    quiet: options.Quiet = False,
+) -> None:
+    """Show which stocks trade alike, and how far each has drifted since training."""
+    begin(threads, quiet)
+    check_outputs([*data, labels, model], report=report)
+    from tapereader.identify.similarity import similar_stocks
+
+    classifier, windows = _classifier(model, threads, device), _windows(data, labels, first, last)
+    show(similar_stocks(windows, classifier, group_by=group_by, top=top), json, report)
+
+
+@app.command()
+def embed(
+    data: options.Data,
+    model: options.Model,
+    out: options.Out,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    quiet: options.Quiet = False,
+) -> None:
+    """Write a vector for each window; windows that trade alike lie close together."""
+    begin(threads, quiet)
+    check_outputs([*data, model], out)
+    import polars as pl
+
+    from tapereader.tables import write_table
+
+    classifier, windows = _classifier(model, threads, device), _windows(data, None, first, last)
+    vectors = classifier.embed(windows)
+    columns = pl.from_numpy(
+        vectors, [f"e{place}" for place in range(vectors.shape[1])], orient="row"
+    )
+    print(
+        f"Wrote {write_table(windows.index.select('obs_id').hstack(columns), out):,} rows to {out}."
+    )
+
+
+def _windows(data: list[str], labels: str | None, first: str | None, last: str | None) -> Windows:
+    from tapereader.tables import read_windows
+
+    return read_windows(data, labels).between(first, last)
+
+
+def _classifier(model: str, threads: int | None, device: str) -> StockClassifier:
+    from tapereader.loading import load
+
+    return load(model, kind="identify", threads=threads, device=device)

@@ -1,0 +1,1 @@
+"""Naming the stock behind a window of order-book events."""

@@ -1,0 +1,130 @@
+"""The table that `predict` gives: for each window or group, its likeliest stocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tapereader.compute import Compute, require_memory
+from tapereader.errors import InputError, suggest
+from tapereader.identify.model import Model
+from tapereader.identify.scores import log_softmax, softmax
+from tapereader.tables import Windows
+from tapereader.tables.ids import typed_ids
+
+UNKNOWN = "unknown"
+# One stock's windows drift together, so n of them are worth n / (1 + (n - 1) * this) others.
+SHARED_ERROR = 0.5
+# A window is unknown when it is less familiar than all but this share of the held-out windows.
+# The mean rank of many windows is steadier, so a group's bar rises toward the second figure.
+RAREST_WINDOW, RAREST_GROUP = 0.05, 0.25
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the caller wants to know of each window, or of each group of windows."""
+
+    top: int = 1
+    probabilities: bool = False
+    group_by: str | None = None
+    unknown: bool = False
+    submission: bool = False
+
+    def check(self, model: Model) -> None:
+        if self.top < 1:
+            raise InputError(f"top is {self.top}; it must be at least 1.")
+        if self.submission and self != Question(submission=True):
+            raise InputError(
+                "a submission has only obs_id and eqt_code_cat, so it cannot also have top, "
+                "probabilities, group-by or unknown."
+            )
+        if self.unknown and not len(model.familiarity):
+            raise InputError(
+                'this model held out no windows, so it cannot tell what is "unknown". '
+                "Train one with hold_out above 0, as the default recipe has."
+            )
+        if self.unknown and UNKNOWN in model.stocks:
+            raise InputError(f'this model has a stock named "{UNKNOWN}", so that answer is taken.')
+
+
+def answer(model: Model, windows: Windows, question: Question, compute: Compute) -> pl.DataFrame:
+    question.check(model)
+    if question.probabilities:
+        require_memory(12 * len(windows) * len(model.stocks), "A table of every probability")
+    evidence = _evidence(model, windows, compute)
+    if question.group_by is not None:
+        return _pooled(model, windows, question, evidence)
+    places, parts = [], []
+    for positions, logs, ranks in evidence:
+        places.append(positions)
+        parts.append(_columns(model, question, np.exp(logs), ranks < RAREST_WINDOW))
+    named = pl.concat(parts)[np.argsort(np.concatenate(places))]
+    table = windows.index.select("obs_id").hstack(named)
+    return table.select("obs_id", eqt_code_cat="stock") if question.submission else table
+
+
+def groups_of(windows: Windows, column: str) -> tuple[pl.Series, np.ndarray]:
+    """A column's distinct values in order of appearance, and each window's place among them."""
+    if column not in windows.index.columns:
+        choices = suggest(column, windows.index.columns)
+        raise InputError(f'{windows.name} has no column "{column}" to group by. {choices}')
+    values = windows.index[column]
+    if values.has_nulls():
+        window = windows.index.filter(values.is_null())["obs_id"][0]
+        raise InputError(f"{windows.name}: window {window} has no {column}.")
+    distinct = values.unique(maintain_order=True)
+    return distinct, values.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+
+
+Evidence = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+
+def _evidence(model: Model, windows: Windows, compute: Compute) -> Evidence:
+    """Each block's positions, calibrated log probabilities, and ranks of familiarity (0 to 1)."""
+    for positions, logits, _ in model.outputs(windows, compute):
+        ranks = np.searchsorted(model.familiarity, logits.max(axis=1))
+        yield (
+            positions,
+            log_softmax(logits.astype(np.float64) / model.temperature),
+            ranks / max(1, len(model.familiarity)),
+        )
+
+
+def _pooled(model: Model, windows: Windows, question: Question, evidence: Evidence) -> pl.DataFrame:
+    names, groups = groups_of(windows, str(question.group_by))
+    counts = np.bincount(groups)
+    logs, ranks = np.zeros((len(names), len(model.stocks))), np.zeros(len(names))
+    for positions, block_logs, block_ranks in evidence:
+        np.add.at(logs, groups[positions], block_logs)
+        np.add.at(ranks, groups[positions], block_ranks)
+    # Every window's answer already holds the training mix, which should count only once.
+    prior = np.log(model.stock_windows)
+    logs = prior + (logs - counts[:, None] * prior) / (1 + (counts[:, None] - 1) * SHARED_ERROR)
+    bar = RAREST_GROUP - (RAREST_GROUP - RAREST_WINDOW) / np.sqrt(counts)
+    table = _columns(model, question, softmax(logs), ranks / counts < bar)
+    key = "group" if names.name in (*table.columns, "windows") else names.name
+    return pl.DataFrame({key: names, "windows": counts}).hstack(table)
+
+
+def _columns(
+    model: Model, question: Question, probabilities: np.ndarray, unfamiliar: np.ndarray
+) -> pl.DataFrame:
+    names = typed_ids(model.stocks)
+    ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : question.top]
+    columns = {}
+    for place, stocks in enumerate(ranked.T):
+        suffix = f"_{place + 1}" if place else ""
+        columns[f"stock{suffix}"] = names.gather(stocks)
+        columns[f"probability{suffix}"] = pl.Series(probabilities[np.arange(len(stocks)), stocks])
+    if question.probabilities:
+        for name, column in zip(model.stocks, probabilities.T, strict=True):
+            columns[f"p_{name}"] = pl.Series(column)
+    table = pl.DataFrame(columns)
+    if not question.unknown:
+        return table
+    known = pl.when(pl.Series(~unfamiliar))
+    return table.with_columns(
+        stock=known.then(pl.col("stock").cast(pl.String)).otherwise(pl.lit(UNKNOWN)),
+        probability=known.then("probability"),
+    )

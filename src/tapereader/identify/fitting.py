@@ -1,0 +1,168 @@
+"""From labelled windows to a model: encode, train, calibrate on held-out windows, catch up."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tapereader.checkpoints import Checkpoint
+from tapereader.compute import Compute, require_memory
+from tapereader.errors import InputError
+from tapereader.identify import splits
+from tapereader.identify.encoding import LAYOUTS, encode
+from tapereader.identify.fingerprints import fingerprints
+from tapereader.identify.labels import numbered_stocks
+from tapereader.identify.model import History, Model
+from tapereader.identify.networks import Blueprint, Ensemble
+from tapereader.identify.recipes import Recipe
+from tapereader.identify.scores import best_temperature
+from tapereader.identify.training import Course, Member, teach
+from tapereader.identify.units import Units, find_units
+from tapereader.progress import bar
+from tapereader.tables.windows import Windows
+
+CURVE = {
+    "stage": pl.String,
+    **dict.fromkeys(["member", "batch"], pl.Int64),
+    **dict.fromkeys(["loss", "held_out_loss", "held_out_accuracy"], pl.Float64),
+}
+MOST_STOCKS = 20_000
+DRAWS = 1400
+MOST_CALIBRATING = 10_000
+MOST_PER_CENTRE = 200
+# PyTorch, a block of events and the index; and the GRU's gates and states for one event.
+BASE_BYTES, ACTIVATION_BYTES = 0.8e9, 3000
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Windows as a network reads them, with what else one pass over their events gives."""
+
+    inputs: np.ndarray
+    thickness: np.ndarray
+    fingerprints: np.ndarray
+
+
+def fit_model(
+    windows: Windows, recipe: Recipe, seed: int, compute: Compute, checkpoint: Checkpoint
+) -> Model:
+    names, stocks = numbered_stocks(windows)
+    if not 2 <= len(names) <= MOST_STOCKS:
+        raise InputError(
+            f"{windows.name} gives {len(names):,} stock(s) to train on; a classifier needs from 2 "
+            f"to {MOST_STOCKS:,}."
+        )
+    require_room(len(windows), windows.length, recipe)
+    device = compute.torch_device()
+    units = find_units(windows, stocks)
+    encoded = encode_all(windows, units, recipe)
+    split = splits.choose_split(windows)
+    held = _held_out(windows, encoded, stocks, split, recipe.hold_out)
+    # A stock that only the held-out windows have says nothing about calibration.
+    checked = np.flatnonzero(held & np.isin(stocks, stocks[~held]))
+    blueprint = Blueprint(recipe, len(units.venues), len(names))
+    batches = planned_batches(recipe, len(windows), len(names))
+    course = Course("Training", blueprint, encoded.inputs, stocks, ~held, batches, seed, 1, checked)
+    members = teach(course, None, compute, checkpoint)
+    weights, curve = [member.weights for member in members], curve_rows("training", members)
+
+    temperature, familiarity = 1.0, np.empty(0)
+    if len(checked):
+        checked = checked[:: 1 + len(checked) // MOST_CALIBRATING]
+        logits = Ensemble(blueprint, weights, device)(encoded.inputs[checked])[0]
+        temperature = best_temperature(logits, stocks[checked])
+        familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
+
+    if more := round(recipe.catch_up * batches):
+        chances = recency_chances(windows, recipe) if split == "time" else 1.0 + held
+        course = replace(
+            course, name="Catching up", chances=chances, batches=more, seed=seed + 2**32, rate=0.5
+        )
+        members = teach(replace(course, checked=checked[:0]), weights, compute, checkpoint)
+        weights = [member.weights for member in members]
+        curve += curve_rows("catching up", members)
+
+    history = History(
+        *(windows.name, len(windows), windows.length, seed, split if len(checked) else None),
+        last_time=None if windows.times is None else float(windows.times.max()),
+        clock=clock_of(windows),
+        adapted_to=None,
+        curve=curve,
+    )
+    centres = stock_centres(Ensemble(blueprint, weights, device), encoded.inputs, stocks)
+    return Model(
+        *(recipe, names, units, windows.origin, history, weights, temperature, familiarity),
+        *(np.bincount(stocks), *centres, encoded.fingerprints),
+    )
+
+
+def clock_of(windows: Windows) -> list[str]:
+    """The columns that give the windows their times, with their types."""
+    schema = windows.index.schema
+    return [f"{name}: {schema[name]}" for name in ("date", "time") if name in schema]
+
+
+def planned_batches(recipe: Recipe, windows: int, stocks: int) -> int:
+    """Many passes over few windows, and few over many."""
+    drawn = DRAWS * np.cbrt(windows * stocks)
+    return recipe.batches or max(50, round(drawn / recipe.batch_size))
+
+
+def require_room(windows: int, length: int, recipe: Recipe) -> None:
+    columns, kind = LAYOUTS[recipe.network]
+    per_window = length * (columns * np.dtype(kind).itemsize + 1) + 200
+    batch = recipe.batch_size * length * ACTIVATION_BYTES
+    require_memory(BASE_BYTES + windows * per_window + batch, f"Training on {windows:,} windows")
+
+
+def encode_all(windows: Windows, units: Units, recipe: Recipe) -> Encoded:
+    columns, kind = LAYOUTS[recipe.network]
+    inputs: np.ndarray = np.empty((len(windows), windows.length, columns), kind)
+    thickness, prints = np.empty(len(windows)), []
+    with bar("Encoding", len(windows)) as advance:
+        for block in windows.blocks():
+            inputs[block.positions] = encode(block, units, recipe.network)
+            thickness[block.positions] = splits.thickness(block)
+            prints.append(fingerprints(block))
+            advance(len(block.positions))
+    return Encoded(inputs, thickness, np.sort(np.concatenate(prints)))
+
+
+def recency_chances(windows: Windows, recipe: Recipe) -> np.ndarray:
+    """Chances that rise through time, as a stock's latest habits say most about its next."""
+    if (times := windows.times) is None:
+        return np.ones(len(windows))
+    return np.exp(recipe.recency * (np.searchsorted(np.sort(times), times) / len(times) - 1))
+
+
+def curve_rows(stage: str, members: list[Member]) -> list[list[Any]]:
+    return [
+        [stage, number, int(batch), *(None if np.isnan(value) else value for value in values)]
+        for number, member in enumerate(members)
+        for batch, *values in member.curve.tolist()
+    ]
+
+
+def curve_table(model: Model) -> pl.DataFrame:
+    return pl.DataFrame(model.history.curve, CURVE, orient="row")
+
+
+def stock_centres(
+    ensemble: Ensemble, inputs: np.ndarray, stocks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each stock's mean embedding over an even sample, and the squared error to expect in it."""
+    centres, noise = [], []
+    for own in np.split(np.argsort(stocks, kind="stable"), np.bincount(stocks).cumsum()[:-1]):
+        embeddings = ensemble(inputs[own[:: 1 + len(own) // MOST_PER_CENTRE]])[1]
+        centres.append(embeddings.mean(axis=0))
+        noise.append(embeddings.var(axis=0).sum() / max(len(embeddings) - 1, 1))
+    return np.array(centres), np.array(noise)
+
+
+def _held_out(
+    windows: Windows, encoded: Encoded, stocks: np.ndarray, split: str, share: float
+) -> np.ndarray:
+    if share and split == "time":
+        return splits.latest(windows, share)
+    return splits.lowest_of_each(encoded.thickness, stocks, share)

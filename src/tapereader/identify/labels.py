@@ -1,0 +1,27 @@
+"""Stocks by number, as networks and tables of counts need them."""
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.tables import Windows
+from tapereader.tables.ids import id_order, id_text
+
+
+def numbered_stocks(windows: Windows) -> tuple[list[str], np.ndarray]:
+    """The stocks' names in order, and each window's place among them."""
+    if "stock" not in windows.index.columns:
+        raise InputError(f"{windows.name} has no stock column. Give a file of labels for it.")
+    labels = id_text(windows.index["stock"])
+    names = sorted(labels.unique(), key=id_order)
+    return names, places_among(names, labels)
+
+
+def places_among(names: list[str], labels: pl.Series) -> np.ndarray:
+    """Each label's place in `names`, or -1.
+
+    >>> places_among(["7", "AAPL"], pl.Series(["AAPL", "MSFT", "7.0"])).tolist()
+    [1, -1, 0]
+    """
+    places = id_text(labels).replace_strict(names, np.arange(len(names)), default=-1)
+    return places.cast(pl.Int64).to_numpy()

@@ -1,0 +1,58 @@
+"""The default network: token embeddings, a few dilated convolutions, and an average over events."""
+
+import torch
+from torch import Tensor, nn
+
+from tapereader.identify.lookup import summed_embeddings
+from tapereader.identify.tokens import BLUR, TOKENS, VALUES, Token
+
+EMBEDDING = 96
+
+
+class TokenNetwork(nn.Module):
+    """Reads (window, event, token) values, for windows of any length."""
+
+    starts: Tensor
+    blur: Tensor
+
+    def __init__(self, stocks: int, width: int, layers: int) -> None:
+        super().__init__()
+        sizes = torch.tensor([VALUES[token] for token in Token])
+        self.register_buffer("starts", sizes.cumsum(0) - sizes, persistent=False)
+        self.register_buffer("blur", torch.block_diag(*map(_blur, Token)), persistent=False)
+        self.table = nn.Parameter(0.1 * torch.randn(int(sizes.sum()), width))
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(width, width, (1, 3), padding="same", dilation=2**layer)
+            for layer in range(layers)
+        )
+        self.widen = nn.Conv2d(width, 2 * width, 1)
+        self.summary = nn.Sequential(
+            nn.BatchNorm1d(2 * width), nn.Linear(2 * width, EMBEDDING), nn.GELU()
+        )
+        self.head = nn.Linear(EMBEDDING, stocks)
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Each window's logits, and the embedding that they come from."""
+        with torch.autocast(tokens.device.type, enabled=False):
+            table = self.blur @ self.table
+            events = summed_embeddings(tokens.reshape(-1, TOKENS), self.starts, table)
+        if torch.is_autocast_enabled(tokens.device.type):
+            events = events.to(torch.get_autocast_dtype(tokens.device.type))
+        # Two-dimensional convolutions with channels last run on the data as it lies.
+        events = events.view(len(tokens), 1, -1, table.shape[1]).permute(0, 3, 1, 2)
+        for convolution in self.convolutions:
+            events = events + convolution(events).relu_()
+        found = self.widen(events).relu_().permute(0, 2, 3, 1).flatten(1, 2)
+        with torch.autocast(tokens.device.type, enabled=False):
+            embedding = self.summary(found.sum(1).float() / tokens.shape[1])
+            return self.head(embedding), embedding
+
+
+def _blur(token: Token) -> Tensor:
+    """Mixes the embeddings of nearby amounts, so that a rare size learns from its neighbours."""
+    alone = torch.eye(VALUES[token])
+    if token not in BLUR:
+        return alone
+    values = torch.arange(VALUES[token])
+    near = torch.exp(-(((values - values[:, None]) / BLUR[token]) ** 2) / 2)
+    return 0.5 * alone + near / near.norm(dim=1, keepdim=True)

@@ -1,0 +1,45 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import tapereader as tr
+
+QUICK = {"batches": 60, "members": 2, "width": 16, "rounds": 2}
+
+
+@pytest.fixture(scope="session")
+def quick():
+    return QUICK
+
+
+@pytest.fixture(scope="session")
+def earlier():
+    return tr.simulate_events(stocks=4, days=8)
+
+
+@pytest.fixture(scope="session")
+def later():
+    return tr.simulate_events(stocks=4, days=3, first_day=8)
+
+
+@pytest.fixture(scope="session")
+def classifier(earlier):
+    return tr.StockClassifier(settings=QUICK).fit(earlier)
+
+
+@pytest.fixture(scope="session")
+def truth(later):
+    return later["stock"].to_numpy()[::100]
+
+
+@pytest.fixture
+def window():
+    """Makes one window from (order, action, side, price, bid, ask, flux) rows."""
+
+    def window(rows, **columns):
+        names = ["order_id", "action", "side", "price", "bid", "ask", "flux"]
+        usual = {"obs_id": 0, "venue": 0, "bid_size": 100, "ask_size": 300, "trade": False}
+        given = {name: np.resize(value, len(rows)) for name, value in (usual | columns).items()}
+        return pl.DataFrame(rows, names, orient="row").with_columns(**given)
+
+    return window

@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone, is_classifier
+
+import tapereader as tr
+from tapereader import compute
+
+
+def test_later_windows_are_named_far_above_chance(classifier, later, truth):
+    assert (classifier.predict(later) == truth).mean() == classifier.score(later) > 0.6
+    assert np.allclose(classifier.predict_proba(later).sum(axis=1), 1)
+
+
+def test_default_is_accurate_and_calibrated_on_later_real_windows(shared):
+    folder = shared / "windows"
+    classifier = tr.StockClassifier().fit(folder / "X_train.csv", folder / "y_train.csv")
+    result = tr.evaluate_identify(folder / "X_test.csv", folder / "y_test.csv", model=classifier)
+    assert result["windows"] == 471
+    assert result["accuracy"] > 0.82
+    assert result["calibration_error_interval"][0] < 0.06
+
+
+def test_a_windows_result_does_not_depend_on_the_others(classifier, later):
+    alone = classifier.predict_proba(later.slice(700, 100))
+    assert np.allclose(alone, classifier.predict_proba(later)[7], atol=1e-5)
+
+
+def test_column_order_and_labels_do_not_change_a_result(classifier, later):
+    changed = later.select(reversed(later.columns)).with_columns(stock=0).drop("date", "time")
+    assert np.array_equal(classifier.predict_proba(changed), classifier.predict_proba(later))
+
+
+def test_a_seed_reproduces_a_model(classifier, earlier, later):
+    expected = classifier.predict_proba(later)
+    assert np.array_equal(clone(classifier).fit(earlier).predict_proba(later), expected)
+    other = clone(classifier).set_params(seed=1).fit(earlier)
+    assert not np.allclose(other.predict_proba(later), expected, atol=1e-3)
+    assert is_classifier(other)
+
+
+@pytest.mark.parametrize("recipe", ["default", "published"])
+def test_a_saved_model_answers_alike_even_for_new_venues_and_lengths(recipe, earlier, tmp_path):
+    settings = {"batch_size": 16, "batches": 3}
+    trained = tr.StockClassifier(recipe, settings, seed=4).fit(earlier, save_to=tmp_path / "model")
+    loaded = tr.load(tmp_path / "model")
+    strange = tr.simulate_events(4, 1, length=7).with_columns(venue=pl.col("venue") * 400_000_000)
+    assert np.array_equal(loaded.predict_proba(strange), trained.predict_proba(strange))
+    assert np.isfinite(loaded.embed(strange)).all()
+    assert loaded.get_params() == trained.get_params()
+
+
+def test_tickers_and_the_callers_kind_of_frame_come_back(earlier, later, quick):
+    names = {0: "NA", 1: "0700", 2: "7", 3: "=1+1"}
+    named = earlier.with_columns(pl.col("stock").replace_strict(names)).to_pandas()
+    table = tr.StockClassifier(settings=quick).fit(named).predict_table(later.to_pandas())
+    assert isinstance(table, pd.DataFrame)
+    assert set(table["stock"]) == set(names.values())
+
+
+def test_top_and_all_probabilities_agree_with_predict_proba(classifier, later):
+    table = classifier.predict_table(later, top=9, probabilities=True)
+    probabilities = classifier.predict_proba(later)
+    assert np.array_equal(table.select("^p_.*$"), probabilities)
+    assert np.array_equal(table.select("^probability.*$"), -np.sort(-probabilities))
+    assert np.array_equal(table.select("^stock.*$"), np.argsort(-probabilities))
+
+
+def test_groups_pool_their_windows(classifier, later):
+    desks = later.with_columns(desk=pl.format("desk {}", "stock"))
+    pooled = classifier.predict_table(desks, group_by="desk").sort("desk")
+    assert pooled.select("windows", "stock").rows() == [(60, stock) for stock in range(4)]
+    singly = classifier.predict_table(later, group_by="obs_id")
+    assert np.allclose(singly["probability"], classifier.predict_table(later)["probability"])
+
+
+def test_stocks_never_trained_on_are_more_often_unknown(classifier):
+    events = tr.simulate_events(stocks=12, days=2, first_day=8)
+    unknown = (classifier.predict_table(events, unknown=True)["stock"] == "unknown").to_numpy()
+    new = events["stock"].to_numpy()[::100] >= 4
+    assert unknown[~new].mean() < 0.15
+    assert unknown[new].mean() > 2 * unknown[~new].mean()
+
+
+def test_another_origin_warns(classifier, later):
+    with pytest.warns(tr.DataWarning, match="trained on simulated data and is given lobster"):
+        classifier.predict(later.with_columns(source=pl.lit("lobster")))
+
+
+def test_two_windows_are_enough_to_train_on():
+    events = tr.simulate_events(stocks=2, days=1, per_day=1, length=2)
+    classifier = tr.StockClassifier(settings={"batches": 2}).fit(events)
+    assert np.isfinite(classifier.predict_proba(events)).all()
+
+
+def test_training_that_cannot_fit_is_refused_with_its_size(earlier, monkeypatch):
+    monkeypatch.setattr(compute, "total_memory", lambda: 5e8)
+    with pytest.raises(tr.InputError, match=r"Training on 640 windows needs about 0\.8 GB"):
+        tr.StockClassifier().fit(earlier)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda c, e: clone(c).fit(e.drop("stock")), "no stock column"),
+        (lambda c, e: clone(c).fit(e.filter(stock=1)), "needs from 2"),
+        (lambda c, e: clone(c).fit(e, mix="equal"), "none are given"),
+        (lambda c, e: clone(c).fit(e, adapt_to=e.head(50)), "one length"),
+        (lambda c, e: clone(c).predict(e), "not fitted"),
+        (lambda c, e: c.predict_table(e, group_by="dates"), 'Did you mean "date"'),
+        (lambda c, e: c.predict_table(e, top=2, submission=True), "only obs_id"),
+        (lambda c, e: c.predict_table(e, top=0), "at least 1"),
+    ],
+)
+def test_bad_requests_are_named(classifier, later, call, message):
+    with pytest.raises(tr.InputError, match=message):
+        call(classifier, later)

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tapereader as tr
+from tapereader.checkpoints import Checkpoint
+from tapereader.compute import Compute
+from tapereader.identify import training
+from tapereader.identify.fitting import encode_all, planned_batches
+from tapereader.identify.recipes import RECIPES
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Counts batches, checkpoints after each, and dies at `steps.fatal`."""
+    step = training._Run.step
+
+    def counted(run):
+        counted.count += 1
+        if counted.count == counted.fatal:
+            raise Killed
+        step(run)
+
+    counted.count = counted.fatal = 0
+    monkeypatch.setattr(training._Run, "step", counted)
+    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", -1)
+    return counted
+
+
+SHORT = {"batches": 10, "members": 2, "width": 8, "catch_up": 0.5}
+
+
+@pytest.mark.parametrize("fatal", [4, 16, 28])
+def test_a_killed_run_resumes_to_the_same_model(earlier, later, steps, fatal, tmp_path):
+    unbroken = tr.StockClassifier(settings=SHORT).fit(earlier)
+    steps.count, steps.fatal = 0, fatal
+    with pytest.raises(Killed):
+        tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path / "work")
+    resumed = tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path / "work")
+    assert steps.count == 2 * (10 + 5) + 1
+    assert np.array_equal(resumed.predict_proba(later), unbroken.predict_proba(later))
+    assert resumed.curve_.equals(unbroken.curve_)
+    assert not (tmp_path / "work").exists()
+
+
+@pytest.mark.parametrize("change", ["data", "damage"])
+def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(earlier, steps, change, tmp_path):
+    steps.fatal = 8
+    with pytest.raises(Killed):
+        tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path)
+    if change == "data":
+        earlier = earlier.with_columns(flux=earlier["flux"] * 2)
+    else:
+        next(tmp_path.iterdir()).write_bytes(b"cut")
+    tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path)
+    assert steps.count == 8 + 30
+
+
+def test_a_killed_evaluation_keeps_its_finished_recipes(earlier, steps, tmp_path):
+    settings = {"batches": 4, "members": 1, "batch_size": 8, "catch_up": 0}
+    request = {"recipes": ["default", "published"], "settings": settings, "checkpoints": tmp_path}
+    steps.fatal = 6
+    with pytest.raises(Killed):
+        tr.evaluate_identify(earlier, **request)
+    assert list(tr.evaluate_identify(earlier, **request).summary) == ["default", "published"]
+    assert steps.count == 4 + 4 + 1
+
+
+def test_training_stops_and_goes_back_when_held_out_windows_get_worse(classifier, earlier):
+    model, windows = classifier.model_, tr.read_windows(earlier)
+    inputs = encode_all(windows, model.units, model.recipe).inputs
+    stocks, held = windows.labels.astype(np.int64), np.arange(len(windows)) >= 400
+    wrong = np.where(held, stocks, (stocks + 1) % 4)
+    course = training.Course("Unlearning", model.blueprint, inputs, wrong, ~held, 100, 0, 0.1)
+    course = replace(course, checked=np.flatnonzero(held))
+    member = training.teach(course, model.members, Compute(), Checkpoint())[0]
+    assert member.curve[-1, 0] < 100
+    kept = training.run_network(model.blueprint.build(member.weights), inputs[held])[0]
+    best = member.curve[:, 2].argmin()
+    assert np.mean(kept.argmax(axis=1) == stocks[held]) == member.curve[best, 3]
+
+
+def test_training_grows_more_slowly_than_the_data():
+    sizes = [(500, 3), (160_800, 24), (1_000_000, 500)]
+    small, contest, large = (planned_batches(RECIPES["default"], *size) for size in sizes)
+    assert 100 < small < contest < large < 6 * contest
+    assert planned_batches(RECIPES["published"], 500, 3) == 10_000
+
+
+def test_members_trained_on_a_cluster_match_local_ones(earlier, later):
+    distributed = pytest.importorskip("distributed")
+    local = tr.StockClassifier(settings=SHORT, threads=1).fit(earlier)
+    with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
+        shared = tr.StockClassifier(settings=SHORT, threads=1, cluster=client).fit(earlier)
+    assert np.allclose(shared.predict_proba(later), local.predict_proba(later), atol=1e-4)

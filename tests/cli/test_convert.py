@@ -2,12 +2,16 @@ import json
 
 import polars as pl
 import pytest
+import typer
+from typer.testing import CliRunner
+
+from tapereader import simulate_feed
+from tapereader.cli.simulate_feed import simulate_feed_command
 
 
 @pytest.fixture
-def raw(run, tmp_path):
-    options = "--format", "dbn", "--stocks", 3, "--days", 2, "--events", 1000
-    assert run("simulate", "feed", "--out", tmp_path / "raw", *options).code == 0
+def raw(tmp_path):
+    simulate_feed(tmp_path / "raw", "dbn", stocks=3, days=2, events=1000)
     return tmp_path / "raw"
 
 
@@ -39,3 +43,13 @@ def test_bad_input_exits_2_with_one_line(run, raw, tmp_path):
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert "an index at equal weights needs 20" in outcome.err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_simulate_command_writes_the_librarys_files(run, raw, tmp_path):
+    app = typer.Typer()
+    app.command()(simulate_feed_command)
+    options = f"--out {tmp_path / 'again'} --format dbn --stocks 3 --days 2 --events 1000"
+    assert "Wrote 4 files" in CliRunner().invoke(app, options).stdout
+    assert all(
+        (tmp_path / "again" / it.name).read_bytes() == it.read_bytes() for it in raw.iterdir()
+    )

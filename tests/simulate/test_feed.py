@@ -11,6 +11,7 @@ from itch.parser import MessageParser
 from polars.testing import assert_frame_equal
 
 from tapereader import InputError, convert_auction, convert_events, simulate_auction, simulate_feed
+from tapereader.simulate.auction import true_weights
 from tapereader.simulate.feed import FIRST_DATE
 
 SIZE = {"stocks": 20, "days": 2, "seed": 3}
@@ -39,7 +40,8 @@ def test_itch_and_dbn_give_the_same_tables(feeds, tmp_path, convert, options):
 
 
 def test_the_close_follows_the_simulated_auction(feeds, tmp_path):
-    convert_auction(feeds["itch"], tmp_path / "out")
+    weights = {f"SIM{number:02}": weight for number, weight in enumerate(true_weights(20, seed=3))}
+    convert_auction(feeds["itch"], tmp_path / "out", index=weights)
     ours = pl.read_parquet(tmp_path / "out").with_columns(
         pl.col("stock_id").str.tail(2).cast(int), pl.col("date_id").rank("dense") - 1
     )
@@ -53,7 +55,7 @@ def test_the_close_follows_the_simulated_auction(feeds, tmp_path):
     assert (both["matched_size"] / both["matched_size_meant"]).median() == pytest.approx(
         1, abs=1e-3
     )
-    assert both.select(pl.corr("target", "target_meant")).item() > 0.95
+    assert (both["target"] - both["target_meant"]).abs().quantile(0.99) < 0.3
 
 
 def test_itchfeed_reads_every_message_as_written(feeds):

@@ -40,7 +40,7 @@ else:
 FORMATS = ("itch", "dbn")
 FIRST_DATE = date(2024, 1, 2)
 PREFIX = "simulated-"
-_BYTES_PER_EVENT = 110
+_BYTES_PER_EVENT = 125
 
 
 def simulate_feed(
@@ -62,8 +62,9 @@ def simulate_feed(
     if format not in FORMATS:
         raise InputError(f'no format "{format}". {suggest(format, FORMATS)}')
     limits = {
-        "stocks": (stocks, 1, 20_000),
+        "stocks": (stocks, 2, 20_000),
         "days": (days, 1, 10_000),
+        "seed": (seed, 0, 2**63),
         "events": (events, 200, 10**8),
     }
     for name, (value, least, most) in limits.items():

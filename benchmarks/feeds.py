@@ -29,7 +29,7 @@ def run(quick):
         for task in tasks:
             ours, our_mb = in_child(_timed, task, *folders[kind])
             name = f"{kind}: {task.__doc__}, against {baseline.__doc__}"
-            rows.append(Row(name, plain, ours, target))
+            rows.append(Row(name, plain, ours, None if quick else target))
             print(f"{name}: peak {our_mb:,.0f} MB against {plain_mb:,.0f} MB", flush=True)
             if our_mb > MEMORY_LIMIT_MB:
                 print(f"  MISSED the limit of {MEMORY_LIMIT_MB:,} MB")

@@ -19,7 +19,9 @@ def test_events_ends_with_its_counts_and_a_rerun_skips(run, raw, tmp_path):
     command = "convert", "events", raw, "--out", tmp_path / "out", "--symbols", "SIM0,SIM1"
     options = "--length", 20, "--per-day", 2, "--hours", "10:00-15:00"
     first = run(*command, *options)
-    assert "holds 8 windows of 2 stocks on 2 days, from a simulated feed" in first.out
+    assert "holds 8 windows of 2 stocks on 2 days, from a simulated feed" in " ".join(
+        first.out.split()
+    )
     assert all(word in first.out for word in ("messages", "unknown orders", "crossed"))
     assert pl.read_parquet(tmp_path / "out")["time"].is_between(36_000, 54_000).all()
     assert json.loads(run(*command, *options, "--json").out)["days_skipped"] == 2

@@ -170,3 +170,12 @@ def test_sources_and_outputs_on_s3(days, tmp_path, s3):
     assert_frame_equal(there, pl.read_parquet(tmp_path / "here.parquet"))
     assert len(read_windows(f"{s3}/out")) == len(there) // 100
     assert not store.find(f"{s3}/.one.parquet.days")
+
+
+def test_a_day_that_no_longer_has_rows_is_removed(tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    for ticker in ("AAA", "BBB"):
+        save_lobster(raw, [(36_000, 1, 1, 1, 9, 1)] * 2, [(10, 1, 9, 1)] * 2, ticker)
+    for symbols in ("AAA,BBB", "BBB"):
+        convert_events(raw, tmp_path / "out", length=2, symbols=symbols)
+    assert list(written(tmp_path / "out")) == ["2024-03-05_BBB.parquet"]

@@ -279,3 +279,14 @@ def test_a_long_imbalance_file_goes_with_daily_quotes_across_a_holiday_weekend(t
     save_dbn(raw / "month.dbn", "imbalance", closing, [("AAA", 1, friday), ("AAA", 1, tuesday)])
     assert convert_auction(raw, tmp_path / "out", index="none")["rows"] == 110
     assert convert_auction(raw, tmp_path / "out", index="none")["days_skipped"] == 2
+
+
+def test_adding_a_utc_day_leaves_the_day_before_alone(tmp_path):
+    first = save_dbn(tmp_path / "first.dbn", "mbo", busy())
+    evening = [mbo("19:30:00", "A", side, 90 + n, 1, 9 + n % 2) for n, side in enumerate("BABAB")]
+    second = save_dbn(
+        tmp_path / "second.dbn", "mbo", evening + busy(day=NEXT_DAY), [("AAA", 1, NEXT_DAY)]
+    )
+    for source in (first, second):
+        convert_events(source, tmp_path / "out", length=4, hours="all")
+    assert pl.read_parquet(tmp_path / "out")["time"].to_list() == [36_000] * 8

@@ -127,7 +127,7 @@ def _convert(task: Task, parts: list[Part], out: PathLike, compute: Compute) -> 
             outcomes |= finished
             advance(0 if is_local else len(finished))
     result = summarise(task, parts, outcomes, skipped=set(earlier), out=str(out))
-    folder.discard([part.name for part in parts if not outcomes[part.name].counts["rows"]])
+    folder.discard(part for part in parts if not outcomes[part.name].counts["rows"])
     if is_one_file:
         folder.join([part.name for part in parts if outcomes[part.name].counts["rows"]], out)
     return result

@@ -7,7 +7,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
@@ -102,11 +102,12 @@ class Folder:
 
         parquet.write(self._table(name), tables, origin, note)
 
-    def discard(self, names: Collection[str]) -> None:
-        """Remove what an earlier run made of days that now have no rows."""
-        for name in names:
-            with suppress(FileNotFoundError):
-                files.filesystem(self.path).rm_file(self._table(name))
+    def discard(self, parts: Iterable[Part]) -> None:
+        """Remove what an earlier run made of the same files, for days that now have no rows."""
+        for part in parts:
+            note = parquet.read_note(self._table(part.name))
+            if note and set(note["sources"]) == set(fingerprint(part)):
+                files.filesystem(self.path).rm_file(self._table(part.name))
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
         """Write the days as one table, with windows numbered through, and remove the folder."""

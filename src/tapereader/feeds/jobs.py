@@ -71,17 +71,18 @@ def plan_parts(sources: Sequence[Source], hours: Callable[[date], tuple[int, int
         for (day, suffix), found in sorted(touching.items())
         if any(source.role != "status" and source.end > hours(day)[0] for source in found)
     ]
-    # Databento's files cover holidays too: long ones span them, and a UTC day holds the eve's end.
-    parts = [
-        part
-        for part in parts
-        if clock.is_trading_day(part.day)
-        or part.sources[0].vendor != "databento"
-        or not part.starts_empty
-    ] or parts
+    parts = [part for part in parts if not _is_incidental(part)] or parts
     for part in parts:
         _refuse_twins(part)
     return parts
+
+
+def _is_incidental(part: Part) -> bool:
+    """Databento's files touch days that they are not about: holidays, and the evening before."""
+    if part.sources[0].vendor != "databento" or not part.starts_empty:
+        return False
+    is_evening = all(source.start > clock.close(part.day) for source in part.sources)
+    return is_evening or not clock.is_trading_day(part.day)
 
 
 def _order(source: Source) -> tuple[bool, int, int, str]:

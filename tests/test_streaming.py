@@ -8,7 +8,14 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tapereader import DataWarning, InputError, convert_auction, forecast_feed, simulate_feed
+from tapereader import (
+    AuctionForecaster,
+    DataWarning,
+    InputError,
+    convert_auction,
+    forecast_feed,
+    simulate_feed,
+)
 from tests.feeds.builders import imbalance, mapping, top, utc
 
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
@@ -118,3 +125,15 @@ def test_a_day_without_an_index_warns_and_keeps_its_forecasts():
     with pytest.warns(DataWarning, match="no targets are revealed.*QQQ"):
         forecasts = list(forecast_feed(session, [*opening(), top("16:00:01", 9, 11)], index="QQQ"))
     assert (len(forecasts), session.revealed) == (55, [])
+
+
+@pytest.mark.parametrize("format", ["itch", "dbn"])
+def test_a_models_live_forecasts_are_those_of_convert_then_predict(tmp_path, format):
+    paths = simulate_feed(tmp_path / "raw", format, stocks=24, days=10, events=200)
+    convert_auction(paths, tmp_path / "past", until_day="2024-01-11")
+    model = AuctionForecaster(settings={"trees": 10}).fit(tmp_path / "past")
+    later = [path for path in paths if "01-12." in path or "01-16." in path]
+    convert_auction(later, tmp_path / "later")
+    live = pl.concat(forecast_feed(model.live(), later))
+    assert live["forecast"].n_unique() > 10
+    np.testing.assert_array_equal(live["forecast"], model.predict(tmp_path / "later"))

@@ -11,7 +11,7 @@ def simulate_feed_command(
     out: Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")],
     format: Annotated[str, typer.Option(metavar="itch|dbn", help="The vendor's format.")] = "itch",
     stocks: Annotated[int, typer.Option(metavar="N", help="How many stocks.")] = 24,
-    days: Annotated[int, typer.Option(metavar="N", help="How many weekdays.")] = 5,
+    days: Annotated[int, typer.Option(metavar="N", help="How many trading days.")] = 5,
     events: Annotated[
         int, typer.Option(metavar="N", help="Order-book events for each stock and day.")
     ] = 5_000,

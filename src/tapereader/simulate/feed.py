@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def simulate_feed(
     signal: float = 1.0,
     threads: int | None = None,
 ) -> list[str]:
-    """Write `days` weekdays as gzipped ITCH, or as DBN of the schemas mbo and imbalance.
+    """Write `days` trading days as gzipped ITCH, or as DBN of the schemas mbo and imbalance.
 
     Each stock has `events` order-book events from the open until ten minutes before the close.
     From then on it has one bid and one ask, which with the imbalances follow `simulate_auction`
@@ -87,7 +88,8 @@ def simulate_feed(
 
 def feed_day(stocks: list[Stock], number: int, events: int, auction: pl.DataFrame) -> FeedDay:
     """One day's messages, given that day's rows of the simulated auction table."""
-    day = date.fromisoformat(str(np.busday_offset(FIRST_DATE, number)))
+    dates = (FIRST_DATE + timedelta(days) for days in count())
+    day = next(islice(filter(clock.is_trading_day, dates), number, None))
     random = np.random.default_rng([stocks[0].seed, 7, number])
     auction_start = clock.close(day) - clock.midnight(day) - 10 * clock.MINUTE
     flows, prices = [], np.empty(len(stocks))

@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
-from tapereader.cli import convert, identify
+from tapereader.cli import auction, convert, identify, live, simulate
 from tapereader.cli.options import group
 from tapereader.version import __version__
 
 app = group("Machine learning on exchange order flow.")
+app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
+app.add_typer(auction.app, name="auction")
+auction.app.command()(live.live)
+auction.app.command()(live.replay)
 app.add_typer(identify.app, name="identify")
 
 

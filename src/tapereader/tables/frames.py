@@ -1,7 +1,7 @@
 """Callers' frames in, and the same kind of frame back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -12,16 +12,21 @@ from tapereader.errors import InputError
 
 @dataclass(frozen=True)
 class FrameKind:
-    """The library that a caller's frame came from. Files count as Polars."""
+    """The library that a caller's frame came from, and its pandas index. Files count as Polars."""
 
     library: Literal["polars", "pandas", "pyarrow"] = "polars"
+    index: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, data: Any) -> "FrameKind":
         packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
         if "pandas" in packages:
-            return cls("pandas")
+            return cls("pandas", data.index)
         return cls("pyarrow" if "pyarrow" in packages else "polars")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        # Only the caller's own process has a use for its index.
+        return FrameKind, (self.library,)
 
     def convert(self, frame: pl.DataFrame) -> Any:
         if self.library == "pandas":
@@ -33,7 +38,8 @@ class FrameKind:
         if self.library == "pandas":
             import pandas as pd
 
-            return pd.DataFrame(columns.T, columns=names, copy=False)
+            same_rows = self.index is not None and len(self.index) == columns.shape[1]
+            return pd.DataFrame(columns.T, self.index if same_rows else None, names, copy=False)
         return self.convert(pl.DataFrame(dict(zip(names, columns, strict=True))))
 
 

@@ -131,7 +131,7 @@ def _raw_pieces(data: Any, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame
         several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
         for number, item in enumerate(data if several else [data], 1):
             source = f"frame {number}" if several else "the frame"
-            frame = _renamed(to_polars(item, source), layout, source)
+            frame = renamed(to_polars(item, source), layout, source)
             for first in range(0, len(frame), PIECE_ROWS):
                 yield Piece(source, "row", first, layout, None), frame.slice(first, PIECE_ROWS)
     for path in paths:
@@ -149,7 +149,7 @@ def _table_files(path: str) -> list[str]:
     raise InputError(f"{path} holds no CSV or Parquet file.")
 
 
-def _renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
+def renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
     names = column_names(frame.columns, layout, source)
     if names == frame.columns:
         return frame
@@ -174,12 +174,18 @@ def _parquet_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataF
 
 
 def _read_parquet(path: str, source: str, groups: list[int], layout: Layout) -> pl.DataFrame:
-    frame = pl.DataFrame(_with_parquet(path, lambda file: file.read_row_groups(groups)))
+    def validated(file: Any) -> Any:
+        table = file.read_row_groups(groups)
+        # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
+        table.validate(full=True)
+        return table
+
+    frame = pl.DataFrame(_with_parquet(path, validated))
     # A partitioned folder keeps a column in its names, as in date_id=3/part.parquet.
     for name, value in re.findall(r"/(\w+)=([^/]+)(?=/)", path):
         if name in layout and name not in frame.columns:
             frame = frame.with_columns(pl.lit(value).alias(name))
-    return _renamed(frame, layout, source)
+    return renamed(frame, layout, source)
 
 
 def _with_parquet(path: str, use: Callable[[Any], Any]) -> Any:

@@ -106,6 +106,10 @@ class SnapshotBlock:
             return np.full(len(self), np.nan)
         return self.cells[name].to_numpy().astype(np.float64, copy=False)
 
+    def where(self, row: int) -> str:
+        stock, day = self.stock_names[self.stock[row]], self.calendar.text(self.day[row])
+        return f"{self.name}, stock {stock}, day {day}, second {self.second[row]}"
+
     def keys(self) -> pl.DataFrame:
         """The key columns, and row_id if there is one, as they came."""
         keys = [

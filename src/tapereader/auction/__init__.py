@@ -1,0 +1,1 @@
+"""Forecasting each stock against the index in the closing auction."""

@@ -1,0 +1,154 @@
+"""The user's own ideas: extra columns, and a function from a day's rows to new columns."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables.columns import Column, typed, uses_decimal_comma
+from tapereader.tables.frames import FrameKind, to_polars
+from tapereader.tables.snapshots import KEY, LAYOUT
+
+_NUMBER = Column("number", gaps=True)
+_DAYS_TRIED = 4
+
+
+def column_numbers(block: SnapshotBlock, name: str) -> np.ndarray:
+    """One of the user's columns, checked as numbers."""
+    if name not in block.cells.columns:
+        raise InputError(f"{block.name} has no column {name}, which the model uses.")
+    cells = block.cells[name]
+    comma = uses_decimal_comma(cells.to_frame(), {name: _NUMBER})
+    if cells.dtype == pl.String:
+        cells = cells.str.replace(r"(?i)^\s*true\s*$", "1").str.replace(r"(?i)^\s*false\s*$", "0")
+    return typed(cells, _NUMBER, block.where, comma).cast(pl.Float64).to_numpy()
+
+
+def visible_rows(block: SnapshotBlock) -> pl.DataFrame:
+    """What a function sees: never the target, and extra columns as numbers where they are."""
+    rows = block.frame().drop("target", strict=False)
+    for cells in rows:
+        if cells.name not in LAYOUT and cells.dtype == pl.String:
+            try:
+                rows = rows.with_columns(pl.Series(cells.name, column_numbers(block, cells.name)))
+            except InputError:
+                continue
+    return rows
+
+
+@dataclass(frozen=True)
+class DayFunction:
+    """The user's `function`, the kind of frame that it takes, and the columns that it makes."""
+
+    function: Callable[[Any], Any]
+    kind: FrameKind
+    columns: tuple[str, ...] = ()
+
+    @classmethod
+    def probed(cls, function: Callable[[Any], Any], table: Snapshots) -> DayFunction:
+        """Try `function` on the last day, with its annotated kind of frame or else the table's."""
+        if not callable(function):
+            raise InputError(f"the feature function is {function!r}, which cannot be called.")
+        rows = visible_rows(table.on_days(table.days[-1:]).block())
+        first = str(next(iter(inspect.signature(function).parameters.values()), ""))
+        named = re.search(r"\b(?:(pandas|pd)|(polars|pl))\.", first)
+        kinds = [table.kind, FrameKind("pandas"), FrameKind("polars")]
+        failures = []
+        for kind in [kinds[named.lastindex or 0]] if named else dict.fromkeys(kinds):
+            try:
+                return cls(function, kind, tuple(cls(function, kind).of_day(rows)))
+            except InputError as failure:
+                failures.append(failure)
+        # An AttributeError most likely only shows that the frame was of the other kind.
+        raise min(failures, key=lambda failure: isinstance(failure.__cause__, AttributeError))
+
+    @property
+    def name(self) -> str:
+        return function_name(self.function)
+
+    def of_day(self, rows: pl.DataFrame) -> dict[str, np.ndarray]:
+        """The new columns for one day's rows, which are sorted by second and stock."""
+        try:
+            made = self.function(self.kind.convert(rows))
+        except Exception as error:
+            hint = " It is never given the target." if "target" in str(error) else ""
+            cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}"
+            raise InputError(f"the feature function {self.name} failed: {cause}.{hint}") from error
+        frame = self._aligned(made, rows)
+        new = {cells.name: cells for cells in frame if cells.name not in rows.columns}
+        if not new or (self.columns and set(new) != set(self.columns)):
+            raise InputError(
+                f"the feature function {self.name} made the new columns {list(new)}; it must make "
+                f"{list(self.columns) or 'at least one'}."
+            )
+        for name, cells in new.items():
+            if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+                raise InputError(
+                    f"{self.name} made the column {name} of {cells.dtype}, not numbers."
+                )
+        return {name: cells.cast(pl.Float64).to_numpy() for name, cells in new.items()}
+
+    def of_block(self, block: SnapshotBlock) -> dict[str, np.ndarray]:
+        rows = visible_rows(block)
+        days = [self.of_day(rows[day]) for day in block.day_spans()]
+        return {name: np.concatenate([day[name] for day in days]) for name in self.columns}
+
+    def leaks(self, table: Snapshots) -> list[str]:
+        """The columns whose earlier values change when later rows are taken away."""
+        leaking: set[str] = set()
+        places = np.linspace(len(table.days) - 1, 0, _DAYS_TRIED).round().astype(int)
+        for turn, day in enumerate(dict.fromkeys(table.days[places])):
+            block = table.on_days([day]).block()
+            rows = visible_rows(block)
+            whole = self.of_day(rows)
+            # Every instant of one day, and a different few of each other day.
+            for end in block.instant_edges[1:-1][turn :: 7 if turn else 1]:
+                for name, values in self.of_day(rows.head(end)).items():
+                    if not np.allclose(values, whole[name][:end], 1e-7, 0, equal_nan=True):
+                        leaking.add(name)
+        return [name for name in self.columns if name in leaking]
+
+    def _aligned(self, made: Any, rows: pl.DataFrame) -> pl.DataFrame:
+        """What the function returned, as a frame in the order of `rows`."""
+        if isinstance(made, Mapping):
+            made = {str(name): np.asarray(_by_index(cells)) for name, cells in made.items()}
+        elif hasattr(made, "to_frame"):
+            made = made.to_frame(made.name or self.name)
+        elif isinstance(made, np.ndarray) and made.ndim == 1:
+            made = {self.name: made}
+        frame = to_polars(_by_index(made), f"what {self.name} returned")
+        if len(frame) != len(rows):
+            raise InputError(f"{self.name} returned {len(frame)} rows for a day of {len(rows)}.")
+        key = [name for name in KEY if name != "date_id"]
+        if set(key) <= set(frame.columns):
+            frame = frame.cast({name: rows[name].dtype for name in key})
+            return rows.select(key).join(frame, on=key, how="left", maintain_order="left")
+        return frame
+
+
+def function_name(function: Callable[[Any], Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def find_leaks(function: Callable[[Any], Any], table: Any) -> list[str]:
+    """Rerun `function` on days cut short, and name each of its columns that looked ahead."""
+    snapshots = read_snapshots(table)
+    return DayFunction.probed(function, snapshots).leaks(snapshots)
+
+
+def _by_index(made: Any) -> Any:
+    """pandas remembers each row's place in its index, even after sorting or grouping."""
+    if FrameKind.of(made).library != "pandas":
+        return made
+    by_place = made.index.get_level_values(-1)
+    if by_place.is_unique and by_place.dtype.kind == "i":
+        return made.set_axis(by_place.rename(None)).sort_index()
+    return made

@@ -1,0 +1,230 @@
+"""A recipe's features together with what they learnt from training days."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tapereader.auction.features.custom import (
+    DayFunction,
+    column_numbers,
+    function_name,
+    visible_rows,
+)
+from tapereader.auction.features.default import default_features
+from tapereader.auction.features.formulas import Formula, Program, column
+from tapereader.auction.features.published import published_features
+from tapereader.auction.features.statistics import stock_statistics
+from tapereader.auction.features.step import run_instants
+from tapereader.auction.index import Index, find_index
+from tapereader.auction.recipes import AuctionRecipe
+from tapereader.compute import Compute
+from tapereader.errors import InputError, suggest
+from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.tables.frames import FrameKind
+from tapereader.tables.pieces import stacked
+from tapereader.tables.snapshots import KEY, SECONDS_APART
+
+_OWN = "own:"
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    recipe: AuctionRecipe
+    index: Index
+    statistics: dict[str, dict[str, float]]
+    columns: tuple[str, ...]
+    function: DayFunction | None
+
+    @classmethod
+    def fitted(
+        cls,
+        table: Snapshots,
+        recipe: AuctionRecipe,
+        compute: Compute,
+        index: Any = None,
+        columns: Sequence[str] = (),
+        function: Callable[[Any], Any] | None = None,
+    ) -> FeatureSpace:
+        columns = (columns,) if isinstance(columns, str) else tuple(columns)
+        for name in columns:
+            if name in ("target", *KEY):
+                raise InputError(f"{name} cannot be one of your feature columns.")
+            if name not in table.columns:
+                raise InputError(
+                    f"{table.name} has no column {name}. {suggest(name, table.columns)}"
+                )
+        own = None if function is None else DayFunction.probed(function, table)
+        if own and (leaks := own.leaks(table)):
+            raise InputError(
+                f"the feature function {own.name} looks ahead: {', '.join(leaks)} changed when "
+                "later rows of the day were taken away. Use only rows up to each instant."
+            )
+        taken = list(_built_in(recipe)[0])
+        for name in (*columns, *(own.columns if own else ())):
+            if name in taken:
+                raise InputError(f"there is already a feature named {name}. Rename yours.")
+            taken.append(name)
+        statistics = stock_statistics(table, compute) if recipe.features == "published" else {}
+        return cls(recipe, find_index(table, index), statistics, columns, own)
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        return (*self.columns, *(self.function.columns if self.function else ()))
+
+    @cached_property
+    def program(self) -> Program:
+        return _program(self.recipe, self.own_names)
+
+    @property
+    def names(self) -> list[str]:
+        return self.program.names
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether models may treat buying and selling as mirror images."""
+        return self.recipe.mirror and self.recipe.features == "default"
+
+    @cached_property
+    def directional(self) -> np.ndarray:
+        """Which features change sign when buying and selling swap places."""
+        return np.isin(self.names, _built_in(self.recipe)[1])
+
+    def matrix(
+        self, block: SnapshotBlock, out: np.ndarray | None = None, at: int = 0
+    ) -> np.ndarray:
+        """The block's features as float32, a row for each. `out` takes them from column `at`."""
+        program, edges = self.program, block.instant_edges
+        inputs = self._inputs(block, self.function.of_block(block) if self.function else {})
+        if out is None:
+            out = np.empty((len(self.names), len(block)), np.float32)
+        for day in block.day_spans():
+            slots = np.cumsum(np.bincount(block.stock[day]) > 0, dtype=np.uint32) - np.uint32(1)
+            day_edges = edges[
+                np.searchsorted(edges, day.start) : np.searchsorted(edges, day.stop) + 1
+            ]
+            run_instants(
+                *(program.code, program.constants, inputs, day_edges),
+                *(block.second[day_edges[:-1]] // SECONDS_APART, slots[block.stock[day]]),
+                *(*program.blank_day(int(slots[-1]) + 1), out, at),
+            )
+        return out
+
+    def next_instant(
+        self, block: SnapshotBlock, day: DaySoFar, made: dict[str, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The features of one instant's rows, which then join `day`.
+
+        `made` stands in for the columns of the user's function.
+        """
+        rows = day.rows
+        if self.function and made is None:
+            rows = [stacked([*rows, visible_rows(block)])]
+            made = {name: it[-len(block) :] for name, it in self.function.of_day(rows[0]).items()}
+        inputs = self._inputs(block, made or {})
+        # Nothing can fail from here on, so a refused instant leaves the day as it was.
+        day.rows = rows
+        slots = day.slots_of(block.stock_names)
+        out = np.empty((len(self.names), len(block)), np.float32)
+        run_instants(
+            *(self.program.code, self.program.constants, inputs, block.instant_edges),
+            *(block.second[:1] // SECONDS_APART, slots, day.memory, day.work, out, 0),
+        )
+        return out
+
+    def to_dict(self) -> dict[str, Any]:
+        own = self.function
+        return {
+            "names": self.names,
+            "index": asdict(self.index),
+            "statistics": self.statistics,
+            "columns": self.columns,
+            "function": own and {"name": own.name, "takes": own.kind.library, "makes": own.columns},
+        }
+
+    @classmethod
+    def from_dict(
+        cls, stored: dict[str, Any], recipe: AuctionRecipe, function: Callable | None, source: str
+    ) -> FeatureSpace:
+        wanted, own = stored["function"], None
+        if wanted and (function is None or function_name(function) != wanted["name"]):
+            raise InputError(
+                f"{source} was trained with the feature function {wanted['name']}, and keeps only "
+                f"its name. Pass it again: tr.load(path, function={wanted['name']}), or "
+                f"--function FILE.py:{wanted['name']}."
+            )
+        if function is not None:
+            if not wanted:
+                raise InputError(f"{source} was trained without a feature function.")
+            own = DayFunction(function, FrameKind(wanted["takes"]), tuple(wanted["makes"]))
+        index, columns = Index(**stored["index"]), tuple(stored["columns"])
+        space = cls(recipe, index, stored["statistics"], columns, own)
+        if space.names != stored["names"]:
+            raise InputError(f"{source} uses features that this tapereader does not have.")
+        return space
+
+    def _inputs(self, block: SnapshotBlock, made: dict[str, np.ndarray]) -> np.ndarray:
+        inputs = np.empty((len(self.program.inputs), len(block)))
+        for values, name in zip(inputs, self.program.inputs, strict=True):
+            if name.startswith(_OWN):
+                own = name.removeprefix(_OWN)
+                values[:] = made[own] if own in made else column_numbers(block, own)
+            elif name in self.statistics:
+                values[:] = block.per_stock(self.statistics[name])
+            elif name == "stock_weights":
+                values[:] = self.index.of_rows(block)
+            elif name == "seconds_in_bucket":
+                values[:] = block.second
+            elif name in ("dow", "dom"):
+                for day in block.day_spans():
+                    values[day] = _place_in_calendar(name, block, int(block.day[day.start]))
+            else:
+                values[:] = block.numbers(name)
+        return inputs
+
+
+class DaySoFar:
+    """What the step remembers of a live day. It makes room for stocks as they join."""
+
+    def __init__(self, space: FeatureSpace) -> None:
+        self._program = space.program
+        self._slots: dict[str, int] = {}
+        self.memory, self.work = self._program.blank_day(0)
+        self.rows: list[pl.DataFrame] = []
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def slots_of(self, stocks: list[str]) -> np.ndarray:
+        slots = [self._slots.setdefault(stock, len(self._slots)) for stock in stocks]
+        if len(self._slots) > (room := self.work.shape[1]):
+            memory, self.work = self._program.blank_day(len(self._slots) * 9 // 8 + 8)
+            memory[:, :, :room] = self.memory
+            self.memory = memory
+        return np.array(slots, np.uint32)
+
+
+def _place_in_calendar(name: str, block: SnapshotBlock, day: int) -> int:
+    if not block.calendar.dated:
+        return day % (5 if name == "dow" else 20)
+    date = np.datetime64(day, "D").item()
+    return date.weekday() if name == "dow" else date.day
+
+
+@lru_cache(maxsize=16)
+def _built_in(recipe: AuctionRecipe) -> tuple[dict[str, Formula], list[str]]:
+    """The recipe's features, and the names of those that have a direction."""
+    if recipe.features == "published":
+        return published_features(recipe.version), []
+    directional, even = default_features(recipe.groups)
+    return directional | even, list(directional)
+
+
+@lru_cache(maxsize=16)
+def _program(recipe: AuctionRecipe, own: tuple[str, ...]) -> Program:
+    return Program(_built_in(recipe)[0] | {name: column(_OWN + name) for name in own})

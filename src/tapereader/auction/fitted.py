@@ -1,0 +1,136 @@
+"""Everything that a forecaster has learnt, and how that turns features into forecasts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapereader.auction.bands import Bands
+from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.forest import Forest
+from tapereader.auction.recipes import AuctionRecipe
+from tapereader.auction.trees import Trees, View
+from tapereader.compute import Compute
+from tapereader.errors import DataWarning
+from tapereader.progress import log
+from tapereader.storage import StoredModel
+from tapereader.tables import Origin, SnapshotBlock
+from tapereader.tables.dates import Calendar
+
+if TYPE_CHECKING:
+    from tapereader.auction.network import Networks
+
+# Forecasts are centred only at instants that hold at least this much of the index.
+_NEARLY_WHOLE = 0.9
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Never changed in place, so a live session can swap one for another in one step."""
+
+    space: FeatureSpace
+    trees: tuple[Trees, ...]
+    networks: Networks | None
+    bands: Bands
+    tree_share: float
+    days: tuple[int, ...]
+    calendar: Calendar
+    stocks: tuple[str, ...]
+    rows: int
+    origin: Origin
+    version: int = 1
+
+    def forecast(
+        self, block: SnapshotBlock, features: np.ndarray, recalled: dict[str, Any] | None = None
+    ) -> np.ndarray:
+        """`recalled` carries the networks' state of each stock from one live instant to the next."""
+        forecasts = sum((trees.predict(features) for trees in self.trees), np.zeros(len(block)))
+        if self.networks:
+            forecasts += self.networks.predict(block, features, recalled)
+        return finished(self.space, block, forecasts)
+
+    def warn_of_strangers(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
+        """Say where data is of another kind, or of other stocks, than this was trained on."""
+        self.origin.warn_if_other(origin)
+        given = set(stocks)
+        strangers = given - set(self.stocks)
+        if strangers == given:
+            warnings.warn(
+                f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
+                f"ids such as {self.stocks[0]}, and these are such as {min(given)}.",
+                DataWarning,
+                stacklevel=4,
+            )
+        elif strangers:
+            log.info(
+                "note: the model has not seen %d of the %d stocks.", len(strangers), len(given)
+            )
+
+    def running_on(self, compute: Compute) -> Fitted:
+        return replace(self, networks=self.networks.running_on(compute)) if self.networks else self
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        files = {"bands.txt": self.bands.scale_text.encode()}
+        for number, trees in enumerate(self.trees):
+            files[f"trees-{number}.txt"] = _BETWEEN.join(text for _, text in trees.models).encode()
+        if self.networks:
+            files["networks.safetensors"] = self.networks.to_bytes()
+        metadata = {
+            "settings": asdict(self.space.recipe),
+            "features": self.space.to_dict(),
+            "trees": [
+                {"anchor": it.view.anchor, "weights": [weight for weight, _ in it.models]}
+                for it in self.trees
+            ],
+            "bands": {"quantiles": self.bands.quantiles.tolist(), "days": self.bands.days},
+            "calendar": self.calendar.style,
+            "origin": self.origin.to_dict(),
+            **{name: getattr(self, name) for name in _PLAIN},
+        }
+        return metadata, files
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel, function: Callable | None) -> Fitted:
+        about, files = stored.metadata, stored.files
+        recipe = AuctionRecipe(**about["settings"] | {"groups": tuple(about["settings"]["groups"])})
+        space = FeatureSpace.from_dict(about["features"], recipe, function, stored.path)
+        trees = []
+        for number, entry in enumerate(about["trees"]):
+            texts = files[f"trees-{number}.txt"].decode().split(_BETWEEN)
+            view = View.of(space, None if entry["anchor"] is None else space.names[entry["anchor"]])
+            trees.append(Trees(view, list(zip(entry["weights"], texts, strict=True))))
+        networks = None
+        if recipe.networks:
+            from tapereader.auction.network import Networks
+
+            networks = Networks.from_bytes(files["networks.safetensors"], space)
+        quantiles = np.array(about["bands"]["quantiles"], float)
+        bands = Bands(files["bands.txt"].decode(), quantiles, int(about["bands"]["days"]))
+        forests: list[Forest] = [bands.forest, *(it.forest for it in trees)]
+        widths = [len(space.names), *(len(it.view.sources) for it in trees)]
+        if [forest.features for forest in forests] != widths:
+            raise ValueError("the trees do not match the features")
+        return cls(
+            *(space, tuple(trees), networks, bands, float(about["tree_share"])),
+            *(tuple(map(int, about["days"])), Calendar(about["calendar"]), tuple(about["stocks"])),
+            *(int(about["rows"]), Origin(**about["origin"]), int(about["version"])),
+        )
+
+
+_PLAIN = ("tree_share", "days", "stocks", "rows", "version")
+_BETWEEN = "\n--- next model ---\n"
+
+
+def finished(space: FeatureSpace, block: SnapshotBlock, forecasts: np.ndarray) -> np.ndarray:
+    """Centred on the index and clipped, as the recipe asks."""
+    recipe, index = space.recipe, space.index
+    if recipe.centre and index.whole:
+        present = np.bincount(block.instant, block.per_stock(index.weights, 0.0))
+        whole = (present >= _NEARLY_WHOLE * index.usual_share)[block.instant]
+        centre = np.nan_to_num(block.instant_mean(forecasts, index.of_rows(block)))
+        forecasts = forecasts - np.where(whole, centre, 0.0)
+    return forecasts.clip(-recipe.clip, recipe.clip) if recipe.clip else forecasts

@@ -1,0 +1,86 @@
+"""`tapereader auction live` and `replay`: forecasts as a stream of JSON Lines."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from tapereader.cli import convert, options
+from tapereader.cli.auction import Interval, RefitEvery, saved_model
+from tapereader.cli.output import begin
+from tapereader.cli.own_function import Function
+from tapereader.errors import InputError
+
+
+def live(
+    model: options.Model,
+    state: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Keep the session here, to continue after a kill."),
+    ] = None,
+    refit_every: RefitEvery = None,
+    interval: Interval = None,
+    function: Function = None,
+    feed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Replay ITCH or DBN in place of standard input."),
+    ] = None,
+    symbols: convert.Symbols = None,
+    index: convert.Index = None,
+    delay: convert.Delay = 1.0,
+    date: convert.Date = None,
+    save_days: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Save each of the feed's days here.")
+    ] = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    quiet: options.Quiet = False,
+) -> None:
+    """Forecast each instant as it arrives: JSON Lines in and out."""
+    begin(threads, quiet)
+    if feed and state:
+        raise InputError("--state is for standard input. A replayed feed can simply be run again.")
+    if not feed and (symbols or index or date or save_days):
+        raise InputError("--symbols, --index, --date and --save-days need --feed.")
+    from tapereader.auction.messages import Server, answer_of
+    from tapereader.progress import log
+
+    forecaster = saved_model(model, function, threads=threads, device=device)
+    server = Server(forecaster, refit_every, interval, state)
+    if not feed:
+        log.info("Ready.")
+        server.serve(sys.stdin.buffer, sys.stdout)
+        return
+    from tapereader.streaming import forecast_feed
+
+    for _ in forecast_feed(
+        server.session,
+        feed,
+        symbols=symbols,
+        index=index,
+        save_days=save_days,
+        delay=delay,
+        date=date,
+    ):
+        print(json.dumps(answer_of(server.session, interval), default=str), flush=True)
+    server.close()
+
+
+def replay(
+    data: options.Data,
+    targets: Annotated[
+        bool, typer.Option(help="After each day, send its targets if DATA has them.")
+    ] = True,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    threads: options.Threads = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Print a table as the lines that `live` reads."""
+    begin(threads, quiet)
+    from tapereader.auction import messages
+    from tapereader.tables import read_snapshots
+
+    for line in messages.replay(read_snapshots(data).between(first, last), targets):
+        print(line, flush=True)

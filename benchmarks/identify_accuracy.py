@@ -32,6 +32,7 @@ PARTS = {
     "venues and likeness": ({}, [Token.VENUE, Token.LIKENESS]),
     "convolutions": ({"layers": 0}, []),
     "imitated drift and crops": ({"drift": 0, "crop": 1}, []),
+    "favouring recent windows": ({"recency": 1}, []),
     "catching up": ({"catch_up": 0}, []),
 }
 
@@ -125,12 +126,13 @@ def blanking(tokens):
 
 def parts(seed, recipes):
     for data, training, scored in development_sets():
+        sizes = {"batches": 700} if data == "simulated" else {}
         for part, (settings, tokens) in PARTS.items():
             with blanking(tokens):
-                trained = fitted("default", {"members": 1} | settings, seed, training)
+                trained = fitted("default", sizes | {"members": 1} | settings, seed, training)
                 result = row(f"{data}, one network, without {part}", *trained, scored)
             yield result
-        model, seconds = fitted("default", {}, seed, training)
+        model, seconds = fitted("default", sizes, seed, training)
         yield row(f"{data}, ensemble", model, seconds, scored)
 
 
@@ -142,7 +144,7 @@ def hold_outs(seed, recipes):
     for split in splits.SPLITS:
         held = splits.held_out(earlier, stocks, split, 0.25, seed)
         windows = earlier if split == "time" else undated
-        trained = fitted("default", {"members": 1}, seed, windows.take(~held))
+        trained = fitted("default", {"members": 1, "batches": 700}, seed, windows.take(~held))
         yield row(f"{split}, held out", *trained, windows.take(held))
         yield row(f"{split}, later", *trained, later)
 

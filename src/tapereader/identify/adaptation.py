@@ -17,6 +17,7 @@ from tapereader.checkpoints import Checkpoint
 from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
 from tapereader.identify.fitting import (
+    CALIBRATING,
     curve_rows,
     encode_all,
     planned_batches,
@@ -27,7 +28,7 @@ from tapereader.identify.fitting import (
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
 from tapereader.identify.networks import Ensemble
-from tapereader.identify.scores import softmax
+from tapereader.identify.scores import softmax, temperature_for
 from tapereader.identify.splits import lowest_of_each
 from tapereader.identify.training import Course, teach
 from tapereader.tables import Windows
@@ -35,7 +36,13 @@ from tapereader.tables import Windows
 # Of each stock's guesses, the least sure share is not trained on.
 DOUBTED = 0.3
 LABELLED_SHARE = 0.3
-BATCHES_PER_ROUND = 0.1
+# Without a stated mix, guesses lean this far toward the mix that they suggest themselves, which
+# keeps an absent stock from capturing a present one's windows.
+FOLLOWING = 0.35
+# Agreeing with its own guesses is no evidence, so a model's doubt shrinks only by the share of
+# errors that adapting usually removes.
+ERRORS_REMOVED = 0.2
+BATCHES_PER_ROUND = 0.2
 # Neighbours are sought within random pools of windows, so that time grows linearly.
 POOL, POOL_PER_STOCK, DIRECTIONS = 12_000, 60, 32
 SMOOTHING, SMOOTHING_PASSES = 0.8, 5
@@ -53,7 +60,8 @@ def adapt_model(
     recipe, seed, device = model.recipe, model.history.seed, compute.torch_device()
     require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
     inputs = np.concatenate([encode_all(w, model.units, recipe).inputs for w in (labelled, later)])
-    stocks, anchors = numbered_stocks(labelled)[1], recency_chances(labelled, recipe)
+    stocks = numbered_stocks(labelled)[1]
+    anchors = recency_chances(labelled, recipe, len(model.stocks))
     batches = planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
     weights, curve = model.members, list(model.history.curve)
     for number in range(1, recipe.rounds + 1):
@@ -76,9 +84,20 @@ def adapt_model(
         members = teach(course, weights, compute, checkpoint)
         weights = [member.weights for member in members]
         curve += curve_rows(f"adapting {number}", members)
-    centres, noise = stock_centres(Ensemble(model.blueprint, weights, device), inputs, stocks)
-    history = replace(model.history, adapted_to=later.name, curve=curve)
-    return replace(model, members=weights, history=history, centres=centres, centre_noise=noise)
+    before, after = (Ensemble(model.blueprint, w, device) for w in (model.members, weights))
+    sample = inputs[len(labelled) :: 1 + len(later) // CALIBRATING]
+    doubt = 1 - softmax(before(sample)[0] / model.temperature).max(axis=1).mean()
+    temperature = temperature_for(after(sample)[0], 1 - doubt * (1 - ERRORS_REMOVED))
+    centres, noise = stock_centres(after, inputs, stocks)
+    return replace(
+        model,
+        members=weights,
+        temperature=temperature,
+        familiarity=model.familiarity * temperature / model.temperature,
+        centres=centres,
+        centre_noise=noise,
+        history=replace(model.history, adapted_to=later.name, curve=curve),
+    )
 
 
 def check_adaptable(labelled: Windows, later: Windows) -> None:
@@ -154,6 +173,9 @@ def _guesses(
         probabilities = softmax(logits / model.temperature)
         if shares is not None:
             probabilities = balanced(probabilities, shares)
+        else:
+            probabilities = probabilities * probabilities.mean(axis=0) ** FOLLOWING
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
         # With few windows of a stock, most of a window's neighbours would be other stocks'.
         neighbours = min(model.recipe.neighbours, len(pool) // len(model.stocks) // 10)
         probabilities = smoothed(probabilities, embeddings, neighbours)

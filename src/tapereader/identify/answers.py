@@ -15,10 +15,10 @@ from tapereader.tables.ids import typed_ids
 
 UNKNOWN = "unknown"
 # One stock's windows drift together, so n of them are worth n / (1 + (n - 1) * this) others.
-SHARED_ERROR = 0.5
+SHARED_ERROR = 0.8
 # A window is unknown when it is less familiar than all but this share of the held-out windows.
 # The mean rank of many windows is steadier, so a group's bar rises toward the second figure.
-RAREST_WINDOW, RAREST_GROUP = 0.05, 0.25
+RAREST_WINDOW, RAREST_GROUP = 0.05, 0.15
 
 
 @dataclass(frozen=True)

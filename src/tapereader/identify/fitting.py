@@ -28,8 +28,11 @@ CURVE = {
     **dict.fromkeys(["loss", "held_out_loss", "held_out_accuracy"], pl.Float64),
 }
 MOST_STOCKS = 20_000
-DRAWS = 1400
-MOST_CALIBRATING = 10_000
+# Windows drawn in training, for each unit of the cube root of windows × stocks.
+DRAWS = 1100
+# However few the windows, about this many of each stock count as the most recent.
+FEWEST_RECENT = 50
+CALIBRATING = 5000
 MOST_PER_CENTRE = 200
 # PyTorch, a block of events and the index; and the GRU's gates and states for one event.
 BASE_BYTES, ACTIVATION_BYTES = 0.8e9, 3000
@@ -63,19 +66,22 @@ def fit_model(
     checked = np.flatnonzero(held & np.isin(stocks, stocks[~held]))
     blueprint = Blueprint(recipe, len(units.venues), len(names))
     batches = planned_batches(recipe, len(windows), len(names))
-    course = Course("Training", blueprint, encoded.inputs, stocks, ~held, batches, seed, 1, checked)
+    chances = np.zeros(len(windows))
+    chances[~held] = recency_chances(windows.take(~held), recipe, len(names))
+    course = Course("Training", blueprint, encoded.inputs, stocks, chances, batches, seed)
+    course = replace(course, checked=checked)
     members = teach(course, None, compute, checkpoint)
     weights, curve = [member.weights for member in members], curve_rows("training", members)
 
     temperature, familiarity = 1.0, np.empty(0)
     if len(checked):
-        checked = checked[:: 1 + len(checked) // MOST_CALIBRATING]
+        checked = _calibrating(windows, checked)
         logits = Ensemble(blueprint, weights, device)(encoded.inputs[checked])[0]
         temperature = best_temperature(logits, stocks[checked])
         familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
 
     if more := round(recipe.catch_up * batches):
-        chances = recency_chances(windows, recipe) if split == "time" else 1.0 + held
+        chances = recency_chances(windows, recipe, len(names))
         course = replace(
             course, name="Catching up", chances=chances, batches=more, seed=seed + 2**32, rate=0.5
         )
@@ -129,11 +135,15 @@ def encode_all(windows: Windows, units: Units, recipe: Recipe) -> Encoded:
     return Encoded(inputs, thickness, np.sort(np.concatenate(prints)))
 
 
-def recency_chances(windows: Windows, recipe: Recipe) -> np.ndarray:
-    """Chances that rise through time, as a stock's latest habits say most about its next."""
-    if (times := windows.times) is None:
+def recency_chances(windows: Windows, recipe: Recipe, stocks: int) -> np.ndarray:
+    """Chances in inverse proportion to age, or equal ones where time is unknown.
+
+    A stock's latest habits say most about its next, and its long past says which of them last.
+    """
+    if (times := windows.times) is None or recipe.recency == 1:
         return np.ones(len(windows))
-    return np.exp(recipe.recency * (np.searchsorted(np.sort(times), times) / len(times) - 1))
+    age = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
+    return 1 / (age + max(1 / (recipe.recency - 1), FEWEST_RECENT * stocks / len(times)))
 
 
 def curve_rows(stage: str, members: list[Member]) -> list[list[Any]]:
@@ -158,6 +168,13 @@ def stock_centres(
         centres.append(embeddings.mean(axis=0))
         noise.append(embeddings.var(axis=0).sum() / max(len(embeddings) - 1, 1))
     return np.array(centres), np.array(noise)
+
+
+def _calibrating(windows: Windows, held: np.ndarray) -> np.ndarray:
+    """Enough held-out windows to calibrate on: the latest, as they have drifted most."""
+    if windows.times is None:
+        return held[:: 1 + len(held) // CALIBRATING]
+    return held[np.argsort(windows.times[held], kind="stable")[-CALIBRATING:]]
 
 
 def _held_out(

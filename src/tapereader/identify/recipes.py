@@ -18,15 +18,15 @@ class Recipe:
     batch_size: int = setting(64, "windows per batch", low=2, high=65_536)
     learning_rate: float = setting(1e-2, "Adam's highest rate", low=1e-6, high=1)
     anneal: bool = setting(True, "warm the rate up, then lower it to zero")
-    weight_decay: float = setting(0.2, "AdamW's decay", low=0, high=10)
+    weight_decay: float = setting(0.15, "AdamW's decay", low=0, high=10)
     crop: float = setting(0.5, "share of a window's events that a batch reads", low=0.05, high=1)
     drift: float = setting(1.0, "strength of the drift imitated in training", low=0, high=4)
     hold_out: float = setting(0.15, "share of windows that stop and calibrate", low=0, high=0.5)
     catch_up: float = setting(
-        0.5, "further batches on all windows, as a share of `batches`", low=0, high=10
+        1.0, "further batches on all windows, as a share of `batches`", low=0, high=10
     )
     recency: float = setting(
-        6.0, "log of how much likelier catching up draws the newest window", low=0, high=20
+        100.0, "how many times likelier than the oldest the newest window is drawn", low=1
     )
     rounds: int = setting(3, "rounds of self-training when adapting", low=1, high=50)
     neighbours: int = setting(10, "windows that smooth each guess when adapting", low=0, high=200)
@@ -50,5 +50,6 @@ RECIPES = {
         drift=0.0,
         hold_out=0.0,
         catch_up=0.0,
+        recency=1.0,
     ),
 }

@@ -1,5 +1,7 @@
 """From logits to probabilities, and how right and how honest those are."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 BINS = 10
@@ -25,15 +27,26 @@ def best_temperature(logits: np.ndarray, stocks: np.ndarray) -> float:
     As in Platt's scaling, the labels are doubted by one part in their number, so that a few windows
     that are all named rightly do not ask for certainty.
     """
-    from scipy.optimize import minimize_scalar
-
     doubt = 1 / (len(stocks) + 2)
 
-    def loss(log_temperature: float) -> float:
-        logs = log_softmax(logits / np.exp(log_temperature))
+    def loss(temperature: float) -> float:
+        logs = log_softmax(logits / temperature)
         return -(1 - doubt) * logs[np.arange(len(stocks)), stocks].mean() - doubt * logs.mean()
 
-    found = minimize_scalar(loss, bounds=np.log(TEMPERATURES), options={"xatol": 1e-3})
+    return _least(loss)
+
+
+def temperature_for(logits: np.ndarray, confidence: float) -> float:
+    """The divisor of `logits` that makes the highest probability `confidence` on average."""
+    return _least(lambda t: abs(softmax(logits / t).max(axis=1).mean() - confidence))
+
+
+def _least(loss: Callable[[float], float]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    found = minimize_scalar(
+        lambda log: loss(np.exp(log)), bounds=np.log(TEMPERATURES), options={"xatol": 1e-3}
+    )
     return float(np.exp(found.x))
 
 

@@ -1,0 +1,76 @@
+"""The stock classifier beside a plain `nn.GRU` loop, on simulated windows of CFM's shape.
+
+`python -m benchmarks.identify` adds the contest's full size, from CSV on disk to a saved model.
+"""
+
+import tempfile
+from functools import partial
+
+import pandas as pd
+import torch
+
+import tapereader as tr
+from benchmarks.harness import SHARED, Row, best_of, in_shell, show
+from benchmarks.identify_accuracy import simulated_file
+from benchmarks.plain.gru import PlainGRU, plain_inputs, plain_predict, plain_train
+from tapereader.compute import Compute
+
+
+def plain_batch_seconds(events: pd.DataFrame, batches: int) -> float:
+    Compute(device="cpu").torch_device()
+    inputs, labels = plain_inputs(events), torch.tensor(events["stock"].to_numpy()[::100]).long()
+    return best_of(partial(plain_train, PlainGRU(6, 24), *inputs, labels, batches)) / batches
+
+
+def tuned_batch_seconds(windows: tr.Windows, batches: int) -> float:
+    """From two whole fits of different lengths, so that reading and encoding cancel."""
+    short, long = (
+        best_of(partial(tr.StockClassifier("published", {"batches": n}, device="cpu").fit, windows))
+        for n in (1, 1 + batches)
+    )
+    return (long - short) / batches
+
+
+def training_command(*data):
+    """Seconds and peak MB of training the default recipe from the shell."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["-m", "tapereader", "identify", "train", *data, "--model", f"{folder}/model"]
+        return in_shell(*command, "--device", "cpu", "--quiet")
+
+
+def run(quick: bool) -> list[Row]:
+    events = tr.simulate_events(days=3)
+    batch = plain_batch_seconds(events.to_pandas(), 2 if quick else 5)
+    tuned = tuned_batch_seconds(tr.read_windows(events), 4 if quick else 15)
+    rows = [Row("one GRU batch of 1,000 windows", batch, tuned, 2)]
+
+    later = tr.simulate_events(days=10 if quick else 170).to_pandas()
+    classifier = tr.StockClassifier(settings={"batches": 5}, device="cpu").fit(events)
+    ways = partial(plain_predict, PlainGRU(6, 24), later), partial(classifier.predict_proba, later)
+    seconds = (best_of(way, repeats=2 if quick else 1) for way in ways)
+    rows.append(Row(f"predict {len(later) // 100:,} windows from pandas with default", *seconds, 1))
+
+    if SHARED.is_dir() and not quick:
+        data = SHARED / "windows/X_train.csv", "--labels", SHARED / "windows/y_train.csv"
+        name = "train default on real windows from the shell, against 300 plain batches"
+        rows.append(Row(name, 300 * batch, training_command(*data)[0], 4))
+    return rows
+
+
+def contest_size() -> list[Row]:
+    """The plain loop's 10,000 batches are extrapolated from five."""
+    seconds, peak = training_command(simulated_file(0, suffix="csv"))
+    batch = plain_batch_seconds(tr.simulate_events(days=3).to_pandas(), 5)
+    return [
+        Row(
+            "train default on 160,800 windows of CSV, against 10,000 plain batches",
+            10_000 * batch,
+            seconds,
+            6,
+        ),
+        Row("its peak memory, against the 3 GB allowed", 3000, peak, 1, unit="MB"),
+    ]
+
+
+if __name__ == "__main__":
+    show(contest_size())

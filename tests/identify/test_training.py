@@ -1,13 +1,19 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
+import torch
 
 import tapereader as tr
 from tapereader.checkpoints import Checkpoint
 from tapereader.compute import Compute
 from tapereader.identify import training
-from tapereader.identify.fitting import encode_all, planned_batches
+from tapereader.identify.augmentation import cropped, drifted
+from tapereader.identify.encoding import LAYOUTS
+from tapereader.identify.fitting import encode_all, planned_batches, recency_chances
+from tapereader.identify.networks import Blueprint
 from tapereader.identify.recipes import RECIPES
 
 
@@ -98,3 +104,25 @@ def test_members_trained_on_a_cluster_match_local_ones(earlier, later):
     with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
         shared = tr.StockClassifier(settings=SHORT, threads=1, cluster=client).fit(earlier)
     assert np.allclose(shared.predict_proba(later), local.predict_proba(later), atol=1e-4)
+
+
+def test_recent_windows_are_favoured_but_each_stock_keeps_its_share(earlier):
+    windows = tr.read_windows(earlier.filter((pl.col("stock") > 0) | (pl.col("date") < 2)))
+    stocks = windows.labels.astype(np.int64)
+    chances = recency_chances(windows, stocks, RECIPES["default"])
+    assert np.allclose(np.bincount(stocks, chances), [40, 160, 160, 160])
+    assert (np.diff(chances[stocks == 1]) > 0).all()
+    assert (recency_chances(windows, stocks, RECIPES["published"]) == 1).all()
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values())
+def test_networks_keep_every_tensor_on_a_device_other_than_the_cpu(recipe, monkeypatch):
+    # The meta device has shapes but no numbers, and no autocast to switch off.
+    monkeypatch.setattr(torch, "autocast", lambda *arguments, **options: nullcontext())
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda *arguments: False)
+    columns, kind = LAYOUTS[recipe.network]
+    inputs = torch.from_numpy(np.zeros((5, 20, columns), kind)).to("meta")
+    batch = cropped(inputs, torch.arange(3), 0.5, torch.Generator())
+    batch = drifted(batch, recipe.drift, torch.Generator()) if recipe.drift else batch
+    logits, _ = Blueprint(recipe, venues=6, stocks=4).build().to("meta")(batch)
+    assert (logits.device.type, logits.shape) == ("meta", (3, 4))

@@ -61,7 +61,7 @@ def adapt_model(
     require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
     inputs = np.concatenate([encode_all(w, model.units, recipe).inputs for w in (labelled, later)])
     stocks = numbered_stocks(labelled)[1]
-    anchors = recency_chances(labelled, recipe, len(model.stocks))
+    anchors = recency_chances(labelled, stocks, recipe)
     batches = planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
     weights, curve = model.members, list(model.history.curve)
     for number in range(1, recipe.rounds + 1):

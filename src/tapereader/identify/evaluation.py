@@ -15,7 +15,7 @@ from tapereader.files import PathLike
 from tapereader.identify import splits
 from tapereader.identify.adaptation import adapt_model
 from tapereader.identify.classifier import StockClassifier
-from tapereader.identify.fingerprints import known_windows
+from tapereader.identify.fingerprints import RUN, known_windows
 from tapereader.identify.fitting import fit_model
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.profiles import data_record, profile_tables
@@ -124,6 +124,8 @@ def _saved_model(
         notes.append(
             f"{early:,} scored windows are no later than training, which overstates later accuracy."
         )
+    if windows.length != history.length and windows.length < 2 * RUN - 1:
+        notes.append("These windows are too short to check fully against the training events.")
     if history.adapted_to:
         notes.append(f"The model adapted to {history.adapted_to}, without its labels.")
     record = {

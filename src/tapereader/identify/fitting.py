@@ -67,7 +67,7 @@ def fit_model(
     blueprint = Blueprint(recipe, len(units.venues), len(names))
     batches = planned_batches(recipe, len(windows), len(names))
     chances = np.zeros(len(windows))
-    chances[~held] = recency_chances(windows.take(~held), recipe, len(names))
+    chances[~held] = recency_chances(windows.take(~held), stocks[~held], recipe)
     course = Course("Training", blueprint, encoded.inputs, stocks, chances, batches, seed)
     course = replace(course, checked=checked)
     members = teach(course, None, compute, checkpoint)
@@ -81,7 +81,7 @@ def fit_model(
         familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
 
     if more := round(recipe.catch_up * batches):
-        chances = recency_chances(windows, recipe, len(names))
+        chances = recency_chances(windows, stocks, recipe)
         course = replace(
             course, name="Catching up", chances=chances, batches=more, seed=seed + 2**32, rate=0.5
         )
@@ -90,16 +90,30 @@ def fit_model(
         curve += curve_rows("catching up", members)
 
     history = History(
-        *(windows.name, len(windows), windows.length, seed, split if len(checked) else None),
+        data=windows.name,
+        windows=len(windows),
+        length=windows.length,
+        seed=int(seed),
+        split=split if len(checked) else None,
         last_time=None if windows.times is None else float(windows.times.max()),
         clock=clock_of(windows),
         adapted_to=None,
         curve=curve,
     )
-    centres = stock_centres(Ensemble(blueprint, weights, device), encoded.inputs, stocks)
+    centres, noise = stock_centres(Ensemble(blueprint, weights, device), encoded.inputs, stocks)
     return Model(
-        *(recipe, names, units, windows.origin, history, weights, temperature, familiarity),
-        *(np.bincount(stocks), *centres, encoded.fingerprints),
+        recipe=recipe,
+        stocks=names,
+        units=units,
+        origin=windows.origin,
+        history=history,
+        members=weights,
+        temperature=temperature,
+        familiarity=familiarity,
+        stock_windows=np.bincount(stocks),
+        centres=centres,
+        centre_noise=noise,
+        fingerprints=encoded.fingerprints,
     )
 
 
@@ -135,7 +149,7 @@ def encode_all(windows: Windows, units: Units, recipe: Recipe) -> Encoded:
     return Encoded(inputs, thickness, np.sort(np.concatenate(prints)))
 
 
-def recency_chances(windows: Windows, recipe: Recipe, stocks: int) -> np.ndarray:
+def recency_chances(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Chances in inverse proportion to age, or equal ones where time is unknown.
 
     A stock's latest habits say most about its next, and its long past says which of them last.
@@ -143,7 +157,11 @@ def recency_chances(windows: Windows, recipe: Recipe, stocks: int) -> np.ndarray
     if (times := windows.times) is None or recipe.recency == 1:
         return np.ones(len(windows))
     age = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
-    return 1 / (age + max(1 / (recipe.recency - 1), FEWEST_RECENT * stocks / len(times)))
+    counts = np.bincount(stocks)
+    recent = FEWEST_RECENT * np.count_nonzero(counts) / len(times)
+    chances = 1 / (age + max(1 / (recipe.recency - 1), recent))
+    # Each stock keeps its share of the draws, however old its windows are.
+    return chances * counts[stocks] / np.bincount(stocks, chances)[stocks]
 
 
 def curve_rows(stage: str, members: list[Member]) -> list[list[Any]]:

@@ -15,7 +15,7 @@ from tapereader.identify.token_network import TokenNetwork
 Weights = dict[str, np.ndarray]
 
 # Events in one pass: few enough for the CPU's cache, and enough to keep a GPU busy.
-CPU_EVENTS, GPU_EVENTS = 12_800, 400_000
+CPU_EVENTS, GPU_EVENTS = 6400, 400_000
 _global_seed = Lock()
 
 
@@ -67,6 +67,9 @@ def run_network(network: nn.Module, inputs: np.ndarray) -> tuple[np.ndarray, np.
     device = next(network.parameters()).device
     events = CPU_EVENTS * torch.get_num_threads() if device.type == "cpu" else GPU_EVENTS
     passes = torch.from_numpy(inputs).split(max(1, events // inputs.shape[1]))
+    # Freeing one large block makes glibc keep smaller ones (see mallopt), where it would hand each
+    # pass's tensors back to the system and then fault them in again, at twice the cost.
+    np.empty(30 << 20, np.uint8)
     network.eval()
     with torch.no_grad():
         logits, embeddings = zip(*(network(part.to(device)) for part in passes), strict=True)

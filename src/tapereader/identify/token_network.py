@@ -1,5 +1,7 @@
 """The default network: token embeddings, a few dilated convolutions, and an average over events."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,7 @@ class TokenNetwork(nn.Module):
 
     starts: Tensor
     blur: Tensor
+    settled: Tensor | None = None  # the blurred table, while it is not being trained
 
     def __init__(self, stocks: int, width: int, layers: int) -> None:
         super().__init__()
@@ -31,17 +34,22 @@ class TokenNetwork(nn.Module):
         )
         self.head = nn.Linear(EMBEDDING, stocks)
 
+    def train(self, mode: bool = True) -> Self:
+        self.settled = None if mode else (self.blur @ self.table).detach()
+        return super().train(mode)
+
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Each window's logits, and the embedding that they come from."""
         with torch.autocast(tokens.device.type, enabled=False):
-            table = self.blur @ self.table
+            table = self.blur @ self.table if self.settled is None else self.settled
             events = summed_embeddings(tokens.reshape(-1, TOKENS), self.starts, table)
         if torch.is_autocast_enabled(tokens.device.type):
             events = events.to(torch.get_autocast_dtype(tokens.device.type))
         # Two-dimensional convolutions with channels last run on the data as it lies.
         events = events.view(len(tokens), 1, -1, table.shape[1]).permute(0, 3, 1, 2)
         for convolution in self.convolutions:
-            events = events + convolution(events).relu_()
+            change = convolution(events).relu_()
+            events = events + change if self.training else change.add_(events)
         found = self.widen(events).relu_().permute(0, 2, 3, 1).flatten(1, 2)
         with torch.autocast(tokens.device.type, enabled=False):
             embedding = self.summary(found.sum(1).float() / tokens.shape[1])

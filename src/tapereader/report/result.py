@@ -9,6 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from tapereader.errors import InputError
+from tapereader.files import PathLike, atomic_file
+
 
 @dataclass(frozen=True, repr=False)
 class Result:
@@ -34,8 +37,31 @@ class Result:
 
         return as_text(self.headline, {name: self.tables[name] for name in self.shown}, self.notes)
 
+    def _repr_html_(self) -> str:
+        from tapereader.report.page import as_html
+
+        return as_html(self, whole_page=False)
+
+    def to_html(self) -> str:
+        """The report, as one page that needs no other file."""
+        from tapereader.report.page import as_html
+
+        return as_html(self, whole_page=True)
+
+    def save_report(self, path: PathLike) -> None:
+        """Write the report to `path`, whole or not at all."""
+        check_report_path(path)
+        with atomic_file(path) as temporary:
+            temporary.write_text(self.to_html(), encoding="utf-8")
+
     def to_json(self) -> str:
         return json.dumps(_plain(self.summary), indent=2, default=str)
+
+
+def check_report_path(path: PathLike) -> None:
+    """Refuse a name that is not a page's, which a slip could point at the user's data."""
+    if not str(path).lower().endswith((".html", ".htm")):
+        raise InputError(f"{path} must end in .html.")
 
 
 def _plain(value: Any) -> Any:

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from tapereader.cli import auction, convert, identify, live, simulate
+from tapereader.cli import auction, convert, demo, identify, live, simulate
 from tapereader.cli.options import group
 from tapereader.version import __version__
 
 app = group("Machine learning on exchange order flow.")
+app.command()(demo.demo)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
 app.add_typer(auction.app, name="auction")

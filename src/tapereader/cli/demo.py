@@ -1,0 +1,146 @@
+"""`tapereader demo`: from a simulated raw feed to both reports.
+
+Each step is a child command, as a user would type it. That also keeps PyTorch and LightGBM out of
+one process, where their two copies of OpenMP can clash.
+"""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tapereader.cli import options
+from tapereader.errors import InputError
+
+MARKER = ".tapereader-demo"
+_EARLIER, _LATER = "--until 2024-02-29", "--from 2024-03-01"
+FEED = "simulate feed --out raw --stocks 24 --days 61 --events 2000"
+JOBS = {
+    "identify": (
+        "convert events raw --out windows --per-day 8",
+        f"identify train windows {_EARLIER} --model classifier --set members=1 --set batches=300",
+        f"identify predict windows {_LATER} --model classifier --out names.csv",
+        f"identify evaluate windows {_LATER} --model classifier --report identify.html",
+    ),
+    "auction": (
+        "convert auction raw --out snapshots",
+        f"auction train snapshots {_EARLIER} --model forecaster --set trees=150",
+        f"auction predict snapshots {_LATER} --model forecaster --out forecasts.csv",
+        f"auction evaluate snapshots {_LATER} --model forecaster --report auction.html",
+    ),
+}
+_NEXT = """\
+All of this data is simulated: the figures say nothing about real markets.
+To go on with real data:
+
+  Optiver's files
+    tapereader auction evaluate train.csv --report auction.html
+  CFM's files
+    tapereader identify evaluate X_train.csv --labels y_train.csv \\
+        --report identify.html
+  Your own ITCH or Databento files in feed/ (for events, LOBSTER too)
+    tapereader convert auction feed --out snapshots --symbols my_stocks.txt
+    tapereader convert events feed --out windows --per-day 20
+    tapereader auction evaluate snapshots --report auction.html
+    tapereader identify evaluate windows --report identify.html"""
+
+
+class _Steps:
+    """Runs commands in one folder, from any thread, until one fails or all are stopped."""
+
+    def __init__(self, folder: Path, quiet: bool) -> None:
+        self.folder, self.quiet = folder, quiet
+        self.children: list[subprocess.Popen[str]] = []
+        self.is_stopped = False
+        self.lock = threading.RLock()
+
+    def run(self, commands: Sequence[str], threads: int) -> str:
+        """Run `commands` in turn, and return what the last one printed."""
+        printed = ""
+        for command in commands:
+            with self.lock:
+                if self.is_stopped:
+                    break
+                if not self.quiet:
+                    print(_as_typed(command), file=sys.stderr, flush=True)
+                words = [*command.split(), "--threads", str(threads), "--quiet"]
+                child = subprocess.Popen(
+                    [sys.executable, "-m", "tapereader", *words],
+                    cwd=self.folder,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                )
+                self.children.append(child)
+            printed, problems = child.communicate()
+            with self.lock:
+                if not self.is_stopped:
+                    sys.stderr.write(problems)
+                    if child.returncode:
+                        print(f'error: the demo failed at "{command}".', file=sys.stderr)
+                        self.stop()
+        return printed
+
+    def stop(self) -> None:
+        with self.lock:
+            self.is_stopped = True
+            for child in self.children:
+                child.terminate()  # which lets it remove what it had half written
+            for child in self.children:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.7)
+                child.kill()
+
+
+def demo(
+    out: Annotated[
+        str, typer.Option("--out", metavar="DIR", help="A new folder, or an earlier demo's.")
+    ] = "tapereader-demo",
+    threads: options.Threads = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run both jobs on a simulated feed, and write their reports."""
+    from tapereader import files
+    from tapereader.compute import Compute
+
+    steps, cores = _Steps(_claimed(out), quiet), Compute(threads).cores
+    files.cleanups.insert(0, steps.stop)
+    if not quiet:
+        print(f"Running both jobs on a simulated exchange, in {out}:\n", file=sys.stderr)
+    steps.run([FEED], cores)
+    at_once = min(cores, len(JOBS))
+    with ThreadPoolExecutor(at_once) as pool:
+        results = list(pool.map(lambda job: steps.run(job, cores // at_once), JOBS.values()))
+    files.cleanups.remove(steps.stop)
+    if steps.is_stopped:
+        raise typer.Exit(1)
+    for job, printed in sorted(zip(JOBS, results, strict=True)):
+        headline = printed.partition("\n\n")[0]
+        print(f"\n{headline}\nReport: {Path(out, f'{job}.html')}")
+    print(f"\n{_NEXT}")
+
+
+def _claimed(out: str) -> Path:
+    """The folder, marked as the demo's. A rerun replaces the demo's own files and no others."""
+    from tapereader.files import atomic_file, is_remote
+
+    folder = Path(out)
+    if is_remote(out) or folder.is_file():
+        raise InputError(f"{out} is not a folder on this machine. Choose another with --out.")
+    if folder.is_dir() and not (folder / MARKER).is_file() and any(folder.iterdir()):
+        raise InputError(f"{out} holds files and is not a demo's. Choose another with --out.")
+    with atomic_file(folder / MARKER) as marker:
+        marker.write_text("Everything that the demo wrote here is simulated.\n")
+    return folder
+
+
+def _as_typed(command: str) -> str:
+    line = f"$ tapereader {command}"
+    cut = line.rfind(" --", 0, 80)
+    return line if len(line) <= 80 else f"{line[:cut]} \\\n     {line[cut:]}"

@@ -3,6 +3,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import fsspec
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -48,3 +49,20 @@ def run(capsys):
     log = logging.getLogger("tapereader")
     log.handlers, log.propagate = [], True
     log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """The URL of an empty bucket on a local server."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    settings = {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
+    settings |= {"key": "test", "secret": "test", "client_kwargs": {"region_name": "eu-west-1"}}
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+    fsspec.filesystem("s3").mkdir("bucket")
+    yield "s3://bucket"
+    fsspec.filesystem("s3").rm("bucket", recursive=True)
+    server.stop()

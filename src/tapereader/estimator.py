@@ -5,10 +5,18 @@ from typing import Any, Self
 
 from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
+from tapereader.forks import fork_safe
+
+_COMPUTING = ("fit", "update", "predict", "transform", "score", "embed", "write")
 
 
 class Estimator:
     """Holds the parameters that both jobs share. Fitted attributes end in `_`."""
+
+    def __init_subclass__(cls) -> None:
+        for name, method in list(vars(cls).items()):
+            if name.startswith(_COMPUTING) and inspect.isfunction(method):
+                setattr(cls, name, fork_safe(method))
 
     def __init__(
         self,

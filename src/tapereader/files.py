@@ -8,7 +8,7 @@ import time
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -174,15 +174,23 @@ def scratch(beside: Path) -> Iterator[Path]:
     _unfinished.add(path)
     try:
         yield path
+    except OSError as error:
+        # Such as a full disk. The error would otherwise name our hidden path, or none.
+        raise OSError(
+            error.errno, f"{beside} could not be written: {error.strerror or error}"
+        ) from None
     finally:
         _remove(path)
         _unfinished.discard(path)
 
 
-def discard_unfinished() -> None:
-    """Remove every output still being written, for a process about to end abruptly."""
+def _discard_unfinished() -> None:
     for path in list(_unfinished):
         _remove(path)
+
+
+# What to do before the process ends abruptly, as the command line's does on Ctrl-C.
+cleanups: list[Callable[[], None]] = [_discard_unfinished]
 
 
 def _remove(path: Path) -> None:

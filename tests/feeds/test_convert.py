@@ -26,22 +26,6 @@ def days(tmp_path):
     return [Path(it) for it in simulate_feed(tmp_path / "raw", stocks=3, days=3, events=600)]
 
 
-@pytest.fixture
-def s3(monkeypatch):
-    """The URL of an empty bucket on a local server."""
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    settings = {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
-    settings |= {"key": "test", "secret": "test", "client_kwargs": {"region_name": "eu-west-1"}}
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
-    fsspec.filesystem("s3").mkdir("feeds")
-    yield "s3://feeds"
-    server.stop()
-
-
 def written(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.iterdir()}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +43,7 @@ class Growth:
             for examples in (self.training, self.held_out)
             if examples is not None
         ]
+        datasets[0].set_weight(self.training.weights())
         text = _boost(parameters, datasets, self.trees, advance, self.recipe.patience)
         return Trees(self.view, [(1.0, text)])
 
@@ -60,7 +60,7 @@ class Growth:
 
         rows = _Rows(blocks(), len(examples.targets()))
         dataset = lightgbm.Dataset(rows, reference=bins, params=parameters)
-        _on_fresh_thread(dataset.construct)
+        dataset.construct()
         return dataset.set_label(np.concatenate(labels))
 
 
@@ -89,7 +89,7 @@ class _Rows(lightgbm.Sequence):
 
 def sized_trees(recipe: AuctionRecipe, rows: int) -> int:
     """More rows support more trees."""
-    return recipe.trees or int(np.clip(300 * (rows / 150_000) ** 0.4, 60, 2000))
+    return recipe.trees or int(np.clip(300 * (rows / 150_000) ** 0.35, 100, 2000))
 
 
 def _tree_parameters(
@@ -102,13 +102,13 @@ def _tree_parameters(
         "metric": "l1",
         "boost_from_average": recipe.loss == "l1",
         "learning_rate": recipe.learning_rate,
-        "num_leaves": recipe.leaves or int(np.clip(40 * (rows / 150_000) ** 0.25, 12, 96)),
+        "num_leaves": recipe.leaves or int(np.clip(100 * (rows / 150_000) ** 0.4, 12, 128)),
         "max_depth": recipe.depth or -1,
         "min_data_in_leaf": recipe.leaf_rows,
         "lambda_l2": recipe.l2,
         "max_bin": recipe.bins,
         "bagging_fraction": recipe.row_share
-        or float(np.clip(0.35 * (150_000 / rows) ** 0.3, 0.1, 0.5)),
+        or float(np.clip(0.5 * (150_000 / rows) ** 0.35, 0.1, 0.6)),
         "bagging_freq": 1,
         "feature_fraction": recipe.column_share,
         "feature_pre_filter": False,
@@ -122,7 +122,7 @@ def _tree_parameters(
 
 def scale_model(examples: Examples, seed: int, compute: Compute) -> str:
     """A small model of log |target|, which tells wild stocks and moments from calm ones."""
-    features, targets = examples.sample(_SCALE_ROWS, seed)
+    features, targets = examples.undiscounted().sample(_SCALE_ROWS, seed)
     recipe = AuctionRecipe(leaves=12, learning_rate=0.15, l2=30, bins=31, row_share=1)
     parameters = _tree_parameters(recipe, targets, seed, compute.cores)
     parameters |= {
@@ -151,15 +151,7 @@ def _boost(
     callbacks: list[Any] = [count]
     if datasets[1:]:
         callbacks.append(lightgbm.early_stopping(patience, verbose=False))
-    booster = _on_fresh_thread(
-        lambda: lightgbm.train(parameters, datasets[0], trees, datasets[1:], callbacks=callbacks)
-    )
+    booster = lightgbm.train(parameters, datasets[0], trees, datasets[1:], callbacks=callbacks)
     advance(trees - len(grown))
     # The text ends with the settings, thread count included, which would make equal models differ.
     return booster.model_to_string().partition("\nparameters:")[0]
-
-
-def _on_fresh_thread(work: Callable[[], Any]) -> Any:
-    """OpenMP keeps a pool for each calling thread, and after a fork the old one hangs."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()

@@ -75,7 +75,11 @@ class LocalEnvironment:
             raise InputError("iter_test can be called only once.")
         self._started = True
         key = ["date_id", "seconds_in_bucket"]
-        revealed = self._revealed.partition_by(key, as_dict=True)
+        # A day's targets all come at the next day's second 0, whatever their own second.
+        told_at = (
+            pl.when(pl.col("revealed_date_id").is_null()).then("seconds_in_bucket").otherwise(0)
+        )
+        revealed = dict(iter(self._revealed.group_by("date_id", told_at.alias("told_at"))))
         for instant, test in sorted(self._test.partition_by(key, as_dict=True).items()):
             self._asked = test["row_id"]
             told = revealed.get(instant, self._revealed.clear(1))

@@ -8,28 +8,40 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.index import HORIZON
 from tapereader.tables import SnapshotBlock, Snapshots
 
 Batch = tuple[np.ndarray, np.ndarray]
+_EARLY_INSTANTS = 2
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`day_targets` holds each day's known targets, as float32, for the days that have any."""
+    """`day_targets` holds each day's known targets, as float32, for the days that have any.
+
+    Most of what can be forecast happens in a target's first 20 s, and most of its noise after.
+    So models learn from labels that leave out `discount` of the later move.
+    """
 
     table: Snapshots
     space: FeatureSpace
     day_targets: dict[int, np.ndarray] = field(repr=False)
+    discount: float
 
     @classmethod
-    def of(cls, table: Snapshots, space: FeatureSpace) -> Examples:
+    def of(cls, table: Snapshots, space: FeatureSpace, rows_before: int = 0) -> Examples:
         found = {}
         for block in table.blocks():
             targets = space.index.targets(block).astype(np.float32)
             for day in block.day_spans():
                 if len(known := targets[day][~np.isnan(targets[day])]):
                     found[int(block.day[day.start])] = known
-        return cls(table.on_days(found), space, found)
+        # With many rows the noise averages out, and the discount's bias is no longer worth it.
+        fading = min(1, (150_000 / (rows_before + len(table))) ** 0.4)
+        return cls(table.on_days(found), space, found, space.recipe.late_discount * fading)
+
+    def undiscounted(self) -> Examples:
+        return replace(self, discount=0.0)
 
     def on_days(self, days: Iterable[int]) -> Examples:
         table = self.table.on_days(days)
@@ -40,13 +52,31 @@ class Examples:
     def targets(self) -> np.ndarray:
         return np.concatenate(list(self.day_targets.values()))
 
+    def weights(self) -> np.ndarray | None:
+        """A weight for each of `targets`, which favours recent days."""
+        if not (half_life := self.space.recipe.half_life):
+            return None
+        # A short period is all recent.
+        by_day = 0.5 ** (
+            np.arange(len(self.day_targets))[::-1] / (half_life * max(len(self.day_targets), 100))
+        )
+        weights = np.repeat(
+            by_day.astype(np.float32), [len(it) for it in self.day_targets.values()]
+        )
+        return weights / weights.mean(dtype=np.float64)
+
     def blocks(self) -> Iterator[tuple[SnapshotBlock, np.ndarray, np.ndarray]]:
-        """Each block with all of its rows' features and targets, empty targets included."""
+        """Each block with all of its rows' features and labels, empty labels included."""
         for block in self.table.blocks():
-            yield block, self.space.matrix(block), self.space.index.targets(block)
+            index = self.space.index
+            labels = index.targets(block)
+            if self.discount:
+                late = index.moves(block, HORIZON) - index.moves(block, _EARLY_INSTANTS)
+                labels = labels - self.discount * np.nan_to_num(late)
+            yield block, self.space.matrix(block), labels
 
     def batches(self) -> Iterator[Batch]:
-        """The features and targets of the rows that have a target."""
+        """The features and labels of the rows that have a target."""
         for _, features, targets in self.blocks():
             known = ~np.isnan(targets)
             yield (

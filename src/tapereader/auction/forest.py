@@ -20,6 +20,7 @@ _TILE = 128
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_EMPTY, _NAN_IS_EMPTY = 1, 2, 4, 8
 # How the kernel treats a split.
 _EMPTY_LEFT, _EMPTY_RIGHT, _BY_CATEGORY = 0, 1, 2
+_ZERO = np.float32(1e-35)
 _FIELD = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
 
 
@@ -88,6 +89,9 @@ class Forest:
         with np.errstate(over="ignore"):
             threshold = exact.astype(np.float32)
         threshold = np.where(threshold > exact, np.nextafter(threshold, -np.inf), threshold)
+        # LightGBM reads anything this close to zero as zero.
+        edge = np.where(exact < 0, np.nextafter(-_ZERO, -_ZERO * 2), _ZERO)
+        threshold = np.where(np.abs(threshold) <= _ZERO, edge, threshold)
         # Where training saw no empty value, LightGBM reads one as 0.
         empty_left = np.where(decision & _NAN_IS_EMPTY, decision & _DEFAULT_LEFT > 0, exact >= 0)
         kind = np.where(empty_left, _EMPTY_LEFT, _EMPTY_RIGHT)

@@ -60,13 +60,17 @@ class Index:
         """The block's own targets, or else those that its wap implies."""
         if "target" in block.cells.columns:
             return block.numbers("target")
+        return self.moves(block, HORIZON)
+
+    def moves(self, block: SnapshotBlock, instants: int) -> np.ndarray:
+        """Each stock's return over the next instants less the index's. For labels, not features."""
         ratio = np.full(len(block), np.nan)
         wap, now = block.numbers("wap"), block.second // SECONDS_APART
         for day in block.day_spans():
-            _, slot = np.unique(block.stock[day], return_inverse=True)
-            grid = np.full((INSTANTS + HORIZON, slot.max() + 1), np.nan)
+            slot, stocks = block.slots(day)
+            grid = np.full((INSTANTS + instants, stocks), np.nan)
             grid[now[day], slot] = np.where(wap[day] > 0, wap[day], np.nan)
-            ratio[day] = grid[now[day] + HORIZON, slot] / grid[now[day], slot]
+            ratio[day] = grid[now[day] + instants, slot] / grid[now[day], slot]
         return 10_000 * (ratio - block.instant_mean(ratio, self.of_rows(block)))
 
 

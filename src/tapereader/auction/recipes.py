@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tapereader.auction.features import default
 from tapereader.errors import InputError
 from tapereader.settings import resolve, setting
 from tapereader.validation import folds
 
-GROUPS = ("returns", "flow", "book", "phase", "index")
+GROUPS = tuple(default.GROUPS)
 _HELD_OUT_SHARE, _MOST_HELD_OUT_DAYS = 0.2, 60
 _VERSION_TREES = (5000, 7000, 6300, 6300)
 
@@ -31,13 +32,22 @@ class AuctionRecipe:
     trees: int = setting(0, "most trees in a model; 0 sizes it to the data", low=0, high=100_000)
     leaves: int = setting(0, "most leaves in a tree; 0 sizes it to the data", low=0, high=4096)
     depth: int = setting(0, "greatest depth of a tree; 0 is no limit", low=0, high=64)
-    learning_rate: float = setting(0.05, "each tree's step", low=1e-6, high=1)
+    learning_rate: float = setting(0.045, "each tree's step", low=1e-6, high=1)
     patience: int = setting(100, "trees without gain before stopping", low=1, high=100_000)
-    leaf_rows: int = setting(100, "fewest rows in a leaf", low=1, high=10**9)
-    l2: float = setting(300.0, "shrinkage of small leaves", low=0)
+    leaf_rows: int = setting(30, "fewest rows in a leaf", low=1, high=10**9)
+    l2: float = setting(50.0, "shrinkage of small leaves", low=0)
     bins: int = setting(63, "bins for each feature", low=2, high=255)
     row_share: float = setting(0.0, "rows for each tree; 0 sizes it to the data", low=0, high=1)
     column_share: float = setting(0.25, "features for each tree", low=0.001, high=1)
+    half_life: float = setting(
+        0.6, "age at which a day counts half, as a share of all days; 0 is off", low=0
+    )
+    late_discount: float = setting(
+        0.5,
+        "share of a target's noisy last 40 s left out in fitting; less with many rows",
+        low=0,
+        high=1,
+    )
     mirror: bool = setting(True, "learn buying and selling as mirror images (default features)")
     centre: bool = setting(True, "centre forecasts on the index, where the stocks are all of it")
     clip: float = setting(0.0, "largest forecast in basis points; 0 is no limit", low=0)
@@ -62,6 +72,8 @@ RECIPES = {
         bins=255,
         row_share=0.7,
         column_share=0.7,
+        half_life=0.0,
+        late_discount=0.0,
         mirror=False,
         centre=False,
         clip=64.0,

@@ -35,7 +35,7 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
     require_memory(len(table) * (len(space.names) + 60) + 5e8, f"Training on {len(table):,} rows")
     examples = _examples(table, space)
     splits = [
-        (examples.on_days(train), examples.on_days(held_out))
+        (examples.on_days(train), examples.on_days(held_out).undiscounted())
         for train, held_out in day_folds(recipe, examples.table.days)
     ]
     views = [View.of(space, anchor if space.mirrored else None) for anchor in ANCHORS]
@@ -60,7 +60,9 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
         (first,), rows = members, len(examples.targets())
         trees = min(most, round(1.25 * len(first.forest)) + 10)
         second = Growth(examples, views[1], recipe, trees, seed + 1, compute)
-        catching_up = _catching_up(latest, first, first.predict, rows, seed, compute)
+        catching_up = _catching_up(
+            examples.on_days(latest.table.days), first, first.predict, rows, seed, compute
+        )
         second_trees, added = _grown([second, catching_up], compute)
         members = [first.plus(added), second_trees]
     if networks:
@@ -81,12 +83,12 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
 
 def update(fitted: Fitted, table: Snapshots, seed: int, compute: Compute) -> Fitted:
     """Grow a few more trees on the new days' errors, in step with those days' share of all rows."""
-    examples = _examples(table, fitted.space)
+    examples = _examples(table, fitted.space, fitted.rows)
     rows, seed = fitted.rows + len(examples.targets()), seed + 1000 * fitted.version
     scaled_errors = np.concatenate(
         [
             (targets - fitted.forecast(block, features)) / fitted.bands.scale(features)
-            for block, features, targets in examples.blocks()
+            for block, features, targets in examples.undiscounted().blocks()
         ]
     )
     known = scaled_errors[~np.isnan(scaled_errors)]
@@ -130,8 +132,8 @@ def _catching_up(
     return Growth(new, member.view, new.space.recipe, trees, seed, compute, base=base)
 
 
-def _examples(table: Snapshots, space: FeatureSpace) -> Examples:
-    examples = Examples.of(table, space)
+def _examples(table: Snapshots, space: FeatureSpace, rows_before: int = 0) -> Examples:
+    examples = Examples.of(table, space, rows_before)
     if not examples.day_targets:
         raise InputError(f"{table.name} has no targets to learn from.")
     return examples
@@ -139,7 +141,8 @@ def _examples(table: Snapshots, space: FeatureSpace) -> Examples:
 
 def _grown(growths: list[Growth], compute: Compute) -> list[Trees]:
     if compute.cluster is None:
-        with bar("Growing trees", sum(growth.trees for growth in growths)) as advance:
+        most = sum(growth.trees for growth in growths)
+        with bar(f"Growing up to {most:,} trees", most) as advance:
             return [growth.run(advance) for growth in growths]
     return list(compute.map_jobs(methodcaller("run"), growths))
 
@@ -176,7 +179,7 @@ class _Trial:
         """The weights of the trees and of the networks."""
         mix = fitting = 0.0
         if self.networks.any():
-            fitting = self._best(lambda size: size * self.networks, np.linspace(0.1, 1, 10))
+            fitting = self._best(lambda size: size * self.networks, np.linspace(0.1, 1.3, 13))
             best = self._best(
                 lambda mix: (1 - mix) * self.trees + mix * fitting * self.networks,
                 np.linspace(0, 1, 11),

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tapereader import files
 from tapereader.errors import InputError
 
 BAD_INPUT, FAILED = 2, 1
@@ -45,8 +46,8 @@ def main() -> NoReturn:
 
 
 def _stop(status: int) -> NoReturn:
-    if files := sys.modules.get("tapereader.files"):
-        getattr(files, "discard_unfinished", lambda: None)()
+    for clean_up in files.cleanups:
+        clean_up()
     os.write(2, b"\nStopped.\n")
     os._exit(status)
 

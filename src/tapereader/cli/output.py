@@ -38,6 +38,7 @@ def check_outputs(
 ) -> None:
     """Refuse, before any work, a table or report that could not or must not be written."""
     from tapereader.files import refuse_overwrite
+    from tapereader.report.result import check_report_path
     from tapereader.tables import check_table_path
 
     inputs = list(inputs)
@@ -45,8 +46,8 @@ def check_outputs(
     refuse_overwrite(report, inputs)
     if out is not None:
         check_table_path(out)
-    if report is not None and not report.lower().endswith((".html", ".htm")):
-        raise InputError(f"{report} must end in .html.")
+    if report is not None:
+        check_report_path(report)
 
 
 def overrides(assignments: list[str] | None, config: str | None) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.forks import refuse_if_forked
 from tapereader.tables.ids import compact_ids
 
 ROW = "__row"
@@ -57,6 +58,7 @@ def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str
 
 def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
     """Type and check `raw`, less its empty rows. Column ROW keeps each row's place in `raw`."""
+    refuse_if_forked()
     raw = _without_empty_rows(raw.with_row_index(ROW), layout)
     rows = raw[ROW]
     comma = uses_decimal_comma(raw.select(name for name in raw.columns if name in layout), layout)

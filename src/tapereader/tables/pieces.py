@@ -18,6 +18,7 @@ import polars as pl
 
 from tapereader import files
 from tapereader.errors import InputError
+from tapereader.forks import refuse_if_forked
 from tapereader.tables import csv_files
 from tapereader.tables.columns import ROW, Layout, checked, column_names, narrowed
 from tapereader.tables.frames import to_polars
@@ -101,6 +102,7 @@ def as_paths(data: Any) -> list[str]:
 
 def scan(data: Any, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
     """Each piece of `data` that has rows, with those rows checked."""
+    refuse_if_forked()
     room, empty = HELD_BYTES, True
     for piece, raw in _raw_pieces(data, layout):
         rows = piece.check(raw)

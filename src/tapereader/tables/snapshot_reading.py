@@ -8,6 +8,7 @@ import polars as pl
 
 from tapereader.compute import require_memory
 from tapereader.errors import InputError
+from tapereader.forks import fork_safe
 from tapereader.tables.columns import ROW
 from tapereader.tables.dates import Calendar, read_days
 from tapereader.tables.frames import FrameKind
@@ -74,6 +75,7 @@ class _Survey:
         return f"{self.pieces[number].where(rows[ROW][0])}: date_id"
 
 
+@fork_safe
 def read_snapshots(data: Any) -> Snapshots:
     """Read and check auction rows from files, folders or a frame, in any order."""
     if isinstance(data, Snapshots):

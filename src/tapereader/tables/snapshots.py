@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tapereader.forks import refuse_if_forked
 from tapereader.tables import origin
 from tapereader.tables.columns import ROW, Column
 from tapereader.tables.dates import Calendar
@@ -100,6 +101,11 @@ class SnapshotBlock:
         edges = [0, *(np.flatnonzero(np.diff(self.day)) + 1).tolist(), len(self)]
         return [slice(start, end) for start, end in pairwise(edges)]
 
+    def slots(self, day: slice) -> tuple[NDArray[np.uint32], int]:
+        """The day's rows' places among that day's own stocks, and how many those are."""
+        counted = np.cumsum(np.bincount(self.stock[day]) > 0, dtype=np.uint32)
+        return counted[self.stock[day]] - np.uint32(1), int(counted[-1])
+
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A numeric column, with NaN where it is empty or absent."""
         if name not in self.cells.columns:
@@ -178,12 +184,12 @@ class Snapshots:
         """The days from `first` to `last`, inclusive, written as the table writes them."""
         return self.on_days(self.days[self.calendar.within(self.days, first, last, self.name)])
 
-    def portions(self, rows: int = BLOCK_ROWS) -> list[Snapshots]:
-        """The table cut into runs of days, each about `rows` long and cheap to send to a worker."""
+    def portions(self) -> list[Snapshots]:
+        """The table cut into runs of days, each a block long and cheap to send to a worker."""
         groups: list[list[int]] = []
-        filled = rows
+        filled = BLOCK_ROWS
         for day, day_rows in self.day_rows.items():
-            if filled + day_rows.count > rows:
+            if filled + day_rows.count > BLOCK_ROWS:
                 groups.append([])
                 filled = 0
             groups[-1].append(day)
@@ -195,6 +201,7 @@ class Snapshots:
 
     def block(self) -> SnapshotBlock:
         """All of these rows as one block."""
+        refuse_if_forked()
         cells = stacked([self._rows_of(part) for part in self._parts])
         rows = cells[INPUT_ROW].to_numpy()
         day, second, stock = (
@@ -246,7 +253,10 @@ class Snapshots:
     def _rows_of(self, part: Part) -> pl.DataFrame:
         cells = self._recent.load(part.piece)
         runs = cells["date_id"].rle().struct.unnest()
-        run_days, lengths = [part.days[value] for value in runs["value"]], runs["len"].to_numpy()
+        run_days, lengths = (
+            [part.days[value] for value in runs["value"]],
+            runs["len"].cast(pl.Int64).to_numpy(),
+        )
         wanted = np.array([day in self.day_rows for day in run_days])
         chosen = np.flatnonzero(wanted)
         if wanted[chosen[0] : chosen[-1]].all():

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tapereader.compute import require_memory
 from tapereader.errors import InputError
+from tapereader.forks import fork_safe
 from tapereader.tables import origin
 from tapereader.tables.columns import ROW, Column, plain_name, typed
 from tapereader.tables.dates import Calendar, read_days
@@ -161,6 +162,7 @@ def _small_order_ids(ids: NDArray[np.float64]) -> NDArray[np.int32]:
     return ids.astype(np.int32)
 
 
+@fork_safe
 def read_windows(data: Any, labels: Any = None) -> Windows:
     """Read and check event windows from files, folders or a frame.
 

@@ -70,13 +70,26 @@ def flow() -> tuple[Features, Features]:
 
 
 def book() -> tuple[Features, Features]:
-    directional = {f"quote_lean_mean_{k}": lean.mean_over(k) for k in (3, 12)}
-    directional |= {f"reference_less_mid_mean_{k}": (reference - mid).mean_over(k) for k in (3, 12)}
-    directional["quote_lean_to_usual"] = (bid_size - ask_size) / usual_quoted
-    return directional, {
-        "spread_to_usual": spread / usual_spread,
-        "quoted_to_usual": quoted / usual_quoted,
+    directional = {
+        f"tightest_mid_less_wap_{k}": (bid.highest(k) + ask.lowest(k)) / 2 - wap for k in (6, 18)
     }
+    directional |= {
+        "wap_in_range": (wap - wap.lowest(12)) / (wap.highest(12) - wap.lowest(12)) - 0.5,
+        "mean_mid_less_wap": mid.mean_over(3) - wap,
+        "mean_reference_less_wap": reference.mean_over(6) - wap,
+        "mean_reference_less_mid": (reference - mid).mean_over(3),
+        "mid_less_mean_in_spreads": (mid - mid.mean_over(6)) / usual_spread,
+        "quote_steps": (bid.change(1).sign() + ask.change(1).sign()).mean_over(6),
+        "quote_lean_change": (bid_size - ask_size).change(1) / usual_quoted,
+        "quote_lean_mean": lean.mean_over(3),
+        "quote_lean_to_usual": (bid_size - ask_size) / usual_quoted,
+    }
+    even = {
+        "spread_change": spread.change(1) / usual_spread,
+        "spread_to_usual": spread / usual_spread,
+        "wap_range": wap.highest(18) - wap.lowest(18),
+    }
+    return directional, even
 
 
 def phase() -> tuple[Features, Features]:
@@ -114,7 +127,7 @@ def index() -> tuple[Features, Features]:
     return directional, {}
 
 
-_GROUPS: dict[str, Callable[[], tuple[Features, Features]]] = {
+GROUPS: dict[str, Callable[[], tuple[Features, Features]]] = {
     group.__name__: group for group in (returns, flow, book, phase, index)
 }
 
@@ -122,7 +135,7 @@ _GROUPS: dict[str, Callable[[], tuple[Features, Features]]] = {
 def default_features(groups: Iterable[str]) -> tuple[Features, Features]:
     """The directional and the even features of the present instant and of `groups`."""
     directional, even = present()
-    for name, group in _GROUPS.items():
+    for name, group in GROUPS.items():
         if name in groups:
             more_directional, more_even = group()
             directional, even = directional | more_directional, even | more_even

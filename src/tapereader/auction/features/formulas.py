@@ -78,15 +78,18 @@ class Formula:
         """The mean of the last few instants, summed afresh so that an outlier leaves no trace."""
         return mean([self.ago(back) for back in range(instants)])
 
+    def highest(self, instants: int) -> Formula:
+        return reduce(larger, (self.ago(back).or_else(self) for back in range(instants)))
+
+    def lowest(self, instants: int) -> Formula:
+        return reduce(smaller, (self.ago(back).or_else(self) for back in range(instants)))
+
     def sum_across(self) -> Formula:
         """The sum over this instant's stocks, skipping empty values."""
         return Formula(Op.SUM_ACROSS, self)
 
     def mean_across(self, weight: Formula) -> Formula:
         return (self * weight).sum_across() / (self.known() * weight).sum_across()
-
-    def rank_across(self) -> Formula:
-        return Formula(Op.RANK_ACROSS, self)
 
 
 def column(name: str) -> Formula:
@@ -168,7 +171,7 @@ def _place(known: list, item: float | str) -> int:
 
 
 _READS_NONE = (Op.INPUT, Op.CONSTANT, Op.AGO, Op.AT)
-_READS_ONE = (Op.OUTPUT, Op.REMEMBER, Op.ROOT, Op.FLOOR, Op.SUM_ACROSS, Op.RANK_ACROSS)
+_READS_ONE = (Op.OUTPUT, Op.REMEMBER, Op.ROOT, Op.FLOOR, Op.SUM_ACROSS)
 
 
 def _with_registers(lines: list[tuple[Op, int, int, int]]) -> tuple[np.ndarray, int]:

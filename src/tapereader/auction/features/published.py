@@ -95,12 +95,11 @@ def _moments(values: list[Formula]) -> dict[str, Formula]:
     m4 = total(square * square for square in squares)
     skew = n * (n - 1).root() / (n - 2) * m3 / (m2 * m2.root())
     kurt = (n - 1) / ((n - 2) * (n - 3)) * (n * (n + 1) * m4 / (m2 * m2) - (n - 1) * 3)
-    # Equal values have no spread beyond rounding. Their skew and kurtosis are 0, given enough.
-    rounding = centre * centre * n * 2.0**-102
-    spread = m2.exceeds(rounding)
-
-    def given(value: Formula, needed: int) -> Formula:
-        return value.or_else(0) * spread / n.exceeds(needed - 1)
-
-    std = (m2 / larger(n - 1, 0)).root()
-    return {"mean": centre, "std": std, "skew": given(skew, 3), "kurt": given(kurt, 4)}
+    # Equal values have no spread beyond rounding, and so no skew or kurtosis.
+    spread = m2.exceeds(centre * centre * n * 2.0**-102)
+    return {
+        "mean": centre,
+        "std": (m2 / larger(n - 1, 0)).root(),
+        "skew": skew / (spread * n.exceeds(2)),
+        "kurt": kurt / (spread * n.exceeds(3)),
+    }

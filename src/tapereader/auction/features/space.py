@@ -104,14 +104,14 @@ class FeatureSpace:
         if out is None:
             out = np.empty((len(self.names), len(block)), np.float32)
         for day in block.day_spans():
-            slots = np.cumsum(np.bincount(block.stock[day]) > 0, dtype=np.uint32) - np.uint32(1)
+            slots, stocks = block.slots(day)
             day_edges = edges[
                 np.searchsorted(edges, day.start) : np.searchsorted(edges, day.stop) + 1
             ]
             run_instants(
                 *(program.code, program.constants, inputs, day_edges),
-                *(block.second[day_edges[:-1]] // SECONDS_APART, slots[block.stock[day]]),
-                *(*program.blank_day(int(slots[-1]) + 1), out, at),
+                *(block.second[day_edges[:-1]] // SECONDS_APART, slots),
+                *(*program.blank_day(stocks), out, at),
             )
         return out
 

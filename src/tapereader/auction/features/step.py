@@ -32,7 +32,6 @@ class Op(IntEnum):
     AGO = 14
     AT = 15
     SUM_ACROSS = 16
-    RANK_ACROSS = 17
 
 
 @formula
@@ -63,24 +62,6 @@ def sum_across(values: np.ndarray) -> float:
     for value in values:
         total += value if value == value else 0.0
     return total
-
-
-@formula
-def rank_across(values: np.ndarray, ranks: np.ndarray) -> None:
-    """From -1 for the lowest stock to 1 for the highest, with ties sharing their mean rank."""
-    known = 0
-    for value in values:
-        known += value == value
-    order = np.argsort(values)
-    ranks[:] = np.nan
-    first = 0
-    while first < known:
-        last = first
-        while last + 1 < known and values[order[last + 1]] == values[order[first]]:
-            last += 1
-        for tied in range(first, last + 1):
-            ranks[order[tied]] = (first + last + 1) / known - 1
-        first = last + 1
 
 
 @formula
@@ -161,8 +142,6 @@ def step(
             total = sum_across(work[a, :count])
             for i in range(count):
                 work[to, i] = total
-        elif op == Op.RANK_ACROSS:
-            rank_across(work[a, :count], work[to, :count])
 
 
 @kernel

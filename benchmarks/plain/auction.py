@@ -1,0 +1,80 @@
+"""The auction job as a notebook does it: pandas, the published features, and LightGBM.
+
+python -m benchmarks.plain.auction read|features|predict|evaluate DATA [BOOSTERS OUT]
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.plain.features import pandas_features, pandas_statistics
+
+PARAMETERS = {
+    "objective": "mae",
+    "num_leaves": 256,
+    "max_depth": 11,
+    "learning_rate": 0.00871,
+    "bagging_fraction": 0.7,
+    "bagging_freq": 1,
+    "feature_fraction": 0.7,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+FOLDS = 5
+
+
+def features(rows):
+    stocks = rows["stock_id"].unique()
+    return pandas_features(rows, pd.Series(1 / len(stocks), stocks), pandas_statistics(rows))
+
+
+def training_seconds(path, trees_timed, trees_a_fold):
+    """The recipe's time, extrapolated from the first trees of one fold, and that fold's model."""
+    import lightgbm
+
+    started = time.perf_counter()
+    rows = pd.read_csv(path)
+    X, known = features(rows), rows["target"].notna()
+    held_out = rows["date_id"] >= rows["date_id"].quantile(1 - 1 / FOLDS)
+    y, prepared = rows.pop("target"), time.perf_counter()
+    del rows
+    train = lightgbm.Dataset(
+        X[known & ~held_out], y[known & ~held_out], params=PARAMETERS
+    ).construct()
+    valid = train.create_valid(X[known & held_out], y[known & held_out]).construct()
+    binned = time.perf_counter()
+    booster = lightgbm.train(PARAMETERS, train, trees_timed, [valid])
+    a_fold = binned - prepared + (time.perf_counter() - binned) * trees_a_fold / trees_timed
+    return prepared - started + FOLDS * a_fold, booster
+
+
+def load(boosters):
+    import lightgbm
+
+    return [lightgbm.Booster(model_file=path) for path in sorted(Path(boosters).glob("*.txt"))]
+
+
+def predict(rows, boosters):
+    X = features(rows).to_numpy()
+    return np.mean([booster.predict(X) for booster in boosters], axis=0).clip(-64, 64)
+
+
+def evaluate(rows, boosters):
+    rows = rows.assign(forecast=predict(rows, boosters))
+    rows["error"] = (rows["target"] - rows["forecast"]).abs()
+    ranks = rows.groupby("time_id")[["forecast", "target"]].rank(pct=True)
+    groupings = ("date_id", "seconds_in_bucket", "stock_id")
+    return ranks.corr(), [rows.groupby(by)["error"].mean() for by in groupings]
+
+
+if __name__ == "__main__":
+    job, table = sys.argv[1], pd.read_csv(sys.argv[2])
+    if job == "features":
+        features(table).to_parquet(sys.argv[4])
+    elif job == "predict":
+        table[["row_id"]].assign(target=predict(table, load(sys.argv[3]))).to_csv(sys.argv[4])
+    elif job == "evaluate":
+        evaluate(table, load(sys.argv[3]))

@@ -1,0 +1,134 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import tapereader as tr
+
+OWN = """
+def lean(day):
+    return {"own_lean": day["bid_size"] - day["ask_size"]}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("auction")
+    rows = tr.simulate_auction(stocks=8, days=8, signal=2).sample(fraction=1, shuffle=True, seed=0)
+    rows.write_csv(folder / "rows.csv")
+    early = rows.filter(pl.col("date_id") <= 5)
+    tr.AuctionForecaster(settings={"trees": 10}).fit(early).save(folder / "model")
+    (folder / "own.py").write_text(OWN)
+    return folder
+
+
+@pytest.fixture
+def auction(run, folder, monkeypatch, tmp_path):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return lambda line, *more: run("auction", *line.split(), *more)
+
+
+def test_train_and_predict_give_pythons_numbers_in_the_inputs_order(auction, tmp_path):
+    (tmp_path / "settings.toml").write_text("trees = 10\nleaves = 4")
+    trained = auction(
+        "train rows.csv --until 5 --set leaves=0 --json --model",
+        tmp_path / "m",
+        "--config",
+        tmp_path / "settings.toml",
+    )
+    assert json.loads(trained.out)["last_day"] == "5"
+    assert (
+        auction(
+            "predict rows.csv --interval 0.8 --model", tmp_path / "m", "--out", tmp_path / "f.csv"
+        ).code
+        == 0
+    )
+    written = pl.read_csv(tmp_path / "f.csv")
+    assert written["row_id"].equals(pl.read_csv("rows.csv", infer_schema=False)["row_id"])
+    np.testing.assert_array_equal(written["forecast"], tr.load("model").predict("rows.csv"))
+    assert written["forecast"].is_between(written["low"], written["high"]).all()
+
+
+def test_a_submission_has_the_contests_columns(auction, tmp_path):
+    auction("predict rows.csv --from 7 --submission --model model --out", tmp_path / "s.csv")
+    written = pl.read_csv(tmp_path / "s.csv")
+    assert written.columns == ["row_id", "target"] and written["row_id"].str.starts_with("7_").all()
+
+
+def test_features_and_weights(auction, tmp_path):
+    auction("features rows.csv --recipe published --out", tmp_path / "f.parquet")
+    written, expected = (
+        pl.read_parquet(tmp_path / "f.parquet"),
+        tr.auction_features("rows.csv", "published"),
+    )
+    np.testing.assert_array_equal(written.select(expected.columns), expected)
+    auction("weights rows.csv --out", tmp_path / "w.csv")
+    assert pl.read_csv(tmp_path / "w.csv").equals(tr.index_weights("rows.csv"))
+
+
+def test_evaluate_prints_one_object_for_a_model_and_one_for_each_recipe(auction):
+    saved = auction("evaluate rows.csv --model model --json")
+    assert json.loads(saved.out)["rows"] == 2 * 8 * 55 and "left out 6 days" in saved.err
+    both = auction(
+        "evaluate rows.csv --recipe default --recipe published --set trees=3 --set validation=latest --folds 1 --json"
+    )
+    scores = json.loads(both.out)
+    assert list(scores) == ["default", "published"]
+    assert scores["default"]["zero_mae"] == scores["published"]["zero_mae"]
+
+
+def test_update_and_explain(auction, tmp_path):
+    assert "version 2" in auction("update rows.csv --model model --out", tmp_path / "newer").out
+    assert (tr.load("model").version_, tr.load(tmp_path / "newer").fitted_.days[-1]) == (1, 7)
+    assert "matter most" in auction("explain --model model").out
+    assert (
+        "stock 2, day 7, second 50"
+        in auction("explain rows.csv --model model --stock 2 --day 7 --second 50").out
+    )
+
+
+def test_a_function_is_named_again_for_a_saved_model(auction, tmp_path):
+    model, out = ("--model", tmp_path / "m"), ("--out", tmp_path / "f.csv")
+    assert auction("train rows.csv --set trees=3 --function own.py:lean", *model).code == 0
+    assert "--function FILE.py:lean" in auction("predict rows.csv", *model, *out).err
+    assert auction("predict rows.csv --function own.py:lean", *model, *out).code == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train absent.csv --model new", "absent.csv does not exist"),
+        ("train rows.csv --model new --set tress=5", 'Did you mean "trees"?'),
+        ("train rows.csv --model new --set trees", "KEY=VALUE"),
+        ("train rows.csv --model new --config rows.csv", "rows.csv is not valid TOML"),
+        ("train rows.csv --model new --from 99", "its days run from 0 to 7"),
+        ("train rows.csv --model new --from 2024-01-01", "need a day number"),
+        ("train rows.csv --model new --device tpu", 'no device "tpu"'),
+        ("train rows.csv --model new --function own.py:nope", "own.py has no function nope"),
+        ("train rows.csv --model .", "would replace the input"),
+        ("train rows.csv --model own.py", "is a file"),
+        ("predict rows.csv --model model --out rows.csv", "would replace the input"),
+        ("predict rows.csv --model model --out model/f.csv", "inside the input folder"),
+        ("predict rows.csv --model model --out f.xlsx", "must end in one of"),
+        ("predict rows.csv --model model --out own.py/f.csv", "cannot be written"),
+        ("predict rows.csv --model model --out f.csv --interval 80", "at most 0.99"),
+        ("predict rows.csv --model new --out f.csv", "new does not exist"),
+        ("evaluate rows.csv --model model --recipe default", "give no recipe"),
+        ("evaluate rows.csv --model model --until 3", "already trained on every day"),
+        ("evaluate rows.csv --split random", 'no split "random"'),
+        ("evaluate rows.csv --recipe published", "needs at least 30 days"),
+        ("explain rows.csv --model model --stock 99 --day 7 --second 0", "no row for stock 99"),
+    ],
+)
+def test_bad_input_gets_one_error_and_leaves_nothing_behind(auction, folder, line, message):
+    before = sorted(folder.rglob("*"))
+    outcome = auction(line, "--quiet")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert (
+        outcome.err.startswith("error: ")
+        and outcome.err.count("\n") == 1
+        and message in outcome.err
+    )
+    assert sorted(folder.rglob("*")) == before

@@ -1,0 +1,152 @@
+"""What only a real process shows: imports, signals, pipes, forks, caches and a full disk."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import pytest
+
+import tapereader as tr
+
+COMMAND = [sys.executable, "-m", "tapereader"]
+FORKING = """
+import multiprocessing, sys
+import numpy as np
+import tapereader as tr
+
+def forecasts(data):
+    return tr.AuctionForecaster(settings={"trees": 5}).fit(data).predict(data)
+
+in_parent = forecasts(sys.argv[1])
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    in_child = pool.apply_async(forecasts, [tr.read_snapshots(sys.argv[1])]).get(60)
+    try:
+        pool.apply_async(tr.index_weights, [sys.argv[1]]).get(60)
+    except tr.InputError as error:
+        print(np.array_equal(in_parent, in_child), error)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("process")
+    rows = tr.simulate_auction(stocks=8, days=6)
+    rows.write_csv(folder / "rows.csv")
+    tr.AuctionForecaster(settings={"trees": 10}).fit(rows).save(folder / "model")
+    return folder
+
+
+def python(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+
+
+def imported(*arguments, **options):
+    lines = python("-X", "importtime", *arguments, check=True, **options).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_help_and_import_load_nothing_heavy():
+    for arguments in (["-c", "import tapereader"], ["-m", "tapereader", "auction", "--help"]):
+        modules = imported(*arguments)
+        assert "tapereader" in modules
+        assert not modules & {"torch", "lightgbm", "numba", "polars", "numpy", "sklearn"}
+
+
+def test_a_second_prediction_compiles_nothing_and_needs_no_lightgbm(folder, tmp_path):
+    predict = [
+        "-m",
+        "tapereader",
+        "auction",
+        "predict",
+        "rows.csv",
+        "--model",
+        "model",
+        "--out",
+        tmp_path / "f.csv",
+    ]
+    assert not imported(*predict, cwd=folder) & {"torch", "lightgbm", "sklearn", "pandas"}
+    second = python(*predict, cwd=folder, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
+    assert "data loaded" in second and "data saved" not in second
+
+
+def test_training_in_a_forked_process_does_not_hang(folder):
+    assert python("-c", FORKING, folder / "rows.csv").stdout.startswith(
+        "True this process was forked"
+    )
+
+
+def test_a_killed_live_process_continues_with_the_same_forecasts(folder, tmp_path):
+    lines = python("-m", "tapereader", "auction", "replay", folder / "rows.csv", "--from", 5).stdout
+    instants, forecasts = lines.splitlines(keepends=True)[:55], []
+    live = [
+        *COMMAND,
+        "auction",
+        "live",
+        "--model",
+        folder / "model",
+        "--state",
+        tmp_path,
+        "--quiet",
+    ]
+    for part in (instants[:23], instants[23:]):
+        with subprocess.Popen(
+            live, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as process:
+            for line in part:
+                process.stdin.write(line)
+                process.stdin.flush()
+                forecasts += [
+                    row["forecast"] for row in json.loads(process.stdout.readline())["forecasts"]
+                ]
+            process.kill()
+    day = tr.read_snapshots(folder / "rows.csv").between(5, 5)
+    assert forecasts == tr.load(folder / "model").predict(day).tolist()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_write_leaves_the_earlier_output_whole(tmp_path, run, stop):
+    out = tmp_path / "rows.csv"
+    out.write_text("earlier")
+    command = [*COMMAND, "simulate", "auction", "--days", "9999", "--out", out]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not any(it.stat().st_size for it in tmp_path.glob(".*")) and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert out.read_text() == "earlier"
+    if stop == signal.SIGINT:
+        assert process.returncode == 130 and list(tmp_path.iterdir()) == [out]
+    assert run("simulate", "auction", "--days", 1, "--stocks", 2, "--out", out).code == 0
+    assert len(pl.read_csv(out)) == 110
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_full_disk_is_one_error_and_loses_nothing(tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    outcome = python(
+        *("-m", "tapereader", "simulate", "auction", "--days", 2, "--out", tmp_path / name),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+    )
+    assert (
+        outcome.returncode == 1 and outcome.stderr.startswith("error: ") and name in outcome.stderr
+    )
+    assert [it.read_text() for it in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_closed_pipe_is_not_a_traceback(folder):
+    command = [*COMMAND, "auction", "replay", folder / "rows.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""

@@ -1,0 +1,102 @@
+"""Models saved by each release must always open and give the same answers.
+
+`python tests/test_model_format.py` adds the present format's, trained on simulated data.
+"""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tapereader as tr
+from tapereader import storage
+
+MODELS = Path(__file__).with_name("models")
+TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3}
+RECIPES = {
+    "auction-default": TREES,
+    "auction-ensemble": TREES | {"width": 9, "epochs": 2},
+    "auction-published": TREES | {"validation": "kfold", "folds": 2},
+    "identify-default": {"batches": 30, "members": 1, "width": 16},
+    "identify-published": {"batches": 5},
+}
+SAVED = sorted(path.parent for path in MODELS.glob("*/*/manifest.json"))
+
+
+def answers(folder):
+    model, job = tr.load(folder), folder.name.partition("-")[0]
+    data = folder.with_name(f"{job}.parquet")
+    return model.predict_interval(data) if job == "auction" else model.predict_proba(data)
+
+
+def test_the_present_format_has_a_model_of_each_recipe():
+    assert {it.name for it in SAVED if it.parent.name == f"format-{storage.FORMAT_VERSION}"} == set(
+        RECIPES
+    )
+
+
+@pytest.mark.parametrize("folder", SAVED, ids=lambda it: f"{it.parent.name}-{it.name}")
+def test_a_saved_model_gives_the_answers_that_it_gave(folder):
+    expected = json.loads(folder.with_suffix(".json").read_text())
+    np.testing.assert_allclose(
+        answers(folder), expected, rtol=0, atol=2e-2 if "identify" in folder.name else 1e-4
+    )
+
+
+def fuzz_models(scratch, seed, count):
+    """Spoil files and then mend their checksums, as another program might. Returns the refusals."""
+    chance, refused = random.Random(seed), 0
+    for _ in range(count):
+        folder = chance.choice(SAVED)
+        stored = storage.read_model(folder)
+        name = chance.choice(list(stored.files))
+        content = bytearray(stored.files[name])
+        for _ in range(chance.choice([1, 1, 5])):
+            at = chance.randrange(len(content))
+            content[at : at + chance.choice([0, 1, 40])] = chance.choice(
+                [b"", b"-", b"9", b"99999", b" ", b"\xff"]
+            )
+        storage.write_model(
+            scratch / folder.name,
+            stored.kind,
+            stored.metadata,
+            stored.files | {name: bytes(content)},
+        )
+        shutil.copy(folder.with_name(f"{stored.kind}.parquet"), scratch)
+        try:
+            assert len(answers(scratch / folder.name))
+        except tr.InputError:
+            refused += 1
+    return refused
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_fuzzed_models_open_or_are_refused(tmp_path):
+    assert 10 < fuzz_models(tmp_path, seed=0, count=60) < 60
+
+
+if __name__ == "__main__":
+    home = MODELS / f"format-{storage.FORMAT_VERSION}"
+    home.mkdir(parents=True)
+    tables = {
+        "auction": tr.simulate_auction(4, 8, signal=3),
+        "identify": tr.simulate_events(3, 4, 10, length=20),
+    }
+    tr.write_table(tables["auction"].tail(220), home / "auction.parquet")
+    tr.write_table(tables["identify"].tail(200), home / "identify.parquet")
+    for name, settings in RECIPES.items():
+        job, recipe = name.split("-")
+        if job == "auction":
+            table = tr.read_snapshots(tables[job])
+            model = (
+                tr.AuctionForecaster(recipe, settings)
+                .fit(table.between(0, 5))
+                .update(table.between(6, 6))
+            )
+        else:
+            model = tr.StockClassifier(recipe, settings).fit(tables[job])
+        model.save(home / name)
+        (home / f"{name}.json").write_text(json.dumps(answers(home / name).round(6).tolist()))

@@ -64,9 +64,7 @@ def recipes(trained=()):
         started = time.process_time()
         models[name] = tr.AuctionForecaster(name).fit(table.between(0, 299))
         seconds[name] = f"{time.process_time() - started:.0f} s"
-    print(
-        "| recipe | refit | MAE | gain | × published | points over published | 80% band | CPU time |"
-    )
+    print("| recipe | refit | MAE | gain | × published | points over it | 80% band | CPU time |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     fixed = tr.evaluate_auction(table, model=models["published"])
     for name, model in sorted(models.items()):

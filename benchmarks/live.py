@@ -15,15 +15,16 @@ from benchmarks.plain.features import pandas_features, pandas_statistics
 from tapereader.simulate.auction import auction_days
 
 KEPT_INSTANTS = 21
-# The published folds may grow 6,300 trees each. Far fewer keeps this quick, and flatters them.
-PUBLISHED_TREES = 300
+# The published folds may grow 6,300 trees each. This is about where they stop on little data.
+PUBLISHED_TREES = 450
 
 
 def run(quick):
     history = tr.simulate_auction(50 if quick else 200, 30, SEED)
     default = tr.AuctionForecaster().fit(history)
-    # A larger step and no early stopping: the trees' count and shape are what matter here.
-    settings = {"trees": 10 if quick else PUBLISHED_TREES, "patience": 1000, "learning_rate": 0.002}
+    # Coarse bins, few rows and no early stopping: only the trees' count and shape matter here.
+    settings = {"bins": 15, "column_share": 0.1}
+    settings |= {"trees": 10 if quick else PUBLISHED_TREES, "patience": 1000}
     published = tr.AuctionForecaster("published", settings).fit(
         history.filter(pl.col("stock_id") < 8)
     )

@@ -41,7 +41,7 @@ def _training(history, folder):
 
 
 def _plain_model(history, folder, trees):
-    """Models of the recipe's shape. Few rows keep them quick to make, and smaller than real ones."""
+    """Models of the recipe's shape. Few rows keep them quick to make, and small."""
     rows = pd.read_csv(history).dropna(subset="target").head(11_000)
     parameters = plain.PARAMETERS | {"max_bin": 15, "feature_fraction": 0.1}
     booster = lightgbm.train(

@@ -21,7 +21,10 @@ NOTICE = "<!-- Made by `make docs`. Edit the code, not this page. -->"
 def commands(command=None, name="tapereader"):
     if command is None:
         yield "# Commands\n"
-        yield "Results go to standard output, and notes and progress to standard error. The exit status"
+        yield (
+            "Results go to standard output, and notes and progress to standard"
+            " error. The exit status"
+        )
         yield "is 2 for bad input, 1 for a failure such as a full disk, and 130 after Ctrl-C."
         command = typer.main.get_command(app)
     if hasattr(command, "commands"):
@@ -31,7 +34,10 @@ def commands(command=None, name="tapereader"):
     arguments = [
         it.metavar or it.name.upper() for it in command.params if it.param_type_name == "argument"
     ]
-    yield f"\n## `{' '.join([name, *arguments])}`\n\n{command.help}\n\n| option | meaning | default |\n|---|---|---|"
+    yield (
+        f"\n## `{' '.join([name, *arguments])}`\n\n{command.help}"
+        "\n\n| option | meaning | default |\n|---|---|---|"
+    )
     for option in command.params:
         if option.param_type_name == "option":
             usage = " ".join([*option.opts, *option.secondary_opts, option.metavar or ""]).strip()
@@ -46,7 +52,10 @@ def commands(command=None, name="tapereader"):
 
 
 def python():
-    yield "# Python\n\n`import tapereader as tr`. Data may be paths, or pandas, Polars or Arrow frames."
+    yield (
+        "# Python\n\n`import tapereader as tr`. Data may be paths, or pandas,"
+        " Polars or Arrow frames."
+    )
     public = {name: getattr(tr, name) for name in tr.__all__ if name[0] != "_"}
     for name, item in (public | {"LiveSession": LiveSession}).items():
         made_by_us = name in ("LiveSession", "Result", "Snapshots", "Windows")
@@ -64,21 +73,39 @@ def python():
 
 def features():
     yield "# Auction features\n"
-    yield "Each formula stands beside its name in `src/tapereader/auction/features/`. A number at the end of"
-    yield "a name counts instants of 10 s. Lags go by the clock within a stock's day, and are empty where that"
-    yield "instant is absent. Division by zero is empty. Arithmetic is float64, and results are float32."
-    yield "\n## Default\n\nPrices are in basis points. The setting `groups` chooses among all but `present`.\n"
+    yield (
+        "Each formula stands beside its name in"
+        " `src/tapereader/auction/features/`. A number at the end of"
+    )
+    yield (
+        "a name counts instants of 10 s. Lags go by the clock within a stock's"
+        " day, and are empty where that"
+    )
+    yield (
+        "instant is absent. Division by zero is empty. Arithmetic is float64,"
+        " and results are float32."
+    )
+    yield (
+        "\n## Default\n\nPrices are in basis points. The setting `groups`"
+        " chooses among all but `present`.\n"
+    )
     yield "| group | change sign when buying and selling swap | do not |\n|---|---|---|"
     for name, group in ({"present": present} | GROUPS).items():
         yield _row(name, *map(_names, group()))
     early = published_features(0)
     yield f"\n## Published\n\nIn every version: {_names(early)}."
-    yield f"\nAdded in versions 2 and 3: {_names(it for it in published_features() if it not in early)}."
+    yield (
+        f""
+        f"\nAdded in versions 2 and 3: {_names(it for it in published_features() if it not in early)}."
+    )
 
 
 def settings():
     yield "# Settings\n"
-    yield "Change one with `--set KEY=VALUE`, many with `--config FILE.toml` (a `key = value` on each line), or"
+    yield (
+        "Change one with `--set KEY=VALUE`, many with `--config FILE.toml` (a"
+        " `key = value` on each line), or"
+    )
     yield "pass `settings={...}` in Python. Lists are written with commas."
     for job, recipes in (
         ("Auction", auction_recipes.RECIPES),

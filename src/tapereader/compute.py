@@ -72,6 +72,7 @@ class Compute:
             slots: Counter[str] = Counter()
             for worker in client.scheduler_info(n_workers=-1)["workers"].values():
                 slots[worker["host"]] += worker["nthreads"]
+            client.run(_cap_worker_threads, slots, on_error="ignore")
             # Wrapped, so that Dask does not search lists and tuples for tasks of its own.
             yield from _in_order(
                 lambda item: client.submit(_on_worker, partial(function, item), slots, pure=False),
@@ -151,12 +152,21 @@ def _with_cores(cores: int, function: Callable[..., Answer], *arguments: Any) ->
         _task_cores.reset(token)
 
 
+def _worker_cores(slots: Counter[str], worker: Any) -> int:
+    """This host's cores, divided among all the tasks that its workers can run at once."""
+    return max(1, available_cores() // (slots.get(worker.ip) or worker.state.nthreads))
+
+
+def _cap_worker_threads(slots: Counter[str], dask_worker: Any) -> None:
+    # Polars sizes its one pool for a process on first use.
+    threads = _worker_cores(slots, dask_worker) * dask_worker.state.nthreads
+    os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, available_cores())))
+
+
 def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> Answer:
     from distributed import get_worker
 
-    worker = get_worker()
-    sharing = slots.get(worker.ip) or worker.state.nthreads
-    return _with_cores(max(1, available_cores() // sharing), task)
+    return _with_cores(_worker_cores(slots, get_worker()), task)
 
 
 @contextmanager

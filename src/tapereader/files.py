@@ -85,7 +85,7 @@ def open_decompressed(path: PathLike) -> Iterator[IO[bytes]]:
     suffix = Path(path).suffix.lower()
     with ExitStack() as stack:
         file: Any = stack.enter_context(open_binary(path))
-        damage: tuple[type[Exception], ...] = ()
+        damage: Any = ()
         try:
             if suffix == ".gz":
                 from isal import igzip, isal_zlib

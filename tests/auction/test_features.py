@@ -146,6 +146,12 @@ def test_features_come_back_in_the_callers_kind_and_index(later):
     assert type(tr.auction_features(later.to_arrow())) is type(later.to_arrow())
 
 
+def test_blocks_hold_the_same_features(later):
+    maker = tr.AuctionFeatures().fit(later)
+    keys, features = (pl.concat(parts) for parts in zip(*maker.blocks(later), strict=True))
+    assert keys["row_id"].equals(later["row_id"]) and features.equals(maker.transform(later))
+
+
 def test_features_and_splitters_work_in_a_scikit_learn_pipeline(rows):
     frame = rows.to_pandas()
     pipeline = make_pipeline(tr.AuctionFeatures(), SimpleImputer(), StandardScaler(), Ridge(1e4))

@@ -72,7 +72,8 @@ def test_evaluate_prints_one_object_for_a_model_and_one_for_each_recipe(auction)
     saved = auction("evaluate rows.csv --model model --json")
     assert json.loads(saved.out)["rows"] == 2 * 8 * 55 and "left out 6 days" in saved.err
     both = auction(
-        "evaluate rows.csv --recipe default --recipe published --set trees=3 --set validation=latest --folds 1 --json"
+        "evaluate rows.csv --recipe default --recipe published "
+        "--set trees=3 --set validation=latest --folds 1 --json"
     )
     scores = json.loads(both.out)
     assert list(scores) == ["default", "published"]

@@ -108,7 +108,7 @@ class Survey:
         basis = "target" if "target" in table.columns else "wap"
         for block in table.blocks():
             for part in (block.day, block.second, block.stock, block.cells.hash_rows().to_numpy()):
-                digest.update(np.ascontiguousarray(part))
+                digest.update(part.tobytes())
             for cells in block.cells.select(pl.selectors.numeric()):
                 empty = int(np.isnan(block.numbers(cells.name)).sum())
                 empties[cells.name] = empties.get(cells.name, 0) + empty

@@ -28,7 +28,7 @@ _SUBMISSION = {"row_id": Column("text"), "target": _NUMBER}
 
 
 def run_contest(model: AuctionForecaster, env: Any, refit_every: int | None = None) -> LiveSession:
-    """Answer every instant of `env`, which has `iter_test()` and `predict()` as optiver2023's has."""
+    """Answer every instant of `env`, which has `iter_test()` and `predict()` as the contest's."""
     session = model.live(refit_every=refit_every)
     for test, revealed, sample in env.iter_test():
         session.reveal(revealed)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # Forecasts are centred only at instants that hold at least this much of the index.
 _NEARLY_WHOLE = 0.9
+_PLAIN = ("tree_share", "days", "stocks", "rows", "version")
+_BETWEEN = "\n--- next model ---\n"
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ class Fitted:
     def forecast(
         self, block: SnapshotBlock, features: np.ndarray, recalled: dict[str, Any] | None = None
     ) -> np.ndarray:
-        """`recalled` carries the networks' state of each stock from one live instant to the next."""
+        """`recalled` carries the networks' state of each stock between live instants."""
         forecasts = sum((trees.predict(features) for trees in self.trees), np.zeros(len(block)))
         if self.networks:
             forecasts += self.networks.predict(block, features, recalled)
-        return finished(self.space, block, forecasts)
+        return _finished(self.space, block, forecasts)
 
     def warn_of_strangers(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
         """Say where data is of another kind, or of other stocks, than this was trained on."""
@@ -115,17 +117,21 @@ class Fitted:
         if [forest.features for forest in forests] != widths:
             raise ValueError("the trees do not match the features")
         return cls(
-            *(space, tuple(trees), networks, bands, float(about["tree_share"])),
-            *(tuple(map(int, about["days"])), Calendar(about["calendar"]), tuple(about["stocks"])),
-            *(int(about["rows"]), Origin(**about["origin"]), int(about["version"])),
+            space=space,
+            trees=tuple(trees),
+            networks=networks,
+            bands=bands,
+            tree_share=float(about["tree_share"]),
+            days=tuple(map(int, about["days"])),
+            calendar=Calendar(about["calendar"]),
+            stocks=tuple(about["stocks"]),
+            rows=int(about["rows"]),
+            origin=Origin(**about["origin"]),
+            version=int(about["version"]),
         )
 
 
-_PLAIN = ("tree_share", "days", "stocks", "rows", "version")
-_BETWEEN = "\n--- next model ---\n"
-
-
-def finished(space: FeatureSpace, block: SnapshotBlock, forecasts: np.ndarray) -> np.ndarray:
+def _finished(space: FeatureSpace, block: SnapshotBlock, forecasts: np.ndarray) -> np.ndarray:
     """Centred on the index and clipped, as the recipe asks."""
     recipe, index = space.recipe, space.index
     if recipe.centre and index.whole:

@@ -83,7 +83,7 @@ class AuctionForecaster(AuctionEstimator):
     def write_forecasts(
         self, X: Any, path: PathLike, interval: float | None = None, submission: bool = False
     ) -> int:
-        """Stream `predict_frame` to a file, or the contest's row_id and target. Returns the rows."""
+        """Stream `predict_frame` to a file, or the contest's two columns. Returns the rows."""
         if submission and interval is not None:
             raise InputError("a submission has no room for an interval. Ask for one or the other.")
         frames = self._frames(read_snapshots(X), interval, keys=True)

@@ -107,7 +107,7 @@ class Journal:
         if marker.is_file():
             if marker.read_text() != json.dumps(identity):
                 raise InputError(
-                    f"{self._folder} holds the state of another model. Use that model, or a new folder."
+                    f"{self._folder} holds the state of another model. Use that, or a new folder."
                 )
             return
         if self._folder.is_file() or any(it.name[0] != "." for it in self._folder.glob("*")):

@@ -65,7 +65,7 @@ class LiveSession:
         self._origin_seen = False
 
     def update(self, rows: Any) -> np.ndarray:
-        """The forecasts for one instant's rows, in their order. A refused instant changes nothing."""
+        """Forecasts for one instant's rows, in their order. A refused instant changes nothing."""
         return self.take(read_instant(rows))
 
     def take(self, block: SnapshotBlock) -> np.ndarray:
@@ -103,7 +103,7 @@ class LiveSession:
         return forecasts[np.argsort(block.rows)]
 
     def reveal(self, targets: Any) -> None:
-        """Give a finished day's targets: the key and `target`, or the contest's revealed_targets."""
+        """Give a finished day's key and `target` columns, or the contest's own frame."""
         self.refitter.reveal(targets)
 
     def wait(self) -> None:

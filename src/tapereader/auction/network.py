@@ -30,7 +30,7 @@ _KNEE = 0.3
 
 @dataclass(frozen=True)
 class Networks:
-    """Networks whose forecasts, each times its share, are added. They are never changed in place."""
+    """Networks whose forecasts, each times its share, are added. Never changed in place."""
 
     members: tuple[DayNetwork, ...]
     space: FeatureSpace

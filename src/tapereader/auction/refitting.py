@@ -56,7 +56,7 @@ class Refitter:
             self._awaiting[day] = instants
 
     def reveal(self, targets: Any) -> None:
-        """Join targets to the rows kept for their days. Days that were never seen are passed over."""
+        """Join targets to the rows kept for their days. Days never seen are passed over."""
         for day, own in _targets_by_day(targets).items():
             if day in self._awaiting and day not in self.fitted.days:
                 rows = stacked([block.frame() for block in self._awaiting[day]])

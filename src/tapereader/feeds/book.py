@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.errors import InputError
-from tapereader.feeds.machine import lean_formula, lean_kernel, prefetch
+from tapereader.feeds.machine import prefetch
 from tapereader.feeds.regions import (
     FIRST_CAPACITY,
     LADDER,
@@ -56,6 +56,7 @@ from tapereader.feeds.updates import (
     Stocks,
     grown,
 )
+from tapereader.jit import lean_formula, lean_kernel
 
 LOOK_AHEAD = 32  # updates: about as long as memory takes to answer
 

@@ -10,7 +10,7 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.feeds import clock, updates, venues
 from tapereader.feeds.clock import DAY, MAX_DISORDER
-from tapereader.feeds.machine import big16, big32, big64, lean_kernel
+from tapereader.feeds.machine import big16, big32, big64
 from tapereader.feeds.source import File, Source
 from tapereader.feeds.updates import (
     ADD,
@@ -28,6 +28,7 @@ from tapereader.feeds.updates import (
     Block,
     Stocks,
 )
+from tapereader.jit import lean_kernel
 
 TICK = updates.DOLLAR // 10_000
 SIMULATED_SYMBOL = b"SIMULATE"  # a test symbol in the directory marks our simulator's files

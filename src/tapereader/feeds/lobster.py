@@ -11,7 +11,6 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.feeds import clock, lobster_rows, updates
 from tapereader.feeds.book import Book
-from tapereader.feeds.machine import lean_kernel
 from tapereader.feeds.source import File, Source
 from tapereader.feeds.updates import (
     ADD,
@@ -30,6 +29,7 @@ from tapereader.feeds.updates import (
     Stocks,
 )
 from tapereader.feeds.venues import NASDAQ
+from tapereader.jit import lean_kernel
 
 NAME = re.compile(
     r"(?P<ticker>.+)_(?P<day>\d{4}-\d\d-\d\d)_(?P<start>\d{1,8})_(?P<end>\d{1,8})"

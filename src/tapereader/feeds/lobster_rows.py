@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.feeds.machine import lean_kernel
 from tapereader.feeds.source import File
+from tapereader.jit import lean_kernel
 
 MAX_LINE = 1 << 16
 CHUNK = 1 << 21

@@ -1,31 +1,15 @@
 """Low-level pieces of the feeds' kernels: integers from bytes, a hash and a prefetch."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# These loops allocate nothing, so they go without Numba's reference counts, which would cost
-# two atomic operations for each array passed to each piece, for each message.
-_LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-
-
-def lean_kernel(function: Function) -> Function:
-    """As `jit.kernel`, for a loop that allocates nothing."""
-    return cast(Function, njit(cache=True, nogil=True, **_LEAN)(function))
-
-
-def lean_formula(function: Function) -> Function:
-    """As `jit.formula`, for a piece of such a loop."""
-    inlined = dict.fromkeys(("no_cpython_wrapper", "no_cfunc_wrapper", "forceinline"), True)
-    options: dict[str, Any] = _LEAN | inlined
-    return cast(Function, njit(**options)(function))
+from tapereader.jit import lean_formula
 
 
 @lean_formula

@@ -13,7 +13,7 @@ import numpy as np
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds import updates
 from tapereader.feeds.clock import DAY, LAST_TIME, MAX_DISORDER, utc_date
-from tapereader.feeds.machine import lean_formula, lean_kernel, little16, little32, little64
+from tapereader.feeds.machine import little16, little32, little64
 from tapereader.feeds.symbology import Symbology
 from tapereader.feeds.updates import (
     ADD,
@@ -35,6 +35,7 @@ from tapereader.feeds.updates import (
     Stocks,
 )
 from tapereader.feeds.venues import IS_STOCK_EXCHANGE, VENUE_OF
+from tapereader.jit import lean_formula, lean_kernel
 
 MBO, MBP_1, MBP_10, BBO_1S, IMBALANCE, STATUS = 160, 1, 10, 195, 20, 18
 ERROR, SYMBOL_MAPPING, SYSTEM = 21, 22, 23

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tapereader.feeds.machine import lean_formula, scatter
+from tapereader.feeds.machine import scatter
+from tapereader.jit import lean_formula
 
 MAX_LEVELS = 131_072
 FIRST_CAPACITY = 32

@@ -9,9 +9,9 @@ import polars as pl
 from tapereader.feeds import clock
 from tapereader.feeds.book import Book
 from tapereader.feeds.index import Index
-from tapereader.feeds.machine import lean_kernel
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import DOLLAR, IMBALANCE, NO_PRICE, grown
+from tapereader.jit import lean_kernel
 
 STEP = 10  # seconds between instants
 INSTANTS = 55

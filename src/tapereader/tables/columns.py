@@ -160,8 +160,12 @@ def _parsed(text: pl.Series, comma: bool) -> pl.Series:
     group, point = (r"\.", ",") if comma else (",", r"\.")
     grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
     cell = pl.col(text.name)
-    plain = pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, ""))
-    plain = plain.when(~cell.str.contains(group)).then(cell)
+    plain = (
+        pl.when(cell.str.contains(grouped))
+        .then(cell.str.replace_all(group, ""))
+        .when(~cell.str.contains(group))
+        .then(cell)
+    )
     number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     return text.to_frame().select(number).to_series()
 

@@ -25,7 +25,7 @@ class Origin:
         """The origin of a table that also holds `rows`."""
 
         def joined(name: str, known: str) -> str:
-            new = id_text(rows[name].unique()).drop_nulls() if name in rows.columns else []
+            new = list(id_text(rows[name].unique()).drop_nulls()) if name in rows else []
             return "+".join(sorted({*known.split("+"), *new} - {""}))
 
         source = joined("source", self.source)
@@ -45,7 +45,7 @@ class Origin:
         )
         if unseen or (self.simulated and not other.simulated):
             warnings.warn(
-                f"the model was trained on {self} and is given {other}, so its answers may be poor.",
+                f"the model was trained on {self} and is given {other}: it may do badly.",
                 DataWarning,
                 stacklevel=3,
             )

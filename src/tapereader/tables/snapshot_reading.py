@@ -98,10 +98,15 @@ def read_snapshots(data: Any) -> Snapshots:
     stocks = texts if any(piece.text_ids for piece in survey.pieces) else typed_ids(texts)
     if not _plainly_unique(survey, parts):
         parts = _checked_and_sorted(parts, stocks, calendar, survey.offsets[-1])
-    columns = tuple(name for name in survey.columns if name != ROW)
     return Snapshots(
-        *(data_name(data), calendar, stocks, columns, survey.origin, FrameKind.of(data)),
-        *(dict(sorted(day_rows.items())), parts),
+        name=data_name(data),
+        calendar=calendar,
+        stocks=stocks,
+        columns=tuple(name for name in survey.columns if name != ROW),
+        origin=survey.origin,
+        kind=FrameKind.of(data),
+        day_rows=dict(sorted(day_rows.items())),
+        _parts=parts,
     )
 
 

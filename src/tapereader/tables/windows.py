@@ -175,7 +175,8 @@ def read_windows(data: Any, labels: Any = None) -> Windows:
 
 
 def _read(data: Any) -> Windows:
-    pieces, runs, edges, known = [], [], [0], Origin()
+    pieces: list[Piece] = []
+    runs, edges, known = [], [0], Origin()
     for piece, rows in scan(data, LAYOUT):
         runs.append(_runs(rows, piece, len(pieces), edges[-1]))
         pieces.append(piece)
@@ -195,8 +196,14 @@ def _read(data: Any) -> Windows:
     public = index.drop(ROW, _PIECE, _START, _LENGTH, _SOURCE, *origin.COLUMNS, strict=False)
     ids = [typed_ids(public[name]) for name in ("obs_id", "stock") if name in public.columns]
     return Windows(
-        *(data_name(data), length, public.with_columns(ids), known, FrameKind.of(data)),
-        *(index[_START].to_numpy(), pieces, np.array(edges)),
+        name=data_name(data),
+        length=length,
+        index=public.with_columns(ids),
+        origin=known,
+        _kind=FrameKind.of(data),
+        _starts=index[_START].to_numpy(),
+        _pieces=pieces,
+        _edges=np.array(edges),
     )
 
 

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from tapereader.auction.features.step import Op
+from tapereader.auction.features.step import Op, run_instants
 from tapereader.tables.snapshots import INSTANTS, SECONDS_APART
 
 
@@ -135,14 +135,30 @@ class Program:
         self._emitted: dict[Formula, int] = {}
         for place, feature in enumerate(features.values()):
             self._lines.append((Op.OUTPUT, place, self._emit(feature), 0))
-        self.constants = np.array(self._constants, np.float64)
-        self.code, self._registers = _with_registers(self._lines)
+        self._numbers = np.array(self._constants, np.float64)
+        self._code, self._registers = _with_registers(self._lines)
         del self._emitted, self._values, self._lines
 
-    def blank_day(self, stocks: int) -> tuple[np.ndarray, np.ndarray]:
-        """The memory of a day not yet begun, and room to work, for up to that many stocks."""
-        memory = np.full((len(self._series), INSTANTS, stocks), np.nan)
-        return memory, np.empty((self._registers, stocks))
+    def blank_day(self, stocks: int) -> np.ndarray:
+        """The memory of a day not yet begun, for up to that many stocks."""
+        return np.full((len(self._series), INSTANTS, stocks), np.nan)
+
+    def run(
+        self,
+        inputs: np.ndarray,
+        seconds: np.ndarray,
+        edges: np.ndarray,
+        slots: np.ndarray,
+        memory: np.ndarray,
+        out: np.ndarray,
+        at: int = 0,
+    ) -> None:
+        """Step through the instants of one day that lie between `edges`, updating `memory`."""
+        instants = seconds[edges[:-1]] // SECONDS_APART
+        work = np.empty((self._registers, memory.shape[2]))
+        run_instants(
+            self._code, self._numbers, inputs, edges, instants, slots, memory, work, out, at
+        )
 
     def _emit(self, formula: Formula) -> int:
         if formula in self._emitted:

@@ -20,7 +20,6 @@ from tapereader.auction.features.default import default_features
 from tapereader.auction.features.formulas import Formula, Program, column
 from tapereader.auction.features.published import published_features
 from tapereader.auction.features.statistics import stock_statistics
-from tapereader.auction.features.step import run_instants
 from tapereader.auction.index import Index, find_index
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.compute import Compute
@@ -28,7 +27,7 @@ from tapereader.errors import InputError, suggest
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.pieces import stacked
-from tapereader.tables.snapshots import KEY, SECONDS_APART
+from tapereader.tables.snapshots import KEY
 
 _OWN = "own:"
 
@@ -105,14 +104,9 @@ class FeatureSpace:
             out = np.empty((len(self.names), len(block)), np.float32)
         for day in block.day_spans():
             slots, stocks = block.slots(day)
-            day_edges = edges[
-                np.searchsorted(edges, day.start) : np.searchsorted(edges, day.stop) + 1
-            ]
-            run_instants(
-                *(program.code, program.constants, inputs, day_edges),
-                *(block.second[day_edges[:-1]] // SECONDS_APART, slots),
-                *(*program.blank_day(stocks), out, at),
-            )
+            first, last = np.searchsorted(edges, [day.start, day.stop])
+            memory = program.blank_day(stocks)
+            program.run(inputs, block.second, edges[first : last + 1], slots, memory, out, at)
         return out
 
     def next_instant(
@@ -131,10 +125,7 @@ class FeatureSpace:
         day.rows = rows
         slots = day.slots_of(block.stock_names)
         out = np.empty((len(self.names), len(block)), np.float32)
-        run_instants(
-            *(self.program.code, self.program.constants, inputs, block.instant_edges),
-            *(block.second[:1] // SECONDS_APART, slots, day.memory, day.work, out, 0),
-        )
+        self.program.run(inputs, block.second, block.instant_edges, slots, day.memory, out)
         return out
 
     def to_dict(self) -> dict[str, Any]:
@@ -194,7 +185,7 @@ class DaySoFar:
     def __init__(self, space: FeatureSpace) -> None:
         self._program = space.program
         self._slots: dict[str, int] = {}
-        self.memory, self.work = self._program.blank_day(0)
+        self.memory = self._program.blank_day(0)
         self.rows: list[pl.DataFrame] = []
 
     def __len__(self) -> int:
@@ -202,8 +193,8 @@ class DaySoFar:
 
     def slots_of(self, stocks: list[str]) -> np.ndarray:
         slots = [self._slots.setdefault(stock, len(self._slots)) for stock in stocks]
-        if len(self._slots) > (room := self.work.shape[1]):
-            memory, self.work = self._program.blank_day(len(self._slots) * 9 // 8 + 8)
+        if len(self._slots) > (room := self.memory.shape[2]):
+            memory = self._program.blank_day(len(self._slots) * 9 // 8 + 8)
             memory[:, :, :room] = self.memory
             self.memory = memory
         return np.array(slots, np.uint32)

@@ -15,7 +15,8 @@ from tapereader.compute import Compute, require_memory
 from tapereader.estimator import Estimator
 from tapereader.files import PathLike
 from tapereader.progress import bar
-from tapereader.tables import Snapshots, read_snapshots, write_table
+from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots, write_table
+from tapereader.tables.frames import FrameKind
 
 
 class AuctionEstimator(Estimator):
@@ -75,6 +76,15 @@ class AuctionFeatures(AuctionEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self.space_.names, object)
 
+    def blocks(self, data: Any) -> Iterator[tuple[Any, Any]]:
+        """The keys and the features of a few whole days at a time, so that memory stays flat."""
+        self.require_fitted()
+        table = read_snapshots(data)
+        work = partial(_block_features, self.space_)
+        for block, features in each_portion(self.compute.map, work, table, "Features"):
+            keys = table.kind.convert(block.keys())
+            yield keys, FrameKind(table.kind.library).from_matrix(features, self.space_.names)
+
     def write(self, data: Any, path: PathLike) -> int:
         """Stream the key and the features to a file, in the input's order. Returns the rows."""
         self.require_fitted()
@@ -113,6 +123,11 @@ def _fill(space: FeatureSpace, placer: Callable, out: np.ndarray, portion: Snaps
         space.matrix(block, out, int(places[0]))
     else:
         out[:, places] = space.matrix(block)
+
+
+def _block_features(space: FeatureSpace, portion: Snapshots) -> tuple[SnapshotBlock, np.ndarray]:
+    block = portion.block()
+    return block, space.matrix(block)
 
 
 def _keyed(space: FeatureSpace, portion: Snapshots) -> tuple[np.ndarray, pl.DataFrame]:

@@ -28,7 +28,7 @@ def run(quick):
     published = tr.AuctionForecaster("published", settings).fit(
         history.filter(pl.col("stock_id") < 8)
     )
-    boosters = [lightgbm.Booster(model_str=it.models[0][1]) for it in published.fitted_.trees]
+    boosters = [lightgbm.Booster(model_str=it.forests[0][1].text) for it in published.fitted_.trees]
     rows = []
     for stocks in (200,) if quick else (200, 2000):
         table = tr.simulate_auction(stocks, 1 if quick or stocks > 200 else 4, SEED).to_pandas()
@@ -70,11 +70,14 @@ def _latencies(forecast, instants):
 
 
 def _long_session(model, days, stocks):
-    session, seconds = model.live(), []
-    print("| days through one session | median latency | memory |\n|--:|--:|--:|")
+    session, seconds = model.live(refit_every=20), []
+    print(
+        "| days through one session, refitting every 20 | median latency | memory |\n|--:|--:|--:|"
+    )
     for number, day in enumerate(auction_days(stocks, days, SEED), 1):
         seconds += _latencies(session.update, day.drop("target").partition_by("time_id"))
         session.reveal(day.select("stock_id", "date_id", "seconds_in_bucket", "target"))
+        session.wait()
         if number % (days // 5) == 0:
             memory = psutil.Process().memory_info().rss / 1e6
             print(f"| {number} | {1000 * np.median(seconds):.2f} ms | {memory:,.0f} MB |")

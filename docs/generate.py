@@ -45,7 +45,7 @@ def commands(command=None, name="tapereader"):
                 "required"
                 if option.required
                 else ""
-                if option.default in (None, False)
+                if option.default is None or option.default is False
                 else option.default
             )
             yield _row(f"`{usage}`", option.help, default)
@@ -63,9 +63,10 @@ def python():
         yield f"\n## `{name}{'' if plain else _signature(item)}`\n\n{_about(item)}"
         members = inspect.getmembers(item) if inspect.isclass(item) else []
         lines = [
-            f"- `{member}{_signature(it) if callable(it) else ''}` {' '.join(_about(it).split())}".strip()
+            " ".join([f"- `{member}{_signature(it) if callable(it) else ''}`", *_about(it).split()])
             for member, it in members
             if member[0] != "_"
+            and (_about(it) or member in ("fit", "save", "get_params", "set_params"))
             and getattr(getattr(it, "fget", it), "__module__", "").startswith("tapereader")
         ]
         yield from ["", *lines] if lines else []
@@ -94,10 +95,8 @@ def features():
         yield _row(name, *map(_names, group()))
     early = published_features(0)
     yield f"\n## Published\n\nIn every version: {_names(early)}."
-    yield (
-        f""
-        f"\nAdded in versions 2 and 3: {_names(it for it in published_features() if it not in early)}."
-    )
+    added = [name for name in published_features() if name not in early]
+    yield f"\nAdded in versions 2 and 3: {_names(added)}."
 
 
 def settings():

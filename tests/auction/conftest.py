@@ -8,7 +8,7 @@ QUICK = {
     "published": {
         "trees": 12,
         "leaves": 8,
-        "learning_rate": 0.2,
+        "learning_rate": 0.5,
         "validation": "kfold",
         "folds": 3,
     },

@@ -45,12 +45,12 @@ def test_row_order_column_order_and_kind_of_frame_do_not_matter(model, later):
 
 
 def test_block_size_does_not_matter(default, earlier, later, monkeypatch):
+    model = clone(default).set_params(index=default.index_weights_)
+    expected = model.fit(earlier).predict(later)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 500)
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 1500)
     assert len(tr.read_snapshots(earlier).portions()) > 5
-    np.testing.assert_allclose(
-        clone(default).fit(earlier).predict(later), default.predict(later), atol=1e-6
-    )
+    np.testing.assert_array_equal(model.fit(earlier).predict(later), expected)
 
 
 @settings(max_examples=10)
@@ -152,6 +152,13 @@ def test_update_learns_a_change_and_leaves_the_first_model_alone(model, later):
     assert updated.score(last_day) > model.score(last_day)
     assert (updated.version_, updated.fitted_.days[-1]) == (2, 14)
     np.testing.assert_array_equal(model.predict(later), before)
+
+
+def test_many_updates_keep_the_model_bounded(default, later):
+    model = copy.copy(default)
+    for day in range(20, 50):
+        model.update(later.filter(date_id=13).with_columns(date_id=day))
+    assert all(len(it) <= 2.5 * it.first_size for it in model.fitted_.trees)
 
 
 def test_update_refuses_days_already_learnt(default, earlier):

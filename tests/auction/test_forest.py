@@ -32,7 +32,7 @@ def test_equals_lightgbm_on_empty_zero_and_categorical_values(categorical, param
     random = np.random.default_rng(1)
     for odd in (np.nan, 0.0, -0.0, -1.0, -0.5, 1e-40, 500.0, 3e38):
         X[random.random(X.shape) < 0.04] = odd
-    forest = Forest([booster.model_to_string()], [1.0])
+    forest = Forest(booster.model_to_string())
     for rows in (X, X[:1], X[:129]):
         np.testing.assert_array_equal(forest.predict(rows.T), booster.predict(rows))
 
@@ -42,18 +42,10 @@ def test_values_on_either_side_of_each_threshold_go_lightgbms_way():
     splits = booster.trees_to_dataframe().dropna(subset="threshold").query("abs(threshold) < 1e30")
     columns = splits["split_feature"].str.removeprefix("Column_").astype(int).to_numpy()
     nearest = splits["threshold"].to_numpy(np.float32)
-    forest, rows = Forest([booster.model_to_string()], [1.0]), X[: len(splits)]
+    forest, rows = Forest(booster.model_to_string()), X[: len(splits)]
     for values in (nearest, np.nextafter(nearest, 9), np.nextafter(nearest, -9)):
         rows[np.arange(len(rows)), columns] = values
         np.testing.assert_array_equal(forest.predict(rows.T), booster.predict(rows))
-
-
-def test_models_add_up_by_their_weights():
-    (one, X), (other, _) = trained(0), trained(1)
-    forest = Forest([one.model_to_string(), other.model_to_string()], [0.25, 2.0])
-    np.testing.assert_allclose(
-        forest.predict(X.T), one.predict(X) / 4 + 2 * other.predict(X), atol=1e-12
-    )
 
 
 @pytest.mark.parametrize("field", ["split_feature", "left_child", "num_leaves", "leaf_value"])
@@ -62,4 +54,4 @@ def test_trees_that_point_outside_themselves_are_refused(field):
     if field == "leaf_value":
         text = text.replace("\nleaf_value=", "\nleaf_value=1 ", 1)
     with pytest.raises(ValueError):
-        Forest([text], [1.0])
+        Forest(text)

@@ -14,17 +14,16 @@ _DAYS_REMEMBERED = 60
 
 
 class Bands:
-    """`scale_text` is LightGBM's model of log |target|; `quantiles` are of error over scale."""
+    """`forest` models log |target|, and `quantiles` are of held-out errors over that scale."""
 
-    def __init__(self, scale_text: str, quantiles: np.ndarray, days: int) -> None:
+    def __init__(self, forest: Forest, quantiles: np.ndarray, days: int) -> None:
         if len(quantiles) != len(LEVELS):
             raise ValueError("the bands have the wrong number of quantiles")
-        self.scale_text, self.quantiles, self.days = scale_text, quantiles, days
-        self.forest = Forest([scale_text], [1.0])
+        self.forest, self.quantiles, self.days = forest, quantiles, days
 
     @classmethod
-    def uncalibrated(cls, scale_text: str) -> Bands:
-        return cls(scale_text, np.zeros(len(LEVELS)), days=0)
+    def uncalibrated(cls, forest: Forest) -> Bands:
+        return cls(forest, np.zeros(len(LEVELS)), days=0)
 
     def scale(self, features: np.ndarray) -> np.ndarray:
         return np.exp(self.forest.predict(features))
@@ -33,7 +32,7 @@ class Bands:
         """These bands, having also seen the errors of that many days held out from training."""
         share = days / (days + min(self.days, _DAYS_REMEMBERED))
         quantiles = share * np.quantile(scaled_errors, LEVELS) + (1 - share) * self.quantiles
-        return Bands(self.scale_text, quantiles, self.days + days)
+        return Bands(self.forest, quantiles, self.days + days)
 
     def reach(self, features: np.ndarray, interval: float) -> np.ndarray:
         """How far each row's band reaches on either side of its forecast."""

@@ -10,6 +10,7 @@ import lightgbm
 import numpy as np
 
 from tapereader.auction.examples import Examples
+from tapereader.auction.forest import Forest
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.auction.trees import Trees, View
 from tapereader.compute import Compute
@@ -45,7 +46,7 @@ class Growth:
         ]
         datasets[0].set_weight(self.training.weights())
         text = _boost(parameters, datasets, self.trees, advance, self.recipe.patience)
-        return Trees(self.view, [(1.0, text)])
+        return Trees(self.view, ((1.0, Forest(text)),))
 
     def _dataset(
         self, examples: Examples, bins: lightgbm.Dataset, parameters: dict[str, Any]
@@ -120,7 +121,7 @@ def _tree_parameters(
     }
 
 
-def scale_model(examples: Examples, seed: int, compute: Compute) -> str:
+def scale_model(examples: Examples, seed: int, compute: Compute) -> Forest:
     """A small model of log |target|, which tells wild stocks and moments from calm ones."""
     features, targets = examples.undiscounted().sample(_SCALE_ROWS, seed)
     recipe = AuctionRecipe(leaves=12, learning_rate=0.15, l2=30, bins=31, row_share=1)
@@ -131,7 +132,7 @@ def scale_model(examples: Examples, seed: int, compute: Compute) -> str:
         "boost_from_average": True,
     }
     dataset = lightgbm.Dataset(features.T, np.abs(targets) + 1e-6, params=parameters)
-    return _boost(parameters, [dataset], _SCALE_TREES, lambda trees: None)
+    return Forest(_boost(parameters, [dataset], _SCALE_TREES, lambda trees: None))
 
 
 def _boost(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_ATTENTION_WIDTH = 16
+from tapereader.auction.features.space import FeatureSpace
+from tapereader.tables import SnapshotBlock
+
+_CONTEXT_WIDTH = 16
 _LARGEST_INPUT = 4.0
+# The clock, as steps: each minute, and around the start and the indicative prices at 300 s.
+_CLOCK_STEPS = (10, 60, 120, 180, 240, 270, 290, 300, 310, 330, 360, 420, 480, 540)
 
 
 class Places(NamedTuple):
@@ -37,6 +43,35 @@ def _numbered(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group, place
 
 
+def runs_of_days(block: SnapshotBlock, rows: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Whole days, gathered into at least that many rows, with each row's stock-day and instant."""
+    start = 0
+    for day in block.day_spans():
+        if day.stop - start >= rows or day.stop == len(block):
+            span = slice(start, start := day.stop)
+            days = block.day[span].astype(np.int64) - block.day[span.start]
+            yield span, (days << 20) + block.stock[span], block.instant[span]
+
+
+class Context(nn.Module):
+    """What a row learns from its stock's day so far, and from the other stocks of its instant."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.recall = nn.GRU(width, _CONTEXT_WIDTH, batch_first=True)
+        self.ask = nn.Linear(width, 3 * _CONTEXT_WIDTH)
+        self.out = nn.Linear(2 * _CONTEXT_WIDTH, width, bias=False)
+
+    def forward(self, rows: Tensor, places: Places, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        remembered, after = self.recall(_padded(rows, places.track, places.turn), state)
+        asked = _padded(self.ask(rows), places.instant, places.seat)[:, None]
+        seated = _padded(torch.ones_like(rows[:, :1]), places.instant, places.seat).bool()
+        query, key, value = asked.chunk(3, dim=-1)
+        others = functional.scaled_dot_product_attention(query, key, value, seated[:, None].mT)
+        learnt = remembered[places.track, places.turn], others[places.instant, 0, places.seat]
+        return self.out(torch.cat(learnt, dim=1)), after
+
+
 class DayNetwork(nn.Module):
     """Its forecast is a weighted sum of the directional inputs, with weights that it chooses.
 
@@ -45,47 +80,67 @@ class DayNetwork(nn.Module):
 
     centre: Tensor
     spread: Tensor
-    gated: Tensor
     share: Tensor
+    gated: Tensor
+    mirror: Tensor
+    clock: Tensor
 
-    def __init__(self, gated: np.ndarray, width: int) -> None:
+    def __init__(self, space: FeatureSpace, seed: int = 0) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(len(gated)))
-        self.register_buffer("spread", torch.ones(len(gated)))
+        features, width, directional = len(space.names), space.recipe.width, space.directional
+        # The user's columns may have a direction, and so may any of the published features.
+        gated = directional | np.isin(space.names, space.own_names) | ~directional.any()
+        self.mirrored = space.mirrored and not space.own_names
+        self.second = space.names.index("seconds_in_bucket")
+        self.register_buffer("centre", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
         self.register_buffer("share", torch.ones(()))
+        signs = [*np.where(directional, -1.0, 1.0), *np.ones(len(_CLOCK_STEPS))]
+        self.register_buffer("mirror", torch.tensor(signs, dtype=torch.float32), persistent=False)
         self.register_buffer("gated", torch.from_numpy(np.flatnonzero(gated)), persistent=False)
-        self.read = nn.Linear(len(gated), width)
-        self.recall = nn.GRU(width, width // 3, batch_first=True)
-        self.ask = nn.Linear(width, 3 * _ATTENTION_WIDTH)
-        self.think = nn.Linear(width + width // 3 + _ATTENTION_WIDTH, width)
+        self.register_buffer("clock", torch.tensor(_CLOCK_STEPS), persistent=False)
+        self.read = nn.Linear(2 * features + len(_CLOCK_STEPS), width)
+        self.think = nn.Linear(width, width)
+        self.context = Context(width)
         self.weigh = nn.Linear(width, int(gated.sum()))
-        nn.init.zeros_(self.weigh.weight)
-        nn.init.zeros_(self.weigh.bias)
+        random = torch.Generator().manual_seed(seed)
+        for name, weight in self.named_parameters():
+            # The forecast starts at zero, and the context starts by adding nothing.
+            reach = 0 if name.startswith(("weigh.", "context.out.")) else weight.shape[-1] ** -0.5
+            nn.init.uniform_(weight, -reach, reach, generator=random)
+
+    def learn_scales(self, sample: np.ndarray) -> None:
+        """From training rows, with a row of `sample` for each feature."""
+        for place, values in enumerate(sample):
+            if len(known := values[~np.isnan(values)]):
+                centre = 0.0 if self.mirror[place] < 0 else float(np.median(known))
+                gaps = np.abs(known - centre)
+                usual = gaps.clip(max=np.quantile(gaps, 0.95)).mean() or gaps.mean() or 1
+                self.centre[place], self.spread[place] = centre, float(usual)
 
     def scaled(self, features: Tensor) -> Tensor:
-        """Features at a common scale, with long tails drawn in and empty values at the centre."""
-        standard = torch.asinh((features - self.centre) / self.spread)
-        return standard.nan_to_num(0.0).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)
+        """Features at one scale, long tails drawn in and empty values at zero; then the clock."""
+        standard = torch.asinh((features - self.centre) / self.spread).nan_to_num(0.0)
+        passed = torch.where(features[:, self.second, None] >= self.clock, 1.0, -1.0)
+        return torch.cat([standard.clamp(-_LARGEST_INPUT, _LARGEST_INPUT), passed], dim=1)
+
+    def with_gaps(self, inputs: Tensor, share: float, random: torch.Generator) -> Tensor:
+        """`inputs` with that share of the features dropped at random, which curbs memorising."""
+        features = inputs[:, : len(self.centre)]
+        kept = torch.rand(features.shape, generator=random, device=inputs.device) >= share
+        return torch.cat([features * kept / (1 - share), inputs[:, len(self.centre) :]], dim=1)
 
     def forward(
-        self, inputs: Tensor, places: Places, state: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Forecasts for `scaled` rows, and each track's state after its grid's last turn."""
-        present = functional.silu(self.read(inputs))
-        remembered, state = self.recall(_padded(present, places.track, places.turn), state)
-        asked = _padded(self.ask(present), places.instant, places.seat)[:, None]
-        seated = _padded(
-            torch.ones_like(inputs[:, :1], dtype=torch.bool), places.instant, places.seat
-        )
-        query, key, value = asked.chunk(3, dim=-1)
-        others = functional.scaled_dot_product_attention(query, key, value, seated[:, None].mT)
-        known = (
-            present,
-            remembered[places.track, places.turn].to(present.dtype),
-            others[places.instant, 0, places.seat],
-        )
-        weights = self.weigh(functional.silu(self.think(torch.cat(known, dim=1))))
-        assert state is not None
+        self, inputs: Tensor, places: Places | None, state: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Forecasts for `scaled` rows, and each track's state. Without `places`, no context."""
+        sizes = inputs[:, : len(self.centre)].abs()
+        present = functional.silu(self.read(torch.cat([inputs, sizes], dim=1)))
+        thought = self.think(present)
+        if places is not None:
+            context, state = self.context(present, places, state)
+            thought = thought + context
+        weights = self.weigh(functional.silu(thought))
         return (weights.float() * inputs[:, self.gated]).sum(dim=1), state
 
 

@@ -59,7 +59,7 @@ def evaluate_auction(
     notes = []
     if model:
         scored = model.unseen_days(table)
-        model.fitted_.warn_of_strangers(table.name, table.stocks.cast(pl.String), table.origin)
+        model.fitted_.check_table(scored)
         left_out, table, split = len(table.days) - len(scored.days), scored, "saved model"
         if left_out:
             notes.append(f"{left_out} days that the model trained on were left out.")

@@ -12,13 +12,14 @@ import numpy as np
 from tapereader.auction.bands import Bands
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.forest import Forest
+from tapereader.auction.index import present_stocks
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.auction.trees import Trees, View
 from tapereader.compute import Compute
 from tapereader.errors import DataWarning
 from tapereader.progress import log
 from tapereader.storage import StoredModel
-from tapereader.tables import Origin, SnapshotBlock
+from tapereader.tables import Origin, SnapshotBlock, Snapshots
 from tapereader.tables.dates import Calendar
 
 if TYPE_CHECKING:
@@ -55,6 +56,12 @@ class Fitted:
             forecasts += self.networks.predict(block, features, recalled)
         return _finished(self.space, block, forecasts)
 
+    def check_table(self, table: Snapshots) -> None:
+        stocks = table.stocks.cast(str).to_list()
+        # Only if some are unknown is it worth a pass to see which are on the days chosen.
+        known = set(stocks) <= set(self.stocks)
+        self.warn_of_strangers(table.name, stocks if known else present_stocks(table), table.origin)
+
     def warn_of_strangers(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
         """Say where data is of another kind, or of other stocks, than this was trained on."""
         self.origin.warn_if_other(origin)
@@ -76,16 +83,18 @@ class Fitted:
         return replace(self, networks=self.networks.running_on(compute)) if self.networks else self
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        files = {"bands.txt": self.bands.scale_text.encode()}
+        files = {"bands.txt": self.bands.forest.text.encode()}
         for number, trees in enumerate(self.trees):
-            files[f"trees-{number}.txt"] = _BETWEEN.join(text for _, text in trees.models).encode()
+            files[f"trees-{number}.txt"] = _BETWEEN.join(
+                it.text for _, it in trees.forests
+            ).encode()
         if self.networks:
             files["networks.safetensors"] = self.networks.to_bytes()
         metadata = {
             "settings": asdict(self.space.recipe),
             "features": self.space.to_dict(),
             "trees": [
-                {"anchor": it.view.anchor, "weights": [weight for weight, _ in it.models]}
+                {"anchor": it.view.anchor, "weights": [weight for weight, _ in it.forests]}
                 for it in self.trees
             ],
             "bands": {"quantiles": self.bands.quantiles.tolist(), "days": self.bands.days},
@@ -102,19 +111,22 @@ class Fitted:
         space = FeatureSpace.from_dict(about["features"], recipe, function, stored.path)
         trees = []
         for number, entry in enumerate(about["trees"]):
-            texts = files[f"trees-{number}.txt"].decode().split(_BETWEEN)
+            forests = map(Forest, files[f"trees-{number}.txt"].decode().split(_BETWEEN))
             view = View.of(space, None if entry["anchor"] is None else space.names[entry["anchor"]])
-            trees.append(Trees(view, list(zip(entry["weights"], texts, strict=True))))
+            trees.append(
+                Trees(view, tuple(zip(map(float, entry["weights"]), forests, strict=True)))
+            )
         networks = None
         if recipe.networks:
             from tapereader.auction.network import Networks
 
             networks = Networks.from_bytes(files["networks.safetensors"], space)
         quantiles = np.array(about["bands"]["quantiles"], float)
-        bands = Bands(files["bands.txt"].decode(), quantiles, int(about["bands"]["days"]))
-        forests: list[Forest] = [bands.forest, *(it.forest for it in trees)]
-        widths = [len(space.names), *(len(it.view.sources) for it in trees)]
-        if [forest.features for forest in forests] != widths:
+        bands = Bands(Forest(files["bands.txt"].decode()), quantiles, int(about["bands"]["days"]))
+        widths = [
+            (forest.features, len(it.view.sources)) for it in trees for _, forest in it.forests
+        ]
+        if any(a != b for a, b in [*widths, (bands.forest.features, len(space.names))]):
             raise ValueError("the trees do not match the features")
         return cls(
             space=space,

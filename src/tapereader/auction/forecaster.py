@@ -122,7 +122,7 @@ class AuctionForecaster(AuctionEstimator):
             "first_day": first,
             "last_day": last,
             "features": len(self.feature_names_),
-            "trees": sum(len(trees.forest) for trees in fitted.trees),
+            "trees": sum(map(len, fitted.trees)),
             "index": self.index_source_,
             "whole_index": fitted.space.index.whole,
             "simulated": fitted.origin.simulated,
@@ -209,7 +209,7 @@ class AuctionForecaster(AuctionEstimator):
         self.require_fitted()
         check_interval(interval)
         fitted = self.fitted_.running_on(self.compute)
-        fitted.warn_of_strangers(table.name, table.stocks.cast(pl.String), table.origin)
+        fitted.check_table(table)
         work = partial(_forecast_portion, fitted, interval, keys)
         # Networks bring their own threads.
         mapper = self.compute.map_jobs if fitted.networks else self.compute.map

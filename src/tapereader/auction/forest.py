@@ -9,7 +9,6 @@ split into a few vector instructions for the whole tile.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,27 +45,22 @@ class _Model(NamedTuple):
 
 
 class Forest:
-    """LightGBM regression models, weighted. One at weight 1 gives LightGBM's own numbers."""
+    """A LightGBM regression model. `predict` gives LightGBM's own numbers, bit for bit."""
 
-    def __init__(self, texts: Sequence[str], weights: Sequence[float]) -> None:
-        parsed = [_Text(text) for text in texts]
-        (self.features,) = {it.features for it in parsed}
-        self._models = [it.model(weight) for it, weight in zip(parsed, weights, strict=True)]
-        self.gains = sum(
-            abs(weight) * np.bincount(model.feature, it.numbers("split_gain"), self.features)
-            for it, model, weight in zip(parsed, self._models, weights, strict=True)
-        )
+    def __init__(self, text: str) -> None:
+        parsed = _Text(text)
+        self.text, self.features, self._model = text, parsed.features, parsed.model()
+        self.gains = np.bincount(self._model.feature, parsed.numbers("split_gain"), self.features)
 
     def __len__(self) -> int:
-        return sum(len(model.starts) - 1 for model in self._models)
+        return len(self._model.starts) - 1
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
         """`columns` has a row for each feature."""
         if len(columns) != self.features:
             raise ValueError(f"the trees read {self.features} features, not {len(columns)}")
-        columns, sums = np.ascontiguousarray(columns, np.float32), np.zeros(columns.shape[1])
-        for model in self._models:
-            _add_trees(columns, *model, sums)
+        sums = np.empty(columns.shape[1])
+        _add_trees(np.ascontiguousarray(columns, np.float32), *self._model, sums)
         return sums
 
 
@@ -83,7 +77,7 @@ class _Text:
     def numbers(self, name: str, kind: type = np.float64) -> np.ndarray:
         return np.fromstring(" ".join(it[name] for it in self._trees).strip(), kind, sep=" ")
 
-    def model(self, weight: float) -> _Model:
+    def model(self) -> _Model:
         splits = self.numbers("num_leaves", np.int64) - 1
         starts = np.concatenate([[0], np.cumsum(splits)])
         feature, left, decision = (
@@ -120,7 +114,7 @@ class _Text:
             new=new.astype(leaf_type),
             category_edges=category_edges,
             category_bits=category_bits,
-            value=value * weight,
+            value=value,
         )
 
     def _categories(
@@ -231,4 +225,4 @@ def _add_trees(
             for row in range(rows):
                 total[row] += value[leaves + at[row]]
         for row in range(rows):
-            sums[first + row] += total[row]
+            sums[first + row] = total[row]

@@ -58,7 +58,7 @@ class AuctionRecipe:
 
 RECIPES = {
     "default": AuctionRecipe(),
-    "ensemble": AuctionRecipe(networks=2),
+    "ensemble": AuctionRecipe(networks=3),
     "published": AuctionRecipe(
         features="published",
         validation="purged",

@@ -31,6 +31,11 @@ class Refitter:
         if every is not None and every < 1:
             raise InputError(f"refit_every is {every}; it must be at least 1.")
         self.fitted, self.every = fitted, every
+        if every:
+            # Loading LightGBM takes a second, which must not fall among forecasts.
+            from tapereader.auction import training
+
+            self._training = training
         self.on_reveal: Callable[[int, pl.DataFrame], None] = lambda day, rows: None
         self.on_refit: Callable[[Fitted], None] = lambda fitted: None
         self._seed = seed
@@ -90,9 +95,9 @@ class Refitter:
                     return
                 days = [self._revealed.pop(day) for day in sorted(self._revealed)[: self.every]]
             try:
-                from tapereader.auction.training import update
-
-                refitted = update(self.fitted, read_snapshots(days), self._seed, self._compute)
+                refitted = self._training.update(
+                    self.fitted, read_snapshots(days), self._seed, self._compute
+                )
                 self.on_refit(refitted)
                 self.fitted = refitted
             except Exception as error:

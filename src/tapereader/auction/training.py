@@ -58,7 +58,7 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
     if recipe.validation == "latest":
         # The held-out days have said how far to go. Now let every member learn from them too.
         (first,), rows = members, len(examples.targets())
-        trees = min(most, round(1.25 * len(first.forest)) + 10)
+        trees = min(most, round(1.25 * len(first)) + 10)
         second = Growth(examples, views[1], recipe, trees, seed + 1, compute)
         catching_up = _catching_up(
             examples.on_days(latest.table.days), first, first.predict, rows, seed, compute
@@ -66,7 +66,7 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
         second_trees, added = _grown([second, catching_up], compute)
         members = [first.plus(added), second_trees]
     if networks:
-        networks = networks.updated(examples, seed, compute, epochs=1.5)
+        networks = _trained_networks(examples, seed, compute)
     return Fitted(
         space=space,
         trees=tuple(member.scaled(tree_share / len(members)) for member in members),
@@ -95,16 +95,15 @@ def update(fitted: Fitted, table: Snapshots, seed: int, compute: Compute) -> Fit
 
     # Each update goes to the next member in turn, so that all of them keep learning.
     turn = fitted.version % len(fitted.trees)
-    alone = _TreesAlone(fitted.trees, 1 / (fitted.tree_share if fitted.networks else 1))
-    (added,) = _grown(
-        [_catching_up(examples, fitted.trees[turn], alone, rows, seed, compute)], compute
-    )
     trees = list(fitted.trees)
+    trees[turn] = trees[turn].bounded()
+    alone = _TreesAlone(tuple(trees), 1 / (fitted.tree_share if fitted.networks else 1))
+    (added,) = _grown([_catching_up(examples, trees[turn], alone, rows, seed, compute)], compute)
     trees[turn] = trees[turn].plus(added.scaled(1 / alone.factor))
     return replace(
         fitted,
         trees=tuple(trees),
-        networks=fitted.networks and fitted.networks.updated(examples, seed, compute, epochs=1),
+        networks=fitted.networks and fitted.networks.updated(examples, rows, seed, compute),
         bands=fitted.bands.calibrated(known, len(examples.table.days)),
         days=tuple(sorted({*fitted.days, *examples.table.days.tolist()})),
         stocks=tuple(dict.fromkeys([*fitted.stocks, *present_stocks(examples.table)])),
@@ -180,11 +179,12 @@ class _Trial:
         mix = fitting = 0.0
         if self.networks.any():
             fitting = self._best(lambda size: size * self.networks, np.linspace(0.1, 1.3, 13))
+            # A few dozen days give these only roughly, so lean towards full size and halves.
+            fitting = (fitting + 1) / 2
             best = self._best(
                 lambda mix: (1 - mix) * self.trees + mix * fitting * self.networks,
                 np.linspace(0, 1, 11),
             )
-            # A few dozen days say only roughly which member is better, so lean towards halves.
             mix = (best + 0.5) / 2
         blend = (1 - mix) * self.trees + mix * fitting * self.networks
         trust = 1.0 if trusting else self._trust(blend)

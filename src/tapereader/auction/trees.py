@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.forest import Forest
 from tapereader.jit import kernel
+
+_MOST_REFITS = 24
 
 
 @dataclass(frozen=True)
@@ -58,34 +59,41 @@ def _turn(
             seen[to, row] = features[source, row] * (side[row] if turn else np.float32(1))
 
 
+@dataclass(frozen=True)
 class Trees:
-    """A weighted sum of LightGBM models that share one view."""
+    """A weighted sum of forests that share one view: the first fit's, and then those of refits."""
 
-    def __init__(self, view: View, models: list[tuple[float, str]]) -> None:
-        self.view, self.models = view, models
-        self.forest = Forest([text for _, text in models], [weight for weight, _ in models])
+    view: View
+    forests: tuple[tuple[float, Forest], ...]
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Trees, (self.view, self.models)
+    def __len__(self) -> int:
+        return sum(len(forest) for _, forest in self.forests)
 
     @property
     def first_size(self) -> int:
-        """The trees in the first model, before any refit added more."""
-        return self.models[0][1].count("\nTree=")
+        return len(self.forests[0][1])
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         seen, side = self.view.apply(features)
-        return self.forest.predict(seen) * side
+        return side * sum(weight * forest.predict(seen) for weight, forest in self.forests)
 
     def scaled(self, factor: float) -> Trees:
-        return Trees(self.view, [(weight * factor, text) for weight, text in self.models])
+        return Trees(self.view, tuple((weight * factor, it) for weight, it in self.forests))
 
     def plus(self, other: Trees) -> Trees:
-        return Trees(self.view, self.models + other.models)
+        return Trees(self.view, self.forests + other.forests)
+
+    def bounded(self) -> Trees:
+        """Without the oldest refits, if they would let size and latency grow without end."""
+        first, *refits = self.forests
+        while len(refits) > _MOST_REFITS or sum(len(it) for _, it in refits) > len(first[1]):
+            refits.pop(0)
+        return Trees(self.view, (first, *refits))
 
     def gains(self) -> np.ndarray:
         """How much the splits on each feature lowered the training loss."""
-        return np.bincount(self.view.sources, self.forest.gains)
+        gains = np.sum([weight * forest.gains for weight, forest in self.forests], axis=0)
+        return np.bincount(self.view.sources, gains)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """Shapley values: a row for each feature and a last for the base, summing to `predict`."""
@@ -93,7 +101,7 @@ class Trees:
 
         seen, side = self.view.apply(features)
         shares = np.zeros((len(features) + 1, len(side)))
-        for weight, text in self.models:
-            parts = lightgbm.Booster(model_str=text).predict(seen.T, pred_contrib=True)
+        for weight, forest in self.forests:
+            parts = lightgbm.Booster(model_str=forest.text).predict(seen.T, pred_contrib=True)
             np.add.at(shares, [*self.view.sources, -1], weight * np.transpose(parts) * side)
         return shares

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
@@ -73,12 +74,13 @@ class Compute:
             for worker in client.scheduler_info(n_workers=-1)["workers"].values():
                 slots[worker["host"]] += worker["nthreads"]
             client.run(_cap_worker_threads, slots, on_error="ignore")
-            # Wrapped, so that Dask does not search lists and tuples for tasks of its own.
-            yield from _in_order(
+            # Tasks and answers go wrapped, as Dask treats lists, tuples and networks specially.
+            for wrapped in _in_order(
                 lambda item: client.submit(_on_worker, partial(function, item), slots, pure=False),
                 items,
                 ahead=2 * slots.total(),
-            )
+            ):
+                yield wrapped.answer
 
     def torch_device(self) -> torch.device:
         """Set PyTorch's threads and return the device for networks."""
@@ -163,10 +165,10 @@ def _cap_worker_threads(slots: Counter[str], dask_worker: Any) -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, available_cores())))
 
 
-def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> Answer:
+def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> SimpleNamespace:
     from distributed import get_worker
 
-    return _with_cores(_worker_cores(slots, get_worker()), task)
+    return SimpleNamespace(answer=_with_cores(_worker_cores(slots, get_worker()), task))
 
 
 @contextmanager

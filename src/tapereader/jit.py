@@ -38,4 +38,8 @@ def lean_formula(function: Function) -> Function:
 
 
 def _compiled(function: Function, options: dict[str, Any]) -> Function:
-    return cast(Function, njit(error_model="numpy", **options)(function))
+    try:
+        return cast(Function, njit(error_model="numpy", **options)(function))
+    except RuntimeError:
+        # Neither the package's folder nor the user's cache can be written, so compile each time.
+        return cast(Function, njit(error_model="numpy", **options | {"cache": False})(function))

@@ -80,6 +80,17 @@ def test_a_second_prediction_compiles_nothing_and_needs_no_lightgbm(folder, tmp_
     assert "data loaded" in second and "data saved" not in second
 
 
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "__pycache__").write_text("in the way")
+    (tmp_path / "own.py").write_text(
+        "from tapereader.jit import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(4))"
+    )
+    for cache, is_kept in ((tmp_path / "home", True), (tmp_path / "own.py", False)):
+        settings = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
+        assert python(tmp_path / "own.py", env=os.environ | settings).stdout == "8\n"
+        assert bool(list(cache.rglob("*.nbi"))) == is_kept
+
+
 def test_training_in_a_forked_process_does_not_hang(folder):
     assert python("-c", FORKING, folder / "rows.csv").stdout.startswith(
         "True this process was forked"

@@ -113,7 +113,7 @@ def _tree_parameters(
         "bagging_freq": 1,
         "feature_fraction": recipe.column_share,
         "feature_pre_filter": False,
-        "seed": seed,
+        "seed": seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": cores,

@@ -128,7 +128,8 @@ def regressed_weights(table: Snapshots) -> dict[str, float]:
             "only part of the index"
         )
     weights = _solved(_products(table, weights)[0])[appeared]
-    weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum()
+    # Rounded, so that the last digits, which vary with the machine, cannot change a model.
+    weights = (np.maximum(weights, 0) / np.maximum(weights, 0).sum()).round(8)
     return dict(zip(id_text(table.stocks).filter(appeared), weights.tolist(), strict=True))
 
 

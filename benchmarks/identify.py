@@ -11,7 +11,7 @@ import torch
 
 import tapereader as tr
 from benchmarks.harness import SHARED, Row, best_of, in_shell, show
-from benchmarks.identify_accuracy import simulated_file
+from benchmarks.inputs import events_file
 from benchmarks.plain.gru import PlainGRU, plain_inputs, plain_predict, plain_train
 from tapereader.compute import Compute
 
@@ -59,7 +59,7 @@ def run(quick: bool) -> list[Row]:
 
 def contest_size() -> list[Row]:
     """The plain loop's 10,000 batches are extrapolated from five."""
-    seconds, peak = training_command(simulated_file(0, suffix="csv"))
+    seconds, peak = training_command(events_file(20))
     batch = plain_batch_seconds(tr.simulate_events(days=3).to_pandas(), 5)
     return [
         Row(

@@ -37,10 +37,10 @@ PARTS = {
 }
 
 
-def simulated_file(seed, later=False, per_day=20, suffix="parquet"):
+def simulated_file(seed, later=False, per_day=20):
     """24 stocks over CFM's 335 training days, or over the 170 that follow."""
     first_day, days = (335, 170) if later else (0, 335)
-    path = CACHE / f"events-{seed}-{first_day}-{per_day}.{suffix}"
+    path = CACHE / f"events-{seed}-{first_day}-{per_day}.parquet"
     if not path.exists():
         tr.write_table(event_days(24, days, per_day, seed, first_day=first_day), path)
     return path

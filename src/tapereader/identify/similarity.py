@@ -173,6 +173,8 @@ def _headline(alike: pl.DataFrame, drift: pl.DataFrame) -> str:
     for far in drift.drop_nulls("drift").top_k(1, by="drift").to_dicts():
         parts.append(
             f"Stock {far['stock']} has drifted most since training, by {far['drift']:.2f}."
+            if round(far["drift"], 2)
+            else "No stock has drifted measurably since training."
         )
     only = drift.row(0, named=True)
     return " ".join(parts) or f"{only['stock']} trades most like stock {only['nearest_trained']}."

@@ -20,7 +20,6 @@ WITHOUT = {
     **{f"`{name}` features": {"groups": [it for it in GROUPS if it != name]} for name in GROUPS},
     "mirroring": {"mirror": False},
     "the late discount": {"late_discount": 0},
-    "weight on recent days": {"half_life": 0},
 }
 
 

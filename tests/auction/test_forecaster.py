@@ -161,6 +161,13 @@ def test_many_updates_keep_the_model_bounded(default, later):
     assert all(len(it) <= 2.5 * it.first_size for it in model.fitted_.trees)
 
 
+def test_the_smallest_table_trains_and_a_pointless_one_is_refused(rows):
+    two_rows = rows.filter(pl.col("date_id") < 2, stock_id=0, seconds_in_bucket=0)
+    assert np.isfinite(tr.AuctionForecaster().fit(two_rows).predict_interval(two_rows)).all()
+    with pytest.raises(tr.InputError, match="nothing to learn"):
+        tr.AuctionForecaster().fit(rows.filter(stock_id=0).drop("target"))
+
+
 def test_update_refuses_days_already_learnt(default, earlier):
     with pytest.raises(tr.InputError, match="already trained on every day"):
         copy.copy(default).update(earlier)

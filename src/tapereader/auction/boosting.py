@@ -44,7 +44,6 @@ class Growth:
             for examples in (self.training, self.held_out)
             if examples is not None
         ]
-        datasets[0].set_weight(self.training.weights())
         text = _boost(parameters, datasets, self.trees, advance, self.recipe.patience)
         return Trees(self.view, ((1.0, Forest(text)),))
 
@@ -97,6 +96,7 @@ def _tree_parameters(
     recipe: AuctionRecipe, targets: np.ndarray, seed: int, cores: int
 ) -> dict[str, Any]:
     rows, typical = len(targets), float(np.abs(targets).mean(dtype=np.float64))
+    row_share = recipe.row_share or float(np.clip(0.5 * (150_000 / rows) ** 0.35, 0.1, 0.6))
     return {
         "objective": recipe.loss,
         "alpha": max(_HUBER_KNEE * typical, 1e-9),
@@ -108,8 +108,8 @@ def _tree_parameters(
         "min_data_in_leaf": recipe.leaf_rows,
         "lambda_l2": recipe.l2,
         "max_bin": recipe.bins,
-        "bagging_fraction": recipe.row_share
-        or float(np.clip(0.5 * (150_000 / rows) ** 0.35, 0.1, 0.6)),
+        # A share of a handful of rows could be none.
+        "bagging_fraction": row_share if rows * row_share > 50 else 1.0,
         "bagging_freq": 1,
         "feature_fraction": recipe.column_share,
         "feature_pre_filter": False,

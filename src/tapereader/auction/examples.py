@@ -52,18 +52,6 @@ class Examples:
     def targets(self) -> np.ndarray:
         return np.concatenate(list(self.day_targets.values()))
 
-    def day_weights(self) -> np.ndarray:
-        """A weight for each day, which favours recent ones. A short period is all recent."""
-        ages = np.arange(len(self.day_targets))[::-1]
-        return 0.5 ** (ages / ((self.space.recipe.half_life or np.inf) * max(len(ages), 100)))
-
-    def weights(self) -> np.ndarray | None:
-        """A weight for each of `targets`, or None if all days count alike."""
-        if not self.space.recipe.half_life:
-            return None
-        weights = np.repeat(self.day_weights(), [len(it) for it in self.day_targets.values()])
-        return (weights / weights.mean()).astype(np.float32)
-
     def blocks(self) -> Iterator[tuple[SnapshotBlock, np.ndarray, np.ndarray]]:
         """Each block with all of its rows' features and labels, empty labels included."""
         for block in self.table.blocks():

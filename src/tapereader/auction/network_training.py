@@ -53,11 +53,11 @@ def refitted(
 
 @dataclass(frozen=True)
 class _Pool:
-    """Some days' scaled inputs and labels on the device, and each row's chance of being drawn."""
+    """Some days' scaled inputs and labels on the device, and which rows have a label."""
 
     inputs: Tensor
     labels: Tensor
-    chances: np.ndarray
+    labelled: np.ndarray
     days: list[tuple[slice, np.ndarray, np.ndarray]]
 
 
@@ -77,7 +77,7 @@ class _Trainer:
     def on_rows(self, epochs: float, rate: float) -> None:
         def steps(pool: _Pool) -> Iterator[Step]:
             count = math.ceil(len(pool.labels) / _STEP_ROWS)
-            drawn = self._random.choice(len(pool.labels), (count, _STEP_ROWS), p=pool.chances)
+            drawn = self._random.choice(pool.labelled, (count, _STEP_ROWS))
             for rows in torch.from_numpy(drawn).to(self._device):
                 yield pool.inputs[rows], pool.labels[rows], None
 
@@ -146,17 +146,15 @@ class _Trainer:
     def _pool(self, examples: Examples) -> _Pool:
         size, device = len(examples.table), self._device
         inputs = torch.empty((size, len(self._network.mirror)), dtype=torch.float16, device=device)
-        labels, chances, days, start = np.empty(size, np.float32), np.empty(size), [], 0
-        every_day, day_weights = self._examples.table.days, self._examples.day_weights()
+        labels, days, start = np.empty(size, np.float32), [], 0
         for block, features, block_labels in examples.blocks():
             rows = slice(start, start := start + len(block))
             inputs[rows] = self._network.scaled(torch.from_numpy(features.T).to(device))
             labels[rows] = block_labels
-            chances[rows] = day_weights[np.searchsorted(every_day, block.day)] * ~np.isnan(
-                block_labels
-            )
             for span, stock_days, instants in runs_of_days(block, _STEP_ROWS):
                 days.append(
                     (slice(rows.start + span.start, rows.start + span.stop), stock_days, instants)
                 )
-        return _Pool(inputs, torch.from_numpy(labels).to(device), chances / chances.sum(), days)
+        return _Pool(
+            inputs, torch.from_numpy(labels).to(device), np.flatnonzero(~np.isnan(labels)), days
+        )

@@ -39,9 +39,6 @@ class AuctionRecipe:
     bins: int = setting(63, "bins for each feature", low=2, high=255)
     row_share: float = setting(0.0, "rows for each tree; 0 sizes it to the data", low=0, high=1)
     column_share: float = setting(0.25, "features for each tree", low=0.001, high=1)
-    half_life: float = setting(
-        0.6, "age at which a day counts half, as a share of all days; 0 is off", low=0
-    )
     late_discount: float = setting(
         0.5,
         "share of a target's noisy last 40 s left out in fitting; less with many rows",
@@ -72,7 +69,6 @@ RECIPES = {
         bins=255,
         row_share=0.7,
         column_share=0.7,
-        half_life=0.0,
         late_discount=0.0,
         mirror=False,
         centre=False,

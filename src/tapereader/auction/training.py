@@ -34,6 +34,8 @@ def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> F
     recipe = space.recipe
     require_memory(len(table) * (len(space.names) + 60) + 5e8, f"Training on {len(table):,} rows")
     examples = _examples(table, space)
+    if not examples.targets().any():
+        raise InputError(f"every target of {table.name} is 0, so there is nothing to learn.")
     splits = [
         (examples.on_days(train), examples.on_days(held_out).undiscounted())
         for train, held_out in day_folds(recipe, examples.table.days)

@@ -61,12 +61,12 @@ def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
     refuse_if_forked()
     raw = _without_empty_rows(raw.with_row_index(ROW), layout)
     rows = raw[ROW]
-    comma = uses_decimal_comma(raw.select(name for name in raw.columns if name in layout), layout)
+    comma = uses_decimal_comma(raw, layout)
     return pl.DataFrame(
         typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
         if cells.name in layout
         else cells
-        for cells in raw
+        for cells in raw.get_columns()
         if cells.name == ROW or not cells.name.startswith("__")
     )
 
@@ -192,7 +192,7 @@ def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
 
 def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     telling = [name for name, it in layout.items() if it.required and not it.gaps]
-    if not any(raw[name].has_nulls() for name in telling):
+    if not any(raw.get_column(name).has_nulls() for name in telling):
         return raw
     cells = pl.col(name for name in layout if name in raw.columns).cast(pl.String)
     return raw.filter(pl.any_horizontal(cells.str.strip_chars() != ""))

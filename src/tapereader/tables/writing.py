@@ -47,11 +47,16 @@ def _write_parquet(frames: Iterable[pl.DataFrame], first: pl.DataFrame, path: Pa
     import pyarrow.parquet
 
     schema = first.head(0).to_arrow().schema
-    # Dictionaries rarely pay on measured values, and trying them triples the time.
+    # Dictionaries and statistics rarely pay on measured values, and they triple the time.
     repeating = [name for name, kind in first.schema.items() if not kind.is_float()]
     rows = 0
     with pyarrow.parquet.ParquetWriter(
-        path, schema, compression="zstd", compression_level=1, use_dictionary=repeating
+        path,
+        schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=repeating,
+        write_statistics=repeating,
     ) as writer:
         for frame in frames:
             writer.write_table(frame.to_arrow().cast(schema), row_group_size=PIECE_ROWS)

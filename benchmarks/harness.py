@@ -50,7 +50,8 @@ def in_shell(*arguments, env=None):
             peak = max(peak, _peak_mb(psutil.Process(child.pid)))
         except (psutil.Error, OSError):
             break
-        time.sleep(0.005)
+        # Looking often would take processor time from a long run.
+        time.sleep(0.005 + (time.perf_counter() - started) / 200)
     if child.wait():
         raise subprocess.CalledProcessError(child.returncode, command)
     return time.perf_counter() - started, peak

@@ -41,5 +41,7 @@ def _compiled(function: Function, options: dict[str, Any]) -> Function:
     try:
         return cast(Function, njit(error_model="numpy", **options)(function))
     except RuntimeError:
+        if not options.get("cache"):
+            raise
         # Neither the package's folder nor the user's cache can be written, so compile each time.
-        return cast(Function, njit(error_model="numpy", **options | {"cache": False})(function))
+        return _compiled(function, options | {"cache": False})

@@ -56,8 +56,9 @@ def rows():
 
 
 @pytest.fixture
-def days(rows, tmp_path, monkeypatch):
+def days(cluster, rows, tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 1200)
+    cluster.run(lambda: setattr(snapshots, "BLOCK_ROWS", 1200))
     (tmp_path / "days").mkdir()
     for (day,), own in rows.group_by("date_id"):
         own.write_parquet(tmp_path / f"days/{day:02}.parquet")

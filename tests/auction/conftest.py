@@ -6,9 +6,10 @@ QUICK = {
     "default": {"trees": 25, "learning_rate": 0.3},
     "ensemble": {"trees": 25, "learning_rate": 0.3, "epochs": 1, "width": 12},
     "published": {
-        "trees": 12,
+        "trees": 40,
         "leaves": 8,
-        "learning_rate": 0.5,
+        "learning_rate": 0.1,
+        "leaf_rows": 150,
         "validation": "kfold",
         "folds": 3,
     },

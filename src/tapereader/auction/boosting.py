@@ -37,6 +37,8 @@ class Growth:
     def run(self, advance: Callable[[int], None] = lambda trees: None) -> Trees:
         targets = self.training.targets()
         parameters = _tree_parameters(self.recipe, targets, self.seed, self.compute.cores)
+        # Building on a base, a few new days' median error must not shift every forecast.
+        parameters["boost_from_average"] &= self.base is None
         sample = self.view.apply(self.training.sample(_BINNING_ROWS, self.seed)[0])[0]
         bins = lightgbm.Dataset(sample.T, np.zeros(sample.shape[1]), params=parameters)
         datasets = [

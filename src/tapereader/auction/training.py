@@ -32,7 +32,7 @@ _RECENCY, _MOST_NEW_TREES = 1.5, 0.3
 
 def fit(table: Snapshots, space: FeatureSpace, seed: int, compute: Compute) -> Fitted:
     recipe = space.recipe
-    require_memory(len(table) * (len(space.names) + 60) + 5e8, f"Training on {len(table):,} rows")
+    require_memory(len(table) * (len(space.names) + 80) + 6e8, f"Training on {len(table):,} rows")
     examples = _examples(table, space)
     if not examples.targets().any():
         raise InputError(f"every target of {table.name} is 0, so there is nothing to learn.")

@@ -1,34 +1,27 @@
 """One live instant, rows in to forecasts out, against the published way; and a long session."""
 
 import time
+from dataclasses import replace
 
-import lightgbm
 import numpy as np
 import pandas as pd
-import polars as pl
 import psutil
 
 import tapereader as tr
 from benchmarks.harness import Row
 from benchmarks.inputs import SEED
+from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, shaped_booster
 from benchmarks.plain.features import pandas_features, pandas_statistics
+from tapereader.auction.forest import Forest
 from tapereader.simulate.auction import auction_days
 
 KEPT_INSTANTS = 21
-# The published folds may grow 6,300 trees each. This is about where they stop on little data.
-PUBLISHED_TREES = 450
 
 
 def run(quick):
     history = tr.simulate_auction(50 if quick else 200, 30, SEED)
     default = tr.AuctionForecaster().fit(history)
-    # Coarse bins, few rows and no early stopping: only the trees' count and shape matter here.
-    settings = {"bins": 15, "column_share": 0.1}
-    settings |= {"trees": 10 if quick else PUBLISHED_TREES, "patience": 1000}
-    published = tr.AuctionForecaster("published", settings).fit(
-        history.filter(pl.col("stock_id") < 8)
-    )
-    boosters = [lightgbm.Booster(model_str=it.forests[0][1].text) for it in published.fitted_.trees]
+    published, boosters = _published(history, 10 if quick else TREES_A_FOLD)
     rows = []
     for stocks in (200,) if quick else (200, 2000):
         table = tr.simulate_auction(stocks, 1 if quick or stocks > 200 else 4, SEED).to_pandas()
@@ -43,8 +36,22 @@ def run(quick):
                 rows.append(
                     Row(f"{stocks:,} stocks, {name}, {label}", *seconds, target * (stocks == 200))
                 )
-    _long_session(default, 20 if quick else 500, 50 if quick else 200)
+    for refit_every in (None, 20):
+        _long_session(default, 20 if quick else 500, 50 if quick else 200, refit_every)
     return rows
+
+
+def _published(history, trees):
+    """Our forecaster and LightGBM's boosters, holding the very same trees."""
+    model = tr.AuctionForecaster("published", {"trees": 1, "bins": 15}).fit(history)
+    known = history.drop_nulls("target")
+    features = tr.auction_features(known, "published").to_numpy()
+    booster = shaped_booster(features, known["target"].to_numpy(), trees)
+    fold = replace(
+        model.fitted_.trees[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)
+    )
+    model.fitted_ = replace(model.fitted_, trees=(fold,) * FOLDS)
+    return model, [booster] * FOLDS
 
 
 def _published_way(table, boosters, names):
@@ -69,11 +76,9 @@ def _latencies(forecast, instants):
     return seconds
 
 
-def _long_session(model, days, stocks):
-    session, seconds = model.live(refit_every=20), []
-    print(
-        "| days through one session, refitting every 20 | median latency | memory |\n|--:|--:|--:|"
-    )
+def _long_session(model, days, stocks, refit_every):
+    session, seconds = model.live(refit_every=refit_every), []
+    print(f"| days through one session, {refit_every=} | median latency | memory |\n|--:|--:|--:|")
     for number, day in enumerate(auction_days(stocks, days, SEED), 1):
         seconds += _latencies(session.update, day.drop("target").partition_by("time_id"))
         session.reveal(day.select("stock_id", "date_id", "seconds_in_bucket", "target"))

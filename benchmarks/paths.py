@@ -1,6 +1,6 @@
 """The auction's everyday paths, from the shell and from Python, each beside the plain way.
 
-Ours is the default recipe. The plain way is the published one with 450 trees a fold, about where
+Ours is the default recipe. The plain way is the published one with 400 trees a fold, about where
 its folds stop on 300 real days of 13 stocks; its training time is extrapolated from 15 trees.
 """
 
@@ -8,7 +8,6 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import lightgbm
 import pandas as pd
 import polars as pl
 
@@ -17,14 +16,12 @@ from benchmarks.harness import Row, best_of, in_shell
 from benchmarks.inputs import auction_file
 from benchmarks.plain import auction as plain
 
-TREES_A_FOLD = 450
-
 
 def run(quick):
     with tempfile.TemporaryDirectory() as scratch:
         folder, history = Path(scratch), auction_file(3 if quick else 10, ".csv", first_day=0)
         rows = [_training(history, folder)]
-        _plain_model(history, folder, 5 if quick else TREES_A_FOLD)
+        _plain_model(history, folder, 5 if quick else plain.TREES_A_FOLD)
         for size, days in (("1 day", 1), ("20 days", 20))[: 1 if quick else 2]:
             data = auction_file(days, ".csv", first_day=10)
             rows += _from_the_shell(size, data, folder, cold=days == 1 and not quick)
@@ -33,7 +30,7 @@ def run(quick):
 
 
 def _training(history, folder):
-    plain_seconds, _ = plain.training_seconds(history, 15, TREES_A_FOLD)
+    plain_seconds, _ = plain.training_seconds(history, 15, plain.TREES_A_FOLD)
     ours, _ = in_shell(
         "-m", "tapereader", "auction", "train", history, "--model", folder / "model", "--quiet"
     )
@@ -41,12 +38,8 @@ def _training(history, folder):
 
 
 def _plain_model(history, folder, trees):
-    """Models of the recipe's shape. Few rows keep them quick to make, and small."""
-    rows = pd.read_csv(history).dropna(subset="target").head(11_000)
-    parameters = plain.PARAMETERS | {"max_bin": 15, "feature_fraction": 0.1}
-    booster = lightgbm.train(
-        parameters, lightgbm.Dataset(plain.features(rows), rows["target"]), trees
-    )
+    rows = pd.read_csv(history).dropna(subset="target")
+    booster = plain.shaped_booster(plain.features(rows), rows["target"], trees)
     for fold in range(plain.FOLDS):
         booster.save_model(folder / f"fold{fold}.txt")
 

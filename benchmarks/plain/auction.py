@@ -24,6 +24,8 @@ PARAMETERS = {
     "verbosity": -1,
 }
 FOLDS = 5
+# The folds may grow 6,300 trees each. This is about where they stop on 300 real days of 13 stocks.
+TREES_A_FOLD = 400
 
 
 def features(rows):
@@ -49,6 +51,14 @@ def training_seconds(path, trees_timed, trees_a_fold):
     booster = lightgbm.train(PARAMETERS, train, trees_timed, [valid])
     a_fold = binned - prepared + (time.perf_counter() - binned) * trees_a_fold / trees_timed
     return prepared - started + FOLDS * a_fold, booster
+
+
+def shaped_booster(X, y, trees):
+    """A model of the recipe's shape. Few rows and coarse bins keep it quick to make, and small."""
+    import lightgbm
+
+    parameters = PARAMETERS | {"max_bin": 15, "feature_fraction": 0.1}
+    return lightgbm.train(parameters, lightgbm.Dataset(X[:11_000], y[:11_000]), trees)
 
 
 def load(boosters):

@@ -23,7 +23,7 @@ from tapereader.tables.pieces import Piece, RecentPieces, stacked
 SECONDS_APART = 10
 INSTANTS = 61
 MOST_STOCKS = 100_000
-BLOCK_ROWS = 1 << 17
+BLOCK_ROWS = 1 << 16
 
 KEY = ("stock_id", "date_id", "seconds_in_bucket")
 MARKET = (

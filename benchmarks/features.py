@@ -47,7 +47,7 @@ def _pandas(path):
 def _polars(path):
     import polars as pl
 
-    from benchmarks.plain.features import polars_features
+    from benchmarks.plain.polars_features import polars_features
 
     rows, weights = (
         pl.read_parquet(path),

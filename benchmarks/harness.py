@@ -38,13 +38,16 @@ def in_child(function, *arguments):
         return pool.submit(_measured, function, arguments).result()
 
 
-def in_shell(*arguments, env=None):
+def in_shell(*arguments, env=None, stdin=None):
     """Seconds, start-up included, and peak MB of one `python ARGUMENTS`."""
     import psutil
 
     started, peak = time.perf_counter(), 0.0
     command = [sys.executable, *map(str, arguments)]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (env or {}))
+    with Path(stdin or os.devnull).open("rb") as lines:
+        child = subprocess.Popen(
+            command, stdin=lines, stdout=subprocess.DEVNULL, env=os.environ | (env or {})
+        )
     while child.poll() is None:
         try:
             peak = max(peak, _peak_mb(psutil.Process(child.pid)))
@@ -64,11 +67,11 @@ def show(rows):
         verdict = (
             f"{row.target:g}×, {'met' if ratio >= row.target else 'MISSED'}" if row.target else ""
         )
-        plain, ours = (_amount(it, row.unit) for it in (row.plain_seconds, row.our_seconds))
+        plain, ours = (amount(it, row.unit) for it in (row.plain_seconds, row.our_seconds))
         print(f"| {row.name} | {plain} | {ours} | {ratio:.1f}× | {verdict} |", flush=True)
 
 
-def _amount(value, unit):
+def amount(value, unit):
     if unit == "s" and value < 1:
         value, unit = value * 1000, "ms"
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"

@@ -4,18 +4,15 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import psutil
 
 import tapereader as tr
 from benchmarks.harness import Row
 from benchmarks.inputs import SEED
-from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, shaped_booster
-from benchmarks.plain.features import pandas_features, pandas_statistics
+from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, live, shaped_booster
+from benchmarks.plain.features import pandas_statistics
 from tapereader.auction.forest import Forest
 from tapereader.simulate.auction import auction_days
-
-KEPT_INSTANTS = 21
 
 
 def run(quick):
@@ -26,7 +23,7 @@ def run(quick):
     for stocks in (200,) if quick else (200, 2000):
         table = tr.simulate_auction(stocks, 1 if quick or stocks > 200 else 4, SEED).to_pandas()
         instants = [it.drop(columns="target") for _, it in table.groupby("time_id")]
-        plain = _latencies(_published_way(table, boosters, published.feature_names_), instants)
+        plain = _latencies(live(boosters, pandas_statistics(table)), instants)
         for name, model, target in (("default", default, 30), ("the same trees", published, 3)):
             session = model.live()
             session.warm_up()
@@ -45,26 +42,13 @@ def _published(history, trees):
     """Our forecaster and LightGBM's boosters, holding the very same trees."""
     model = tr.AuctionForecaster("published", {"trees": 1, "bins": 15}).fit(history)
     known = history.drop_nulls("target")
-    features = tr.auction_features(known, "published").to_numpy()
+    features = tr.auction_features(known, "published").to_pandas()
     booster = shaped_booster(features, known["target"].to_numpy(), trees)
     fold = replace(
         model.fitted_.trees[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)
     )
     model.fitted_ = replace(model.fitted_, trees=(fold,) * FOLDS)
     return model, [booster] * FOLDS
-
-
-def _published_way(table, boosters, names):
-    statistics, recent = pandas_statistics(table), []
-    weights = pd.Series(1 / 200, table["stock_id"].unique())
-
-    def forecast(instant):
-        recent[:] = [*recent, instant][-KEPT_INSTANTS:]
-        features = pandas_features(pd.concat(recent), weights, statistics).iloc[-len(instant) :]
-        matrix = features[names].to_numpy()
-        return np.mean([booster.predict(matrix) for booster in boosters], axis=0).clip(-64, 64)
-
-    return forecast
 
 
 def _latencies(forecast, instants):

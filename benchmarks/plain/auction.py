@@ -1,8 +1,9 @@
 """The auction job as a notebook does it: pandas, the published features, and LightGBM.
 
-python -m benchmarks.plain.auction read|features|predict|evaluate DATA [BOOSTERS OUT]
+python -m benchmarks.plain.auction features|predict|evaluate|report|live DATA BOOSTERS OUT
 """
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -26,6 +27,7 @@ PARAMETERS = {
 FOLDS = 5
 # The folds may grow 6,300 trees each. This is about where they stop on 300 real days of 13 stocks.
 TREES_A_FOLD = 400
+KEPT_INSTANTS = 21
 
 
 def features(rows):
@@ -73,6 +75,7 @@ def predict(rows, boosters):
 
 
 def evaluate(rows, boosters):
+    """The rank correlation, and the mean errors by day, second and stock."""
     rows = rows.assign(forecast=predict(rows, boosters))
     rows["error"] = (rows["target"] - rows["forecast"]).abs()
     ranks = rows.groupby("time_id")[["forecast", "target"]].rank(pct=True)
@@ -80,11 +83,45 @@ def evaluate(rows, boosters):
     return ranks.corr(), [rows.groupby(by)["error"].mean() for by in groupings]
 
 
-if __name__ == "__main__":
-    job, table = sys.argv[1], pd.read_csv(sys.argv[2])
+def live(boosters, statistics=None):
+    """A function from an instant's rows to their forecasts, by way of the last few instants."""
+    recent = []
+
+    def forecast(instant):
+        nonlocal statistics
+        statistics = statistics or pandas_statistics(instant)
+        recent[:] = [*recent, instant][-KEPT_INSTANTS:]
+        weights = pd.Series(1 / len(instant), instant["stock_id"])
+        X = pandas_features(pd.concat(recent), weights, statistics).iloc[-len(instant) :]
+        if boosters[0].feature_name()[0] in X:
+            X = X[boosters[0].feature_name()]
+        return np.mean([booster.predict(X.to_numpy()) for booster in boosters], 0).clip(-64, 64)
+
+    return forecast
+
+
+def main(job, data, boosters, out):
+    if job == "live":
+        forecast = live(load(boosters))
+        for line in sys.stdin:
+            rows = pd.DataFrame(json.loads(line)["rows"])
+            rows = rows.astype({"far_price": float, "near_price": float})
+            print(json.dumps(forecast(rows).tolist()), flush=True)
+        return
+    rows = pd.read_csv(data)
     if job == "features":
-        features(table).to_parquet(sys.argv[4])
+        features(rows).to_parquet(out)
     elif job == "predict":
-        table[["row_id"]].assign(target=predict(table, load(sys.argv[3]))).to_csv(sys.argv[4])
+        rows[["row_id"]].assign(target=predict(rows, load(boosters))).to_csv(out)
     elif job == "evaluate":
-        evaluate(table, load(sys.argv[3]))
+        print(evaluate(rows, load(boosters)))
+    else:
+        from benchmarks.plain.report import page
+
+        by_day, by_second, by_stock = evaluate(rows, load(boosters))[1]
+        charts = [(by_day, "line"), (by_second, "line"), (by_stock, "barh")]
+        Path(out).write_text(page(charts, [by_stock.to_frame()]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tapereader as tr
-from benchmarks.plain.features import pandas_features, pandas_statistics, polars_features
+from benchmarks.plain.features import pandas_features, pandas_statistics
+from benchmarks.plain.polars_features import polars_features
 
 
 def assert_equals_pandas(frame, weights):

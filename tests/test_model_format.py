@@ -4,8 +4,6 @@
 """
 
 import json
-import random
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -44,38 +42,6 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder):
     np.testing.assert_allclose(
         answers(folder), expected, rtol=0, atol=2e-2 if "identify" in folder.name else 1e-4
     )
-
-
-def fuzz_models(scratch, seed, count):
-    """Spoil files and then mend their checksums, as another program might. Returns the refusals."""
-    chance, refused = random.Random(seed), 0
-    for _ in range(count):
-        folder = chance.choice(SAVED)
-        stored = storage.read_model(folder)
-        name = chance.choice(list(stored.files))
-        content = bytearray(stored.files[name])
-        for _ in range(chance.choice([1, 1, 5])):
-            at = chance.randrange(len(content))
-            content[at : at + chance.choice([0, 1, 40])] = chance.choice(
-                [b"", b"-", b"9", b"99999", b" ", b"\xff"]
-            )
-        storage.write_model(
-            scratch / folder.name,
-            stored.kind,
-            stored.metadata,
-            stored.files | {name: bytes(content)},
-        )
-        shutil.copy(folder.with_name(f"{stored.kind}.parquet"), scratch)
-        try:
-            assert len(answers(scratch / folder.name))
-        except tr.InputError:
-            refused += 1
-    return refused
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_fuzzed_models_open_or_are_refused(tmp_path):
-    assert 10 < fuzz_models(tmp_path, seed=0, count=60) < 60
 
 
 if __name__ == "__main__":

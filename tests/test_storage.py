@@ -44,7 +44,7 @@ def test_a_new_model_replaces_the_old_but_not_the_users_notes(folder):
     (folder / "notes.txt").write_text("mine")
     write_model(folder, "identify", {}, {"trees.txt": b"new"})
     assert read_model(folder).files == {"trees.txt": b"new"}
-    assert sorted(it.name.split(".")[0] for it in folder.iterdir()) == [
+    assert sorted(it.name.split(".")[0] for it in folder.glob("[!.]*")) == [
         "manifest",
         "notes",
         "trees",
@@ -84,4 +84,4 @@ def test_rival_writers_and_a_reader_always_meet_one_whole_model(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(write_and_read, range(40)))
-    assert len(list((tmp_path / "model").iterdir())) == 2
+    assert len(list((tmp_path / "model").glob("[!.]*"))) == 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,8 @@ Answer = TypeVar("Answer")
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CONNECT_SECONDS = 5
+# NVIDIA's, WSL's and AMD's.
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 # Set inside a mapped task: the cores that it may use without crowding the other tasks.
 _task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
@@ -81,6 +84,14 @@ class Compute:
                 ahead=2 * slots.total(),
             ):
                 yield wrapped.answer
+
+    @property
+    def is_on_cpu(self) -> bool:
+        """Whether networks run there. Where there can be no GPU, PyTorch is not loaded to ask."""
+        may_have_gpu = sys.platform == "win32" or any(Path(it).exists() for it in _GPU_DRIVERS)
+        if self.device == "cpu" or (self.device == "auto" and not may_have_gpu):
+            return True
+        return self.torch_device().type == "cpu"
 
     def torch_device(self) -> torch.device:
         """Set PyTorch's threads and return the device for networks."""

@@ -33,8 +33,10 @@ def load(
             from tapereader.identify.classifier import StockClassifier
 
             model = StockClassifier.from_stored(stored)
-    except InputError:
-        raise
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path} does not hold a valid {stored.kind} model: {error}") from None
     except Exception as error:
         # The checksums matched, so another program wrote this folder; it may fail in any way.
         raise InputError(f"{path} does not hold a valid {stored.kind} model: {error!r}") from None

@@ -6,18 +6,15 @@ manifest is replaced in one step. A reader therefore always finds one whole mode
 
 import hashlib
 import json
-import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tapereader import files
 from tapereader.errors import InputError
 from tapereader.files import PathLike
+from tapereader.stored_values import restored
 from tapereader.version import __version__
 
 FORMAT_VERSION = 1
@@ -31,6 +28,14 @@ class StoredModel:
     metadata: dict[str, Any]
     files: dict[str, bytes]
     path: str = "the model"
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    """What every manifest has, whichever job it is for."""
+
+    kind: Literal["auction", "identify"]
+    files: dict[str, str]
 
 
 def check_destination(path: PathLike) -> None:
@@ -70,16 +75,29 @@ def write_model(
         _write_all(path, stored)
         return
     folder = Path(path).resolve()
-    with _locked(folder):
-        if not folder.exists():
-            with files.scratch(folder) as draft:
-                _write_all(draft, stored)
-                draft.rename(folder)
-            return
+    if not folder.exists() and _made_whole(folder, stored):
+        return
+    from filelock import FileLock
+
+    # Or one writer's tidying could delete the files of another.
+    with FileLock(folder / ".lock"):
         _write_all(folder, stored)
         for file in folder.iterdir():
             if _STORED_NAME.fullmatch(file.name) and file.name not in stored:
                 file.unlink()
+
+
+def _made_whole(folder: Path, stored: dict[str, bytes]) -> bool:
+    """Make a new folder in one step, unless another writer gets there first."""
+    with files.scratch(folder) as draft:
+        _write_all(draft, stored)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+            return False
+    return True
 
 
 def read_model(path: PathLike) -> StoredModel:
@@ -105,10 +123,11 @@ def _parse_manifest(text: bytes, name: str) -> dict[str, Any]:
                 f"{FORMAT_VERSION}. Upgrade tapereader."
             )
         if manifest.pop("checksum") == _manifest_checksum(manifest):
+            restored(_Manifest, manifest)
             return manifest
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     raise InputError(f"{name} is damaged or was edited. Copy the model again, or train it anew.")
 
@@ -124,23 +143,13 @@ def _read_listed(path: PathLike, manifest: dict[str, Any]) -> StoredModel:
                 f"{_in(path, stored)} is damaged: it does not match its checksum. "
                 "Copy the model again, or train it anew."
             )
-    return StoredModel(manifest["kind"], manifest["metadata"], contents, str(path))
+    return StoredModel(manifest["kind"], manifest.get("metadata", {}), contents, str(path))
 
 
 def _write_all(folder: PathLike, stored: dict[str, bytes]) -> None:
     for name, content in stored.items():
         with files.atomic_file(_in(folder, name)) as temporary:
             temporary.write_bytes(content)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keep one writer's tidying from deleting the files of another."""
-    from filelock import FileLock
-
-    owner_and_folder = os.fsencode(Path.home()) + os.fsencode(folder)
-    with FileLock(Path(tempfile.gettempdir(), f"tapereader-{_checksum(owner_and_folder)}.lock")):
-        yield
 
 
 def _in(folder: PathLike, name: str = MANIFEST) -> str:

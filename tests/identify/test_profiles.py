@@ -6,7 +6,7 @@ from tapereader.tables import windows
 
 
 def test_profiles_match_pandas_across_blocks(later, monkeypatch):
-    monkeypatch.setattr(windows, "PIECE_ROWS", 10_000)
+    monkeypatch.setattr(windows, "BLOCK_EVENTS", 10_000)
     tables, events = tr.profile_stocks(later).tables, later.to_pandas()
     stocks = events.assign(spread=events["ask"] - events["bid"]).groupby("stock")
     orders = events[events["action"] == "A"].groupby("stock")["flux"]

@@ -13,8 +13,8 @@ from tapereader.identify import training
 from tapereader.identify.augmentation import cropped, drifted
 from tapereader.identify.encoding import LAYOUTS
 from tapereader.identify.fitting import encode_all, planned_batches, recency_chances
-from tapereader.identify.networks import Blueprint
-from tapereader.identify.recipes import RECIPES
+from tapereader.identify.networks import build_network
+from tapereader.identify.recipes import RECIPES, Blueprint
 
 
 class Killed(Exception):
@@ -86,7 +86,7 @@ def test_training_stops_and_goes_back_when_held_out_windows_get_worse(classifier
     course = replace(course, checked=np.flatnonzero(held))
     member = training.teach(course, model.members, Compute(), Checkpoint())[0]
     assert member.curve[-1, 0] < 100
-    kept = training.run_network(model.blueprint.build(member.weights), inputs[held])[0]
+    kept = training.run_network(build_network(model.blueprint, member.weights), inputs[held])[0]
     best = member.curve[:, 2].argmin()
     assert np.mean(kept.argmax(axis=1) == stocks[held]) == member.curve[best, 3]
 
@@ -124,5 +124,5 @@ def test_networks_keep_every_tensor_on_a_device_other_than_the_cpu(recipe, monke
     inputs = torch.from_numpy(np.zeros((5, 20, columns), kind)).to("meta")
     batch = cropped(inputs, torch.arange(3), 0.5, torch.Generator())
     batch = drifted(batch, recipe.drift, torch.Generator()) if recipe.drift else batch
-    logits, _ = Blueprint(recipe, venues=6, stocks=4).build().to("meta")(batch)
+    logits, _ = build_network(Blueprint(recipe, venues=6, stocks=4)).to("meta")(batch)
     assert (logits.device.type, logits.shape) == ("meta", (3, 4))

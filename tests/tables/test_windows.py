@@ -16,7 +16,7 @@ def events():
 def small_pieces(monkeypatch):
     monkeypatch.setattr(csv_files, "PIECE_BYTES", 50_000)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 70)
-    monkeypatch.setattr(windows, "PIECE_ROWS", 200)
+    monkeypatch.setattr(windows, "BLOCK_EVENTS", 200)
 
 
 def gathered(table, name):
@@ -27,7 +27,7 @@ def gathered(table, name):
 
 
 def test_real_windows_equal_pandas(shared, monkeypatch):
-    monkeypatch.setattr(windows, "PIECE_ROWS", 20_000)
+    monkeypatch.setattr(windows, "BLOCK_EVENTS", 20_000)
     files = [shared / f"windows/{name}_train.csv" for name in "Xy"]
     table, (plain, labels) = tr.read_windows(*files), map(pd.read_csv, files)
     plain = plain.assign(

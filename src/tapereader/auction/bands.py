@@ -17,8 +17,8 @@ class Bands:
     """`forest` models log |target|, and `quantiles` are of held-out errors over that scale."""
 
     def __init__(self, forest: Forest, quantiles: np.ndarray, days: int) -> None:
-        if len(quantiles) != len(LEVELS):
-            raise ValueError("the bands have the wrong number of quantiles")
+        if len(quantiles) != len(LEVELS) or days < 0:
+            raise ValueError("the bands have the wrong number of quantiles or days")
         self.forest, self.quantiles, self.days = forest, quantiles, days
 
     @classmethod

@@ -13,12 +13,14 @@ from tapereader.auction.bands import Bands
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.forest import Forest
 from tapereader.auction.index import present_stocks
-from tapereader.auction.recipes import AuctionRecipe
+from tapereader.auction.recipes import RECIPES
 from tapereader.auction.trees import Trees, View
 from tapereader.compute import Compute
 from tapereader.errors import DataWarning
 from tapereader.progress import log
+from tapereader.settings import resolve
 from tapereader.storage import StoredModel
+from tapereader.stored_values import require, restored
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 from tapereader.tables.dates import Calendar
 
@@ -107,40 +109,48 @@ class Fitted:
     @classmethod
     def from_stored(cls, stored: StoredModel, function: Callable | None) -> Fitted:
         about, files = stored.metadata, stored.files
-        recipe = AuctionRecipe(**about["settings"] | {"groups": tuple(about["settings"]["groups"])})
+        recipe = resolve(RECIPES, about["recipe"], about["settings"])
         space = FeatureSpace.from_dict(about["features"], recipe, function, stored.path)
-        trees = []
-        for number, entry in enumerate(about["trees"]):
-            forests = map(Forest, files[f"trees-{number}.txt"].decode().split(_BETWEEN))
-            view = View.of(space, None if entry["anchor"] is None else space.names[entry["anchor"]])
-            trees.append(
-                Trees(view, tuple(zip(map(float, entry["weights"]), forests, strict=True)))
-            )
         networks = None
         if recipe.networks:
             from tapereader.auction.network import Networks
 
             networks = Networks.from_bytes(files["networks.safetensors"], space)
-        quantiles = np.array(about["bands"]["quantiles"], float)
-        bands = Bands(Forest(files["bands.txt"].decode()), quantiles, int(about["bands"]["days"]))
-        widths = [
-            (forest.features, len(it.view.sources)) for it in trees for _, forest in it.forests
-        ]
-        if any(a != b for a, b in [*widths, (bands.forest.features, len(space.names))]):
-            raise ValueError("the trees do not match the features")
-        return cls(
+        bands = Bands(
+            Forest(files["bands.txt"].decode()),
+            np.array(restored(list[float], about["bands"]["quantiles"])),
+            restored(int, about["bands"]["days"]),
+        )
+        fitted = cls(
             space=space,
-            trees=tuple(trees),
+            trees=tuple(
+                _stored_trees(entry, files[f"trees-{number}.txt"], space)
+                for number, entry in enumerate(about["trees"])
+            ),
             networks=networks,
             bands=bands,
-            tree_share=float(about["tree_share"]),
-            days=tuple(map(int, about["days"])),
-            calendar=Calendar(about["calendar"]),
-            stocks=tuple(about["stocks"]),
-            rows=int(about["rows"]),
-            origin=Origin(**about["origin"]),
-            version=int(about["version"]),
+            tree_share=restored(float, about["tree_share"]),
+            days=tuple(restored(list[int], about["days"])),
+            calendar=restored(Calendar, {"style": about["calendar"]}),
+            stocks=tuple(restored(list[str], about["stocks"])),
+            rows=restored(int, about["rows"]),
+            origin=restored(Origin, about["origin"]),
+            version=restored(int, about["version"]),
         )
+        require(bands.forest.features == len(space.names), "the bands do not match the features")
+        require(fitted.trees and fitted.stocks, "it has no trees or no stocks")
+        require(min(fitted.tree_share, fitted.rows, fitted.version) > 0, "a size is not above zero")
+        # Which fails where there is no day, or a date that cannot be.
+        fitted.calendar.text(min(fitted.days)), fitted.calendar.text(max(fitted.days))
+        return fitted
+
+
+def _stored_trees(entry: dict[str, Any], text: bytes, space: FeatureSpace) -> Trees:
+    view = View.of(space, None if entry["anchor"] is None else space.names[entry["anchor"]])
+    forests = [Forest(part) for part in text.decode().split(_BETWEEN)]
+    is_matched = all(forest.features == len(view.sources) for forest in forests)
+    require(is_matched, "the trees do not match the features")
+    return Trees(view, tuple(zip(restored(list[float], entry["weights"]), forests, strict=True)))
 
 
 def _finished(space: FeatureSpace, block: SnapshotBlock, forecasts: np.ndarray) -> np.ndarray:

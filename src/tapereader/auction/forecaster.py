@@ -19,6 +19,7 @@ from tapereader.errors import InputError
 from tapereader.files import PathLike
 from tapereader.progress import log
 from tapereader.report.result import Result
+from tapereader.stored_values import restored
 from tapereader.tables import Snapshots, read_snapshots, write_table
 from tapereader.tables.frames import to_polars
 from tapereader.tables.pieces import as_paths, stacked
@@ -155,7 +156,7 @@ class AuctionForecaster(AuctionEstimator):
         usual, used = asdict(recipe_named(name)), asdict(fitted.space.recipe)
         settings = {key: value for key, value in used.items() if value != usual[key]}
         index = fitted.space.index
-        model = cls(name, settings or None, int(stored.metadata["seed"]))
+        model = cls(name, settings or None, restored(int, stored.metadata["seed"]))
         model.set_params(columns=fitted.space.columns, function=function)
         model.index = index.weights if index.source == "file" else None
         model.fitted_ = fitted

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from tapereader.tables.ids import id_text
 from tapereader.tables.pieces import data_name, read_whole
 from tapereader.tables.snapshots import INSTANTS, SECONDS_APART
 
+Source = Literal["file", "column", "regression", "equal"]
 HORIZON = 6
 MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
@@ -36,14 +37,14 @@ class Unrecoverable(InputError):
 
 @dataclass(frozen=True)
 class Index:
-    """`source` is file, column, regression or equal.
+    """Each member's weight, and where the weights came from.
 
     `whole` says that the table holds every member, and `usual_share` how much of `weights` its
     last instants hold, which is less than all where former members are still listed.
     """
 
     weights: dict[str, float]
-    source: str
+    source: Source
     whole: bool = False
     usual_share: float = 1.0
 
@@ -76,6 +77,7 @@ class Index:
 
 def find_index(table: Snapshots, given: Any = None) -> Index:
     """Weights from `given`, else a weight column, else the regression, else equal weights."""
+    source: Source
     if given is not None:
         weights, source = read_weights(given, table), "file"
     elif "weight" in table.columns and (weights := _latest_stated(table)):

@@ -43,16 +43,14 @@ class Journal:
     def close(self) -> None:
         self._lock.release()
 
-    def append(
-        self, day: int, version: int, line: bytes, days_kept: int = DAYS_AWAITED + 1
-    ) -> None:
+    def append(self, day: int, version: int, line: bytes) -> None:
         """Record a message that the session accepted, before it is answered."""
         path = self._folder / f"day_{day}_model_{version}.jsonl"
         is_new = not path.exists()
         with path.open("ab") as file:
             file.write(line.strip() + b"\n")
         if is_new:
-            for *_, stale in self._numbered("day")[:-days_kept]:
+            for *_, stale in self._numbered("day")[: -DAYS_AWAITED - 1]:
                 stale.unlink()
             self._drop_old_models(version)
 

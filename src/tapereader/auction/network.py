@@ -17,6 +17,7 @@ from tapereader.auction.examples import Examples
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.network_training import new_network, refitted
 from tapereader.compute import Compute
+from tapereader.stored_values import finite_arrays
 from tapereader.tables import SnapshotBlock
 
 _ROWS_AT_ONCE = 16_000
@@ -105,5 +106,6 @@ class Networks:
     @classmethod
     def from_bytes(cls, content: bytes, space: FeatureSpace) -> Networks:
         members = [DayNetwork(space) for _ in range(space.recipe.networks)]
-        nn.ModuleList(members).load_state_dict(safetensors.torch.load(content))
+        weights = {name: torch.tensor(it) for name, it in finite_arrays(content).items()}
+        nn.ModuleList(members).load_state_dict(weights)
         return cls(tuple(members))

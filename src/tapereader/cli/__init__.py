@@ -1,5 +1,6 @@
 """The command line: arguments in, one library call, result out."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # Imports make many objects and free few, so looking for cycles at the usual rate is wasted.
+    gc.set_threshold(50_000)
+    # OpenBLAS's idle threads would spin on the cores that the work needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Python hears a signal only on its main thread, between calls. With the work on another
     # thread, Ctrl-C is heard at once even inside a long compiled call.
     status = [FAILED]
@@ -42,6 +47,7 @@ def main() -> NoReturn:
     threading.stack_size(0)
     while work.is_alive():
         work.join(0.2)
+    gc.freeze()  # so that leaving does not search them all again
     sys.exit(status[-1])
 
 

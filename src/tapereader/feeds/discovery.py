@@ -1,6 +1,5 @@
 """Paths, folders and zips into described sources."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,8 +11,7 @@ from tapereader import files
 from tapereader.errors import InputError
 from tapereader.feeds import dbn, exports, itch, lobster
 from tapereader.feeds.source import ZIP_DAMAGE, File, Source
-
-log = logging.getLogger("tapereader")
+from tapereader.progress import log
 
 _HEAD_BYTES = 1 << 14
 _BESIDE_FEEDS = re.compile(r"(\.(json|md|md5|md5sum|sha256|pdf)|symbology\.csv|readme.*)$", re.I)

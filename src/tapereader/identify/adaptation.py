@@ -16,6 +16,7 @@ import torch
 from tapereader.checkpoints import Checkpoint
 from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
+from tapereader.identify.ensemble import Ensemble
 from tapereader.identify.fitting import (
     CALIBRATING,
     curve_rows,
@@ -27,7 +28,6 @@ from tapereader.identify.fitting import (
 )
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
-from tapereader.identify.networks import Ensemble
 from tapereader.identify.scores import softmax, temperature_for
 from tapereader.identify.splits import lowest_of_each
 from tapereader.identify.training import Course, teach
@@ -57,7 +57,7 @@ def adapt_model(
     checkpoint: Checkpoint,
 ) -> Model:
     """`model`, which was fitted on `labelled`, after adapting to `later`."""
-    recipe, seed, device = model.recipe, model.history.seed, compute.torch_device()
+    recipe, seed = model.recipe, model.history.seed
     require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
     inputs = np.concatenate([encode_all(w, model.units, recipe).inputs for w in (labelled, later)])
     stocks = numbered_stocks(labelled)[1]
@@ -65,7 +65,7 @@ def adapt_model(
     batches = planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
     weights, curve = model.members, list(model.history.curve)
     for number in range(1, recipe.rounds + 1):
-        ensemble = Ensemble(model.blueprint, weights, device)
+        ensemble = Ensemble(model.blueprint, weights, compute)
         random = np.random.default_rng([seed, number])
         guesses, confidence = _guesses(model, ensemble, inputs[len(labelled) :], shares, random)
         trusted = ~lowest_of_each(confidence, guesses, DOUBTED)
@@ -84,7 +84,7 @@ def adapt_model(
         members = teach(course, weights, compute, checkpoint)
         weights = [member.weights for member in members]
         curve += curve_rows(f"adapting {number}", members)
-    before, after = (Ensemble(model.blueprint, w, device) for w in (model.members, weights))
+    before, after = (Ensemble(model.blueprint, w, compute) for w in (model.members, weights))
     sample = inputs[len(labelled) :: 1 + len(later) // CALIBRATING]
     doubt = 1 - softmax(before(sample)[0] / model.temperature).max(axis=1).mean()
     temperature = temperature_for(after(sample)[0], 1 - doubt * (1 - ERRORS_REMOVED))

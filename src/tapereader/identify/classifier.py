@@ -14,9 +14,7 @@ from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.estimator import Estimator
 from tapereader.files import PathLike
-from tapereader.identify.adaptation import adapt_model, check_adaptable, stated_mix
 from tapereader.identify.answers import Question, answer
-from tapereader.identify.fitting import curve_table, fit_model
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model, restore_model, save_model
 from tapereader.identify.recipes import RECIPES
@@ -63,6 +61,9 @@ class StockClassifier(Estimator):
         With a `checkpoints` folder, the same call resumes after a kill. The checkpoints are removed
         once the model is whole, or once it is saved if `save_to` names its folder.
         """
+        from tapereader.identify.adaptation import adapt_model, check_adaptable, stated_mix
+        from tapereader.identify.fitting import fit_model
+
         recipe = resolve(RECIPES, self.recipe, self.settings)
         if save_to is not None:
             check_destination(save_to)
@@ -92,7 +93,7 @@ class StockClassifier(Estimator):
     @property
     def curve_(self) -> pl.DataFrame:
         """Each member's loss as training went on, and its scores on the held-out windows."""
-        return curve_table(self.model_)
+        return self.model_.curve
 
     def predict(self, X: Any) -> np.ndarray:
         """Each window's likeliest stock."""

@@ -13,10 +13,8 @@ from tapereader.compute import Compute
 from tapereader.errors import DataWarning, InputError
 from tapereader.files import PathLike
 from tapereader.identify import splits
-from tapereader.identify.adaptation import adapt_model
 from tapereader.identify.classifier import StockClassifier
 from tapereader.identify.fingerprints import RUN, known_windows
-from tapereader.identify.fitting import fit_model
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.profiles import data_record, profile_tables
 from tapereader.identify.recipes import RECIPES
@@ -76,6 +74,9 @@ def evaluate_identify(
             )
         model.require_fitted()
         return _saved_model(read_windows(data, labels), model, compute, seed)
+    from tapereader.identify.adaptation import adapt_model
+    from tapereader.identify.fitting import fit_model
+
     names = [recipes] if isinstance(recipes, str) else list(recipes) or ["default"]
     chosen = {name: resolve(RECIPES, name, settings) for name in names}
     windows = read_windows(data, labels)

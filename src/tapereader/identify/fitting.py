@@ -1,32 +1,25 @@
 """From labelled windows to a model: encode, train, calibrate on held-out windows, catch up."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tapereader.checkpoints import Checkpoint
 from tapereader.compute import Compute, require_memory
 from tapereader.errors import InputError
 from tapereader.identify import splits
 from tapereader.identify.encoding import LAYOUTS, encode
+from tapereader.identify.ensemble import Ensemble
 from tapereader.identify.fingerprints import fingerprints
 from tapereader.identify.labels import numbered_stocks
-from tapereader.identify.model import History, Model
-from tapereader.identify.networks import Blueprint, Ensemble
-from tapereader.identify.recipes import Recipe
+from tapereader.identify.model import CurveRow, History, Model, clock_of
+from tapereader.identify.recipes import Blueprint, Recipe
 from tapereader.identify.scores import best_temperature
 from tapereader.identify.training import Course, Member, teach
 from tapereader.identify.units import Units, find_units
 from tapereader.progress import bar
 from tapereader.tables.windows import Windows
 
-CURVE = {
-    "stage": pl.String,
-    **dict.fromkeys(["member", "batch"], pl.Int64),
-    **dict.fromkeys(["loss", "held_out_loss", "held_out_accuracy"], pl.Float64),
-}
 MOST_STOCKS = 20_000
 # Windows drawn in training, for each unit of the cube root of windows × stocks.
 DRAWS = 1100
@@ -57,7 +50,7 @@ def fit_model(
             f"to {MOST_STOCKS:,}."
         )
     require_room(len(windows), windows.length, recipe)
-    device = compute.torch_device()
+    compute.torch_device()  # which refuses an absent device before any work
     units = find_units(windows, stocks)
     encoded = encode_all(windows, units, recipe)
     split = splits.choose_split(windows)
@@ -76,7 +69,7 @@ def fit_model(
     temperature, familiarity = 1.0, np.empty(0)
     if len(checked):
         checked = _calibrating(windows, checked)
-        logits = Ensemble(blueprint, weights, device)(encoded.inputs[checked])[0]
+        logits = Ensemble(blueprint, weights, compute)(encoded.inputs[checked])[0]
         temperature = best_temperature(logits, stocks[checked])
         familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
 
@@ -100,7 +93,7 @@ def fit_model(
         adapted_to=None,
         curve=curve,
     )
-    centres, noise = stock_centres(Ensemble(blueprint, weights, device), encoded.inputs, stocks)
+    centres, noise = stock_centres(Ensemble(blueprint, weights, compute), encoded.inputs, stocks)
     return Model(
         recipe=recipe,
         stocks=names,
@@ -115,12 +108,6 @@ def fit_model(
         centre_noise=noise,
         fingerprints=encoded.fingerprints,
     )
-
-
-def clock_of(windows: Windows) -> list[str]:
-    """The columns that give the windows their times, with their types."""
-    schema = windows.index.schema
-    return [f"{name}: {schema[name]}" for name in ("date", "time") if name in schema]
 
 
 def planned_batches(recipe: Recipe, windows: int, stocks: int) -> int:
@@ -164,16 +151,15 @@ def recency_chances(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.
     return chances * counts[stocks] / np.bincount(stocks, chances)[stocks]
 
 
-def curve_rows(stage: str, members: list[Member]) -> list[list[Any]]:
+def curve_rows(stage: str, members: list[Member]) -> list[CurveRow]:
+    def known(value: float) -> float | None:
+        return None if np.isnan(value) else value
+
     return [
-        [stage, number, int(batch), *(None if np.isnan(value) else value for value in values)]
+        (stage, number, int(batch), loss, known(held_out_loss), known(accuracy))
         for number, member in enumerate(members)
-        for batch, *values in member.curve.tolist()
+        for batch, loss, held_out_loss, accuracy in member.curve.tolist()
     ]
-
-
-def curve_table(model: Model) -> pl.DataFrame:
-    return pl.DataFrame(model.history.curve, CURVE, orient="row")
 
 
 def stock_centres(

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from tapereader.identify.recipes import EMBEDDINGS
 from tapereader.identify.recurrence import WIDTH, LastState, Workspace
 
 EMBEDDING = 8
@@ -21,7 +22,10 @@ class PublishedGRU(nn.Module):
         self.action = nn.Embedding(3, EMBEDDING)
         self.trade = nn.Embedding(2, EMBEDDING)
         self.gru = nn.GRU(3 * EMBEDDING + NUMBERS, WIDTH, bidirectional=True)
-        self.head = nn.Sequential(nn.Linear(2 * WIDTH, 64), nn.SELU(), nn.Linear(64, stocks))
+        hidden = EMBEDDINGS["gru"]
+        self.head = nn.Sequential(
+            nn.Linear(2 * WIDTH, hidden), nn.SELU(), nn.Linear(hidden, stocks)
+        )
         self.workspace = Workspace()
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

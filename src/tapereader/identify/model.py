@@ -2,29 +2,37 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
-from safetensors.numpy import load, save
+import polars as pl
+from safetensors.numpy import save
 
 from tapereader.checkpoints import prefixed, under
 from tapereader.compute import Compute
 from tapereader.files import PathLike
 from tapereader.identify.encoding import encode
-from tapereader.identify.networks import Blueprint, Ensemble, Weights
-from tapereader.identify.recipes import Recipe
+from tapereader.identify.ensemble import Ensemble
+from tapereader.identify.recipes import EMBEDDINGS, RECIPES, Blueprint, Recipe, Weights
 from tapereader.identify.units import Units
-from tapereader.progress import bar
+from tapereader.settings import resolve
 from tapereader.storage import StoredModel, write_model
+from tapereader.stored_values import finite_arrays, require, restored
+from tapereader.tables.ids import id_text
 from tapereader.tables.origin import Origin
-from tapereader.tables.windows import Windows
+from tapereader.tables.windows import WindowBlock, Windows
 
 KIND = "identify"
+CurveRow = tuple[str, int, int, float | None, float | None, float | None]
+_CURVE = {
+    "stage": pl.String,
+    **dict.fromkeys(["member", "batch"], pl.Int64),
+    **dict.fromkeys(["loss", "held_out_loss", "held_out_accuracy"], pl.Float64),
+}
 
 
 @dataclass(frozen=True)
 class History:
-    """What a model learned from. `curve` rows are as `CURVE` in `fitting` names them."""
+    """What a model learned from. `curve` rows are as `_CURVE` names them."""
 
     data: str
     windows: int
@@ -34,7 +42,7 @@ class History:
     last_time: float | None
     clock: list[str]  # the kinds of column that `last_time` came from
     adapted_to: str | None
-    curve: list[list[Any]]
+    curve: list[CurveRow]
 
 
 @dataclass(frozen=True)
@@ -56,16 +64,27 @@ class Model:
     def blueprint(self) -> Blueprint:
         return Blueprint(self.recipe, len(self.units.venues), len(self.stocks))
 
+    @property
+    def curve(self) -> pl.DataFrame:
+        return pl.DataFrame(self.history.curve, _CURVE, orient="row")
+
     def outputs(
         self, windows: Windows, compute: Compute
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Each block's positions, logits before calibration, and embeddings."""
         self.origin.warn_if_other(windows.origin)
-        ensemble = Ensemble(self.blueprint, self.members, compute.torch_device())
-        with bar("Reading windows", len(windows)) as advance:
-            for block in windows.blocks():
-                yield block.positions, *ensemble(encode(block, self.units, self.recipe.network))
-                advance(len(block.positions))
+        ensemble = Ensemble(self.blueprint, self.members, compute)
+
+        def answered(block: WindowBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            return block.positions, *ensemble(encode(block, self.units, self.recipe.network))
+
+        return windows.map_blocks(answered, ensemble.spread, "Reading windows")
+
+
+def clock_of(windows: Windows) -> list[str]:
+    """The columns that give the windows their times, with their types."""
+    schema = windows.index.schema
+    return [f"{name}: {schema[name]}" for name in ("date", "time") if name in schema]
 
 
 _ARRAYS = ("familiarity", "stock_windows", "centres", "centre_noise", "fingerprints")
@@ -92,15 +111,31 @@ def save_model(model: Model, path: PathLike, recipe_name: str) -> None:
 
 
 def restore_model(stored: StoredModel) -> Model:
-    metadata, networks = stored.metadata, load(stored.files["networks.safetensors"])
-    recipe = Recipe(**metadata["settings"])
-    return Model(
+    metadata, networks = stored.metadata, finite_arrays(stored.files["networks.safetensors"])
+    recipe = resolve(RECIPES, metadata["recipe"], metadata["settings"])
+    model = Model(
         recipe=recipe,
-        stocks=metadata["stocks"],
-        units=Units(**metadata["units"]),
-        origin=Origin(**metadata["origin"]),
-        history=History(**metadata["history"]),
+        stocks=restored(list[str], metadata["stocks"]),
+        units=restored(Units, metadata["units"]),
+        origin=restored(Origin, metadata["origin"]),
+        history=restored(History, metadata["history"]),
         members=[under(str(number), networks) for number in range(recipe.members)],
-        temperature=metadata["temperature"],
-        **load(stored.files["training.safetensors"]),
+        temperature=restored(float, metadata["temperature"]),
+        **finite_arrays(stored.files["training.safetensors"]),
+    )
+    _check_parts(model)
+    return model
+
+
+def _check_parts(model: Model) -> None:
+    Ensemble(model.blueprint, model.members, Compute(device="cpu"))  # which checks their shapes
+    count, width = len(model.stocks), len(model.members) * EMBEDDINGS[model.recipe.network]
+    require(count == id_text(pl.Series(model.stocks)).drop_nulls().n_unique() > 1, "stocks repeat")
+    require(model.temperature > 0 and model.history.length > 0, "a size is not above zero")
+    require(
+        model.centres.shape == (count, width)
+        and model.stock_windows.shape == model.centre_noise.shape == (count,)
+        and model.familiarity.ndim == model.fingerprints.ndim == 1
+        and len(model.fingerprints),
+        "the arrays do not match the stocks and networks",
     )

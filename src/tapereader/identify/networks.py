@@ -1,7 +1,6 @@
-"""Building, loading and running either network."""
+"""Building, loading and running either network in PyTorch."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
@@ -9,35 +8,26 @@ import torch
 from torch import Tensor, nn
 
 from tapereader.identify.gru import PublishedGRU
-from tapereader.identify.recipes import Recipe
+from tapereader.identify.recipes import Blueprint, Recipe, Weights
 from tapereader.identify.token_network import TokenNetwork
-
-Weights = dict[str, np.ndarray]
 
 # Events in one pass: few enough for the CPU's cache, and enough to keep a GPU busy.
 CPU_EVENTS, GPU_EVENTS = 6400, 400_000
 _global_seed = Lock()
 
 
-@dataclass(frozen=True)
-class Blueprint:
-    """Everything that decides a network's shape."""
-
-    recipe: Recipe
-    venues: int
-    stocks: int
-
-    def build(self, weights: Weights | None = None, seed: int = 0) -> nn.Module:
-        """A network, which gives each window's logits and its embedding."""
-        # PyTorch's layers draw their first weights from a generator that every thread shares.
-        with _global_seed, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            network = (
-                PublishedGRU(self.venues, self.stocks)
-                if self.recipe.network == "gru"
-                else TokenNetwork(self.stocks, self.recipe.width, self.recipe.layers)
-            )
-        return load_weights(network, weights) if weights else network
+def build_network(blueprint: Blueprint, weights: Weights | None = None, seed: int = 0) -> nn.Module:
+    """A network, which gives each window's logits and its embedding."""
+    recipe = blueprint.recipe
+    # PyTorch's layers draw their first weights from a generator that every thread shares.
+    with _global_seed, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network = (
+            PublishedGRU(blueprint.venues, blueprint.stocks)
+            if recipe.network == "gru"
+            else TokenNetwork(blueprint.stocks, recipe.width, recipe.layers)
+        )
+    return network if weights is None else load_weights(network, weights)
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -74,15 +64,3 @@ def run_network(network: nn.Module, inputs: np.ndarray) -> tuple[np.ndarray, np.
     with torch.no_grad():
         logits, embeddings = zip(*(network(part.to(device)) for part in passes), strict=True)
     return torch.cat(logits).cpu().numpy(), torch.cat(embeddings).cpu().numpy()
-
-
-class Ensemble:
-    """Members' mean logits, and their embeddings side by side."""
-
-    def __init__(self, blueprint: Blueprint, members: list[Weights], device: torch.device) -> None:
-        self.networks = [blueprint.build(weights).to(device) for weights in members]
-
-    def __call__(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs = [run_network(network, inputs) for network in self.networks]
-        logits, embeddings = zip(*outputs, strict=True)
-        return np.mean(logits, axis=0), np.hstack(embeddings)

@@ -1,9 +1,14 @@
-"""The settings of the stock classifier, and its two recipes."""
+"""The settings of the stock classifier, its two recipes, and the shape that they give."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from tapereader.errors import InputError
 from tapereader.settings import setting
+
+Weights = dict[str, np.ndarray]
+EMBEDDINGS = {"tokens": 96, "gru": 64}  # the numbers in which each network sums up a window
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,12 @@ RECIPES = {
         recency=1.0,
     ),
 }
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Everything that decides a network's shape."""
+
+    recipe: Recipe
+    venues: int
+    stocks: int

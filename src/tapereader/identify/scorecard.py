@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.compute import Compute
-from tapereader.identify.fitting import clock_of, curve_table
 from tapereader.identify.labels import numbered_stocks, places_among
-from tapereader.identify.model import Model
+from tapereader.identify.model import Model, clock_of
 from tapereader.identify.scores import BINS, calibration_error, confidence_bins, log_softmax
 from tapereader.identify.similarity import Centres, Space
 from tapereader.tables import Windows
@@ -59,7 +58,7 @@ def score(model: Model, windows: Windows, compute: Compute, seed: int) -> Scorec
         **_by_stock(model, windows, named, outcomes),
         "calibration": _calibration(outcomes),
         "over_time": _over_time(model, windows, outcomes),
-        "training_curve": curve_table(model),
+        "training_curve": model.curve,
         "map": Space(model).stock_map(names, centres),
     }
     return Scorecard(figures, tables, right)

@@ -6,13 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from tapereader.identify.lookup import summed_embeddings
-from tapereader.identify.tokens import BLUR, TOKENS, VALUES, Token
+from tapereader.identify.recipes import EMBEDDINGS
+from tapereader.identify.tokens import TABLE_ROWS, TABLE_STARTS, TOKENS, blurring
 
-EMBEDDING = 96
+EMBEDDING = EMBEDDINGS["tokens"]
 
 
 class TokenNetwork(nn.Module):
-    """Reads (window, event, token) values, for windows of any length."""
+    """Reads (window, event, token) values, for windows of any length.
+
+    `CompiledNetwork` repeats `forward`, so a change here needs one there.
+    """
 
     starts: Tensor
     blur: Tensor
@@ -20,10 +24,9 @@ class TokenNetwork(nn.Module):
 
     def __init__(self, stocks: int, width: int, layers: int) -> None:
         super().__init__()
-        sizes = torch.tensor([VALUES[token] for token in Token])
-        self.register_buffer("starts", sizes.cumsum(0) - sizes, persistent=False)
-        self.register_buffer("blur", torch.block_diag(*map(_blur, Token)), persistent=False)
-        self.table = nn.Parameter(0.1 * torch.randn(int(sizes.sum()), width))
+        self.register_buffer("starts", torch.tensor(TABLE_STARTS), persistent=False)
+        self.register_buffer("blur", torch.tensor(blurring()), persistent=False)
+        self.table = nn.Parameter(0.1 * torch.randn(TABLE_ROWS, width))
         self.convolutions = nn.ModuleList(
             nn.Conv2d(width, width, (1, 3), padding="same", dilation=2**layer)
             for layer in range(layers)
@@ -54,13 +57,3 @@ class TokenNetwork(nn.Module):
         with torch.autocast(tokens.device.type, enabled=False):
             embedding = self.summary(found.sum(1).float() / tokens.shape[1])
             return self.head(embedding), embedding
-
-
-def _blur(token: Token) -> Tensor:
-    """Mixes the embeddings of nearby amounts, so that a rare size learns from its neighbours."""
-    alone = torch.eye(VALUES[token])
-    if token not in BLUR:
-        return alone
-    values = torch.arange(VALUES[token])
-    near = torch.exp(-(((values - values[:, None]) / BLUR[token]) ** 2) / 2)
-    return 0.5 * alone + near / near.norm(dim=1, keepdim=True)

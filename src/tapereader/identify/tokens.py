@@ -6,6 +6,7 @@ write it in `describe_events` or `follow_orders`, and list it in `augmentation.H
 """
 
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 
@@ -55,6 +56,9 @@ BLUR = {
     **dict.fromkeys([Token.SIZE, Token.QUEUE, Token.OTHER_QUEUE], 3.0),
 }
 TOKENS = len(Token)
+# One table holds every token's embeddings, a row for each value.
+TABLE_ROWS = sum(VALUES.values())
+TABLE_STARTS = np.cumsum([0, *(VALUES[token] for token in Token)])[:-1]
 SIZES_PER_DOUBLING, QUEUES_PER_DOUBLING = 6, 3
 # A roundness token below this is that of a size in whole lots.
 NOT_IN_LOTS = 6
@@ -62,6 +66,20 @@ FARTHEST = 28
 ADD, CANCEL, SHRINK, GROW, FILL, PART_FILL, REPLACE = range(7)
 SAME_SIDE, SAME_VENUE, SAME_SIZE, SAME_PRICE = 1, 2, 4, 8
 BID = 1
+
+
+@cache
+def blurring() -> np.ndarray:
+    """Mixes the table's rows of nearby amounts, so that a rare size learns from its neighbours."""
+    mixing = np.eye(TABLE_ROWS, dtype=np.float32)
+    for token, reach in BLUR.items():
+        values = np.arange(VALUES[token])
+        near = np.exp(-(((values - values[:, None]) / reach) ** 2) / 2)
+        # Tails this faint change nothing, and would be slow denormal numbers in float32.
+        near[near < 1e-12] = 0
+        own = slice(TABLE_STARTS[token], TABLE_STARTS[token] + len(values))
+        mixing[own, own] = 0.5 * mixing[own, own] + near / np.linalg.norm(near, axis=1)[:, None]
+    return mixing
 
 
 @formula

@@ -1,6 +1,5 @@
 """One loop trains every network: from nothing or further, resumably, and stopping if it worsens."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,18 +14,16 @@ from tapereader.compute import Compute
 from tapereader.errors import InputError
 from tapereader.identify.augmentation import cropped, drifted
 from tapereader.identify.networks import (
-    Blueprint,
-    Weights,
     as_array,
+    build_network,
     load_weights,
     mixed_precision,
     run_network,
     weights_of,
 )
+from tapereader.identify.recipes import Blueprint, Weights
 from tapereader.identify.scores import best_temperature, log_losses
-from tapereader.progress import bar
-
-log = logging.getLogger("tapereader")
+from tapereader.progress import bar, log
 
 CHECKS = 10
 MOST_CHECKED = 1500
@@ -121,7 +118,7 @@ class _Run:
         self.inputs = torch.from_numpy(np.require(course.inputs, requirements="W")).to(device)
         self.stocks = torch.tensor(course.stocks, device=device)
         self.cumulative = torch.tensor(course.chances, dtype=torch.float64).cumsum(0)
-        self.network = course.blueprint.build(job.start, self.seed).to(device)
+        self.network = build_network(course.blueprint, job.start, self.seed).to(device)
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), weight_decay=self.recipe.weight_decay, fused=True
         )

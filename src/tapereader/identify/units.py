@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.identify.tokens import MOST_TICKS, MOST_VENUES
+from tapereader.stored_values import require
 from tapereader.tables.windows import WindowBlock, Windows
 
 # Powers of ten that a lot may be, largest first.
@@ -22,6 +23,12 @@ class Units:
     venues: list[int]
     ticks: list[float]
     lot: float
+
+    def __post_init__(self) -> None:
+        # These become tokens, which kernels trust to lie inside the table of embeddings.
+        require(0 < len(self.venues) <= MOST_VENUES, "there are no venues, or too many")
+        require(0 < len(self.ticks) <= MOST_TICKS, "there are no ticks, or too many")
+        require(min(*self.ticks, self.lot) > 1e-100, "a tick or the lot is not above zero")
 
     def venue_codes(self, venues: np.ndarray) -> np.ndarray:
         """Each venue's place in `venues`; one past the end for a venue that is not there."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from tapereader.compute import require_memory
+from tapereader.compute import Answer, Compute, require_memory
 from tapereader.errors import InputError
 from tapereader.forks import fork_safe
+from tapereader.progress import bar
 from tapereader.tables import origin
 from tapereader.tables.columns import ROW, Column, plain_name, typed
 from tapereader.tables.dates import Calendar, read_days
@@ -20,7 +22,6 @@ from tapereader.tables.frames import FrameKind, to_polars
 from tapereader.tables.ids import id_text, typed_ids
 from tapereader.tables.origin import Origin
 from tapereader.tables.pieces import (
-    PIECE_ROWS,
     Piece,
     RecentPieces,
     as_paths,
@@ -31,6 +32,7 @@ from tapereader.tables.pieces import (
 )
 
 LONGEST_WINDOW = 10_000
+BLOCK_EVENTS = 1 << 15
 _CODE = Column("whole", low=0, high=2**31 - 1)
 EVENTS = {
     "venue": _CODE,
@@ -124,13 +126,24 @@ class Windows:
 
     def blocks(self) -> Iterator[WindowBlock]:
         """Every window once, in the order in which they are stored."""
-        order = np.argsort(self._starts, kind="stable")
-        size = max(1, PIECE_ROWS // 2 // self.length)
-        for first in range(0, len(order), size):
-            yield self._block(order[first : first + size])
+        return map(self._block, self._portions())
+
+    def map_blocks(
+        self, work: Callable[[WindowBlock], Answer], compute: Compute, label: str
+    ) -> Iterator[Answer]:
+        """`work`'s answer for each block in order, on this machine, under a progress bar."""
+        portions, local = self._portions(), Compute(compute.threads)
+        with bar(label, len(portions)) as advance:
+            for answer in local.map(lambda positions: work(self._block(positions)), portions):
+                yield answer
+                advance()
 
     def like_input(self, frame: pl.DataFrame) -> Any:
         return self._kind.convert(frame)
+
+    def _portions(self) -> list[NDArray[np.int64]]:
+        order, size = np.argsort(self._starts, kind="stable"), max(1, BLOCK_EVENTS // self.length)
+        return np.array_split(order, math.ceil(len(order) / size)) if len(order) else []
 
     def _block(self, positions: NDArray[np.int64]) -> WindowBlock:
         rows = (self._starts[positions, None] + np.arange(self.length)).ravel()

@@ -24,6 +24,7 @@ from tapereader.auction.index import Index, find_index
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
+from tapereader.stored_values import require, restored
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.pieces import stacked
@@ -153,8 +154,10 @@ class FeatureSpace:
             if not wanted:
                 raise InputError(f"{source} was trained without a feature function.")
             own = DayFunction(function, FrameKind(wanted["takes"]), tuple(wanted["makes"]))
-        index, columns = Index(**stored["index"]), tuple(stored["columns"])
-        space = cls(recipe, index, stored["statistics"], columns, own)
+        index, columns = restored(Index, stored["index"]), restored(list[str], stored["columns"])
+        require(index.weights, "the index has no weights")
+        statistics = restored(dict[str, dict[str, float]], stored["statistics"])
+        space = cls(recipe, index, statistics, tuple(columns), own)
         if space.names != stored["names"]:
             raise InputError(f"{source} uses features that this tapereader does not have.")
         return space

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -58,7 +59,11 @@ class Compute:
 
     def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
         """Apply a single-threaded `function` to `items` side by side, answering in order."""
-        if self.cluster is not None or self.cores == 1:
+        rest = iter(items)
+        first = deque(islice(rest, 2 if self.cluster is None and self.cores > 1 else 0))
+        # Popped, so that the first items are not kept alive until the last is done.
+        items = chain((first.popleft() for _ in range(len(first))), rest)
+        if len(first) < 2:
             yield from self.map_jobs(function, items)
             return
         with ThreadPoolExecutor(self.cores) as pool:
@@ -136,6 +141,7 @@ def require_memory(needed: float, what: str) -> None:
         )
 
 
+@cache
 def _kernel_numbers(*paths: str) -> list[int]:
     with suppress(OSError, ValueError):
         return [int(word) for path in paths for word in Path(path).read_text().split()]

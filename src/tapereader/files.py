@@ -69,6 +69,21 @@ def files_under(path: PathLike) -> list[str] | None:
     return [f"{str(path).rstrip('/')}/{name}" for name in sorted(visible)]
 
 
+def exists(path: PathLike) -> bool:
+    with reading(path):
+        return bool(filesystem(path).exists(str(path))) if is_remote(path) else Path(path).exists()
+
+
+def size_and_stamp(path: PathLike) -> tuple[int, str]:
+    """A file's size, and its storage's checksum or else its time of change."""
+    with reading(path):
+        if not is_remote(path):
+            status = Path(path).stat()
+            return status.st_size, str(status.st_mtime)
+        about = filesystem(path).info(str(path))
+        return about["size"], str(about.get("ETag") or about.get("mtime"))
+
+
 def open_binary(path: PathLike) -> IO[bytes]:
     with reading(path):
         return filesystem(path).open(str(path), "rb") if is_remote(path) else Path(path).open("rb")
@@ -169,7 +184,7 @@ def scratch(beside: Path) -> Iterator[Path]:
     for left_by_a_kill in beside.parent.glob(".*.tapereader-partial"):
         with suppress(OSError):
             if time.time() - left_by_a_kill.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                _remove(left_by_a_kill)
+                remove(left_by_a_kill)
     path = beside.with_name(f".{uuid.uuid4().hex}.tapereader-partial")
     _unfinished.add(path)
     try:
@@ -180,21 +195,25 @@ def scratch(beside: Path) -> Iterator[Path]:
             error.errno, f"{beside} could not be written: {error.strerror or error}"
         ) from None
     finally:
-        _remove(path)
+        remove(path)
         _unfinished.discard(path)
 
 
 def _discard_unfinished() -> None:
     for path in list(_unfinished):
-        _remove(path)
+        remove(path)
 
 
 # What to do before the process ends abruptly, as the command line's does on Ctrl-C.
 cleanups: list[Callable[[], None]] = [_discard_unfinished]
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
+def remove(path: PathLike) -> None:
+    """A file or a whole folder, if it is there."""
+    if is_remote(path):
+        with suppress(FileNotFoundError):
+            filesystem(path).rm(str(path), recursive=True)
+    elif Path(path).is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
-        path.unlink(missing_ok=True)
+        Path(path).unlink(missing_ok=True)

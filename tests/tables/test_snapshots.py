@@ -107,14 +107,19 @@ def test_ids_match_by_their_text(rows, read):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".csv.zst", ".tsv", ".parquet"])
-def test_values_survive_reading_narrowing_and_writing(rows, tmp_path, small_pieces, suffix):
+def test_values_survive_reading_narrowing_and_writing(
+    rows, tmp_path, small_pieces, monkeypatch, suffix
+):
     exact = rows.with_columns(
         bid_size=600000.41, ask_size=100.5, stock_id=pl.col("stock_id") + 2_000_000_000
     )
     table = tr.read_snapshots(exact)
-    assert table.block().cells["ask_size"].dtype == pl.Float32
     tr.write_table(table.to_frame().iter_slices(150), tmp_path / f"out{suffix}")
     assert_same(tr.read_snapshots(tmp_path / f"out{suffix}").to_frame(), exact)
+    monkeypatch.undo()
+    held = tr.read_snapshots(tmp_path / f"out{suffix}")
+    assert held.block().cells["ask_size"].dtype == pl.Float32
+    assert_same(held.to_frame(), exact)
 
 
 def test_text_that_a_spreadsheet_would_calculate_stays_text_and_reads_back(rows, tmp_path):

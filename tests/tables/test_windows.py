@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.tables import csv_files, pieces, windows
+from tapereader.tables import csv_files, pieces, window_reading, windows
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +117,6 @@ def test_bad_windows_and_labels_are_refused(events):
 
 
 def test_windows_past_the_limit_are_refused(events, monkeypatch):
-    monkeypatch.setattr(windows, "LONGEST_WINDOW", 19)
+    monkeypatch.setattr(window_reading, "LONGEST_WINDOW", 19)
     with pytest.raises(tr.InputError, match="the limit is 19"):
         tr.read_windows(events)

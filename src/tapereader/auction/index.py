@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,10 +11,10 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.progress import log
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
-from tapereader.tables.columns import Column
 from tapereader.tables.ids import id_text
-from tapereader.tables.pieces import data_name, read_whole
+from tapereader.tables.pieces import data_name
 from tapereader.tables.snapshots import INSTANTS, SECONDS_APART
+from tapereader.tables.weights import weights_by_date
 
 Source = Literal["file", "column", "regression", "equal"]
 HORIZON = 6
@@ -23,12 +22,6 @@ MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
 _WHOLE_WITHIN = 0.2
 _ENOUGH_INSTANTS_A_STOCK = 25
-_WEIGHTS_FILE = {
-    "stock_id": Column("id", required=False),
-    "symbol": Column("id", required=False),
-    "weight": Column("number", low=0),
-    "date": Column("day", required=False),
-}
 
 
 class Unrecoverable(InputError):
@@ -137,21 +130,18 @@ def regressed_weights(table: Snapshots) -> dict[str, float]:
 
 def read_weights(given: Any, table: Snapshots) -> dict[str, float]:
     """Weights from a file, frame or mapping, scaled to sum to 1."""
-    if isinstance(given, Mapping) and "weight" not in given:
-        given = {"stock_id": [str(stock) for stock in given], "weight": list(given.values())}
-    name, rows = data_name(given), read_whole(given, _WEIGHTS_FILE)
-    if "stock_id" not in rows and "symbol" not in rows:
-        raise InputError(f"{name} has no column stock_id.")
-    stocks = id_text(rows["stock_id" if "stock_id" in rows else "symbol"])
-    if stocks.is_duplicated().any():
-        dated = " Weights that change by date belong in a weight column." * ("date" in rows)
-        raise InputError(
-            f"{name} has two weights for stock {stocks.filter(stocks.is_duplicated())[0]}.{dated}"
-        )
-    weights = rows["weight"].to_numpy().astype(float)
-    if not weights[stocks.is_in(id_text(table.stocks).implode()).to_numpy()].sum():
+    name, weights = data_name(given), dict[str, float]()
+    for members in weights_by_date(given, "stock_id").values():
+        for stock in filter(weights.__contains__, members):
+            raise InputError(
+                f"{name} has two weights for stock {stock}. Weights that change by date belong in "
+                "a weight column, as convert writes it."
+            )
+        weights |= members
+    if not any(weights.get(stock) for stock in id_text(table.stocks)):
         raise InputError(f"{name} gives no weight to any stock of {table.name}.")
-    return dict(zip(stocks, (weights / weights.sum()).tolist(), strict=True))
+    values = np.array(list(weights.values()))
+    return dict(zip(weights, (values / values.sum()).tolist(), strict=True))
 
 
 def present_stocks(table: Snapshots) -> list[str]:

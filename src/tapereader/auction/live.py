@@ -164,7 +164,7 @@ class LiveSession:
         fitted = fitted or self.refitter.fitted
         if not self._origin_seen:
             self._origin_seen = True
-            fitted.warn_of_strangers(first.name, first.stock_names, Origin().including(first.cells))
+            fitted.warn_of_strangers(first.name, first.stock_names, Origin.of(first.cells))
         return _Day(int(first.day[0]), fitted, DaySoFar(fitted.space), bool(first.second[0] > 0))
 
     def _repeats_last(self, block: SnapshotBlock) -> bool:

@@ -44,15 +44,10 @@ def _files(path: str) -> Iterator[tuple[File, bool]]:
     if inside is None and lobster.NAME.fullmatch(File(path).name):
         folder = path.removesuffix(File(path).name)
         for part in ("_message_", "_orderbook_"):
-            if _exists(partner := folder + re.sub("_(message|orderbook)_", part, File(path).name)):
+            if files.exists(
+                partner := folder + re.sub("_(message|orderbook)_", part, File(path).name)
+            ):
                 yield File(partner), True
-
-
-def _exists(path: str) -> bool:
-    with files.reading(path):
-        return (
-            files.filesystem(path).isfile(path) if files.is_remote(path) else Path(path).is_file()
-        )
 
 
 def _lobster_members(path: str) -> list[str]:
@@ -108,6 +103,6 @@ def _with_symbols(source: Source, sources: Sequence[Source]) -> Source:
         and source.start < other.end
     ]
     beside = source.file.path.removesuffix(source.file.name) + "symbology.json"
-    if not companions and _exists(beside):
+    if not companions and files.exists(beside):
         companions = [File(beside)]
     return replace(source, companions=tuple(companions))

@@ -16,11 +16,10 @@ from tapereader.feeds.source import File, Source
 from tapereader.feeds.symbology import Symbology, ticker
 from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Block, Stocks
 from tapereader.feeds.venues import VENUE_OF
-from tapereader.files import open_binary
-from tapereader.tables import csv_files
-from tapereader.tables.columns import ROW, Column, Layout, Where, checked, column_names, plain_name
+from tapereader.tables import csv_files, parquet
+from tapereader.tables.columns import ROW, Column, Layout, Where, checked, plain_name
 from tapereader.tables.ids import id_text
-from tapereader.tables.pieces import PIECE_ROWS
+from tapereader.tables.pieces import PIECE_ROWS, renamed
 
 _PRICE = Column("number", gaps=True)
 _COUNT = Column("whole", low=0, high=ALL_SHARES)
@@ -250,28 +249,17 @@ def _csv_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
         schema = _schema_of(file, list(header.names))
         layout = SCHEMAS[schema][3]
         header = csv_files.find_header(start, layout, str(file))
-        line = header.line + 1
-        for text in csv_files.whole_lines(stream, start[header.size :], header.line_end, str(file)):
-            raw = csv_files.parse(text, header, layout, str(file), line)
+        for line, _, raw in csv_files.pieces(stream, start, header, layout, str(file)):
             yield schema, raw, _counting_from(f"{file}, line", line)
-            line += len(raw)
 
 
 def _parquet_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
-    import pyarrow.parquet
-
-    with open_binary(file.path) as stream:
-        try:
-            table, row = pyarrow.parquet.ParquetFile(stream), 1
-            schema = _schema_of(file, table.schema_arrow.names)
-            for batch in table.iter_batches(PIECE_ROWS):
-                batch.validate(full=True)  # Polars trusts text to be UTF-8
-                raw = pl.DataFrame(batch)
-                raw.columns = column_names(raw.columns, SCHEMAS[schema][3], str(file))
-                yield schema, raw, _counting_from(f"{file}, row", row)
-                row += len(raw)
-        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{file} is cut short or is not Parquet: {error}") from None
+    row = 1
+    for raw in parquet.frames(file.path, PIECE_ROWS):
+        schema = _schema_of(file, raw.columns)
+        named = renamed(raw, SCHEMAS[schema][3], str(file))
+        yield schema, named, _counting_from(f"{file}, row", row)
+        row += len(raw)
 
 
 def _counting_from(place: str, first: int) -> Where:

@@ -8,24 +8,25 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow.parquet
 
 from tapereader import files
 from tapereader.errors import DataWarning, InputError
-from tapereader.feeds import parquet
+from tapereader.feeds.arrow import with_constants
 from tapereader.feeds.jobs import Part
 from tapereader.feeds.tasks import Outcome, Task
+from tapereader.tables import parquet
 from tapereader.tables.pieces import PIECE_ROWS
 from tapereader.tables.writing import write_table
 from tapereader.version import __version__
 
+_NOTE = b"tapereader"
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
 
@@ -76,8 +77,7 @@ class Folder:
                 _warn(f"replacing {self._table(part.name)}, which was made from {min(lost)}.")
 
     def holds(self, name: str) -> bool:
-        with files.reading(self.path):
-            return bool(files.filesystem(self.path).isfile(self._table(name)))
+        return files.exists(self._table(name))
 
     def write(
         self,
@@ -87,27 +87,36 @@ class Folder:
         outcome: Outcome,
         sources: Mapping[str, Any],
     ) -> None:
-        """Write a day's Arrow tables, which fill in `outcome` as they are made."""
+        """Write a day's Arrow tables, which fill in `outcome` as they are made.
 
-        def note(rows: int) -> dict[str, Any]:
+        A day without rows makes no file.
+        """
+
+        def footer(rows: int) -> dict[bytes, str]:
             outcome.counts["rows"] = rows
             stocks: dict[str, list[str]] = {}
             for symbol, reason in outcome.stocks.items():
                 stocks.setdefault(reason or "", []).append(symbol)
-            return {
-                **{"shape": self.shape, "options": self.options},
-                **{"sources": {} if outcome.draw_again_until else sources},
-                **{"counts": outcome.counts, "stocks": stocks},
+            note = {
+                "shape": self.shape,
+                "options": self.options,
+                "sources": {} if outcome.draw_again_until else sources,
+                "counts": outcome.counts,
+                "stocks": stocks,
             }
+            return {_NOTE: json.dumps(note)}
 
-        parquet.write(self._table(name), tables, origin, note)
+        filled = (with_constants(table, origin) for table in tables if len(table))
+        if (first := next(filled, None)) is not None:
+            with files.atomic_file(self._table(name)) as temporary:
+                parquet.write(chain([first], filled), temporary, PIECE_ROWS, footer)
 
     def discard(self, parts: Iterable[Part]) -> None:
         """Remove what an earlier run made of the same files, for days that now have no rows."""
         for part in parts:
-            note = parquet.read_note(self._table(part.name))
+            note = _read_note(self._table(part.name))
             if note and set(note["sources"]) == set(fingerprint(part)):
-                files.filesystem(self.path).rm_file(self._table(part.name))
+                files.remove(self._table(part.name))
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
         """Write the days as one table, with windows numbered through, and remove the folder."""
@@ -116,18 +125,15 @@ class Folder:
                 Path(self._table(names[0])).replace(temporary)
         else:
             write_table(self._frames(names), out)
-        with suppress(FileNotFoundError):
-            files.filesystem(self.path).rm(self.path, recursive=True)
+        files.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
-        with files.reading(self.path):
-            exists = files.filesystem(self.path).exists(self.path)
-        if (paths := files.files_under(self.path) if exists else []) is None:
+        if (paths := files.files_under(self.path) if files.exists(self.path) else []) is None:
             raise InputError(f"{self.path} is a file. Name a folder, or a table to write.")
         notes = {}
         for path in paths:
             name = path.removeprefix(f"{self.path}/")
-            note = parquet.read_note(path) if _DAY_FILE.fullmatch(name) else None
+            note = _read_note(path) if _DAY_FILE.fullmatch(name) else None
             if not note:
                 raise InputError(
                     f"{self.path} holds {name}, which is damaged or was not made by convert. "
@@ -140,13 +146,11 @@ class Folder:
         windows = 0
         for name in names:
             earlier = windows
-            with files.open_binary(self._table(name)) as file:
-                for batch in pyarrow.parquet.ParquetFile(file).iter_batches(PIECE_ROWS):
-                    frame = pl.DataFrame(batch)
-                    if "obs_id" in frame:
-                        frame = frame.with_columns(pl.col("obs_id") + earlier)
-                        windows = frame["obs_id"][-1] + 1
-                    yield frame
+            for frame in parquet.frames(self._table(name), PIECE_ROWS):
+                if "obs_id" in frame:
+                    frame = frame.with_columns(pl.col("obs_id") + earlier)
+                    windows = frame["obs_id"][-1] + 1
+                yield frame
 
     def _table(self, name: str) -> str:
         return f"{self.path}/{name}.parquet"
@@ -156,11 +160,17 @@ def fingerprint(part: Part) -> dict[str, list[Any]]:
     """What the part's files are now: their sizes and times, or their storage's checksums."""
     found: dict[str, list[Any]] = {}
     for file in (it for source in part.sources for it in (source.file, *source.companions)):
-        with files.reading(file.path):
-            about = files.filesystem(file.path).info(file.path)
-        stamp = str(about.get("ETag") or about.get("mtime"))
-        found.setdefault(file.name, []).extend([about["size"], stamp])
+        found.setdefault(file.name, []).extend(files.size_and_stamp(file.path))
     return found
+
+
+def _read_note(path: str) -> dict[str, Any] | None:
+    """The note of a file that `Folder.write` made; None for any other file."""
+    try:
+        with parquet.opened(path) as file:
+            return dict(json.loads(file.metadata.metadata[_NOTE]))
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _outcome(note: Mapping[str, Any]) -> Outcome:

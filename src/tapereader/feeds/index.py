@@ -8,8 +8,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from tapereader import files
 from tapereader.errors import InputError
 from tapereader.feeds.symbology import ticker
@@ -17,17 +15,10 @@ from tapereader.tables.columns import Column
 from tapereader.tables.dates import as_date, read_days
 from tapereader.tables.ids import id_text
 from tapereader.tables.pieces import data_name, read_whole
+from tapereader.tables.weights import SYMBOL_NAMES, weights_by_date
 
 FEWEST_AT_EQUAL_WEIGHTS = 20
 MAX_LIST_BYTES = 1 << 24
-
-_SYMBOL_NAMES = ("symbol", "ticker", "stock", "stock_id")
-_DATE_NAMES = ("date", "date_id")
-_LAYOUT = {
-    **dict.fromkeys(_SYMBOL_NAMES, Column("id", required=False)),
-    **dict.fromkeys(_DATE_NAMES, Column("day", required=False)),
-    "weight": Column("number", low=0),
-}
 
 
 @dataclass(frozen=True)
@@ -73,28 +64,17 @@ def read_index(index: Any) -> Index:
         return Index({}, is_none=index is not None)
     if isinstance(index, str) and not is_path(index):
         index = dict.fromkeys(sorted(read_symbols(index) or ()), 1.0)
-    if isinstance(index, Mapping) and "weight" not in index:
-        index = {"symbol": list(index), "weight": list(index.values())}
-    name, rows = data_name(index), read_whole(index, _LAYOUT)
-    symbols = [id_text(rows[column]) for column in _SYMBOL_NAMES if column in rows]
-    if not symbols:
-        raise InputError(f"{name} has no column symbol.")
-    starts = [date.min] * len(rows)
-    for column in (column for column in _DATE_NAMES if column in rows):
-        calendar, days = read_days(rows[column].unique(), lambda _: f"a date in {name}")
-        if not calendar.dated:
-            raise InputError(f"{name}: {column} holds day numbers. Give dates such as 2024-01-31.")
-        starts = [as_date(days[value]) for value in rows[column]]
-    weights: dict[date, dict[str, float]] = {}
-    for start, symbol, weight in zip(
-        starts, symbols[0], rows["weight"].cast(pl.Float64), strict=True
-    ):
-        if (symbol := ticker(symbol)) in weights.setdefault(start, {}):
-            raise InputError(f"{name} has two weights for {symbol} on one date.")
-        weights[start][symbol] = weight
+    name, weights = data_name(index), weights_by_date(index, "symbol", ticker)
     if not all(any(members.values()) for members in weights.values()):
         raise InputError(f"{name}: the weights are all zero.")
-    return Index(weights)
+    if list(weights) == [None]:
+        return Index({date.min: weights[None]})
+    calendar, days = read_days(weights, lambda _: f"a date in {name}")
+    if not calendar.dated:
+        raise InputError(f"{name} holds day numbers. Give dates such as 2024-01-31.")
+    if len(set(days.values())) < len(days):
+        raise InputError(f"{name} spells one date in two ways. Write dates as YYYY-MM-DD.")
+    return Index({as_date(days[written]): members for written, members in weights.items()})
 
 
 def read_symbols(symbols: str | os.PathLike[str] | Iterable[str] | None) -> frozenset[str] | None:
@@ -117,7 +97,7 @@ def _listed_in(path: str) -> list[str]:
     with files.open_binary(path) as file:
         text = file.read(MAX_LIST_BYTES).decode("utf-8-sig", errors="replace")
     cells = [cell.strip().strip('"') for cell in re.split(r"[,;\t\r\n]", text)]
-    for name in _SYMBOL_NAMES:
+    for name in SYMBOL_NAMES:
         if name in map(str.lower, cells):
             column = Column("id", gaps=True)
             return id_text(read_whole(path, {name: column})[name]).drop_nulls().to_list()

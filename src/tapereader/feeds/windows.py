@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from tapereader.compute import require_memory
+from tapereader.feeds.arrow import numbers, table_of, texts
 from tapereader.feeds.clock import SECOND, midnight
 from tapereader.feeds.machine import scatter
-from tapereader.feeds.parquet import numbers, table_of, texts
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 from tapereader.jit import lean_formula, lean_kernel
 

@@ -16,6 +16,7 @@ from tapereader.identify import splits
 from tapereader.identify.classifier import StockClassifier
 from tapereader.identify.fingerprints import RUN, known_windows
 from tapereader.identify.labels import numbered_stocks
+from tapereader.identify.model import Model
 from tapereader.identify.profiles import data_record, profile_tables
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.scorecard import (
@@ -92,7 +93,7 @@ def evaluate_identify(
     for name, recipe in chosen.items():
         fitted = fit_model(training, recipe, seed, compute, checkpoint)
         if not cards:
-            scored, left_out = _unseen(scored, fitted.fingerprints, training.length)
+            scored, left_out = _unseen(scored, fitted, compute)
             notes.append(left_out)
         if adapt:
             fitted = adapt_model(fitted, training, scored, None, compute, checkpoint)
@@ -107,7 +108,7 @@ def evaluate_identify(
         "settings": {name: asdict(recipe) for name, recipe in chosen.items()},
     }
     summary = {name: card.figures | {"split": split} for name, card in cards.items()}
-    return _result(windows, scored, cards, summary, SPLIT_WORDS[split][0], notes, record)
+    return _result(windows, scored, cards, summary, SPLIT_WORDS[split][0], notes, record, compute)
 
 
 def _saved_model(
@@ -115,7 +116,7 @@ def _saved_model(
 ) -> Result:
     model, history = classifier.model_, classifier.model_.history
     numbered_stocks(windows)
-    scored, left_out = _unseen(windows, model.fingerprints, history.length)
+    scored, left_out = _unseen(windows, model, compute)
     card, notes = score(model, scored, compute, seed), [left_out]
     if card.figures["unseen_stock_windows"] == len(scored):
         message = f"the model knows none of the stocks in {windows.name}, so every answer is wrong."
@@ -138,12 +139,14 @@ def _saved_model(
     }
     summary = card.figures | {"left_out": len(windows) - len(scored)}
     words = "later windows" if since is not None and since.min() > 0 else "windows"
-    return _result(windows, scored, {classifier.recipe: card}, summary, words, notes, record)
+    return _result(
+        windows, scored, {classifier.recipe: card}, summary, words, notes, record, compute
+    )
 
 
-def _unseen(windows: Windows, fingerprints: np.ndarray, length: int) -> tuple[Windows, str | None]:
+def _unseen(windows: Windows, model: Model, compute: Compute) -> tuple[Windows, str | None]:
     """The windows that share no events with training, and a note if others do."""
-    known = known_windows(windows, fingerprints, length)
+    known = known_windows(windows, model.fingerprints, model.history.length, compute)
     if known.all():
         raise InputError(
             f"the model trained on all {len(windows):,} windows to score in {windows.name}. "
@@ -161,6 +164,7 @@ def _result(
     described: str,
     notes: list[str | None],
     record: dict[str, Any],
+    compute: Compute,
 ) -> Result:
     first = next(iter(cards.values()))
     tables = {"scores": pl.DataFrame([_score_row(name, card) for name, card in cards.items()])}
@@ -181,7 +185,7 @@ def _result(
         kind="identify evaluation",
         headline=_headline(cards, described),
         summary=summary,
-        tables=tables | profile_tables(scored),
+        tables=tables | profile_tables(scored, compute),
         shown=tuple(name for name in shown if len(tables[name])),
         notes=tuple(filter(None, notes)),
         record=data_record(windows) | record,

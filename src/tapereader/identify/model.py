@@ -136,6 +136,7 @@ def _check_parts(model: Model) -> None:
         model.centres.shape == (count, width)
         and model.stock_windows.shape == model.centre_noise.shape == (count,)
         and model.familiarity.ndim == model.fingerprints.ndim == 1
+        and model.fingerprints.dtype == np.uint64
         and len(model.fingerprints),
         "the arrays do not match the stocks and networks",
     )

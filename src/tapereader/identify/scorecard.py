@@ -82,7 +82,12 @@ def mean_interval(values: np.ndarray, units: np.ndarray, seed: int) -> tuple[flo
 def time_since_training(model: Model, windows: Windows) -> np.ndarray | None:
     """Seconds from the last training window to each of these, if both keep the same clock."""
     last, times = model.history.last_time, windows.times
-    if last is None or times is None or clock_of(windows) != model.history.clock:
+    # Dates and day numbers differ, but seconds are seconds in any type.
+    clocks = {
+        tuple("time" if it.startswith("time") else it for it in clock)
+        for clock in (clock_of(windows), model.history.clock)
+    }
+    if last is None or times is None or len(clocks) > 1:
         return None
     return times - last
 

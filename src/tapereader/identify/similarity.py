@@ -26,13 +26,12 @@ class Centres:
         self.sums = np.zeros((groups, model.centres.shape[1]))
 
     def add(self, groups: np.ndarray, embeddings: np.ndarray) -> None:
-        from scipy.sparse import coo_array
-
-        places = (groups, np.arange(len(groups)))
-        members = coo_array((np.ones(len(groups)), places), (len(self.counts), len(groups)))
-        self.counts += members.sum(axis=1)
-        self.sums += members @ embeddings
-        self.squares += members @ np.square(embeddings).sum(axis=1)
+        order = np.argsort(groups, kind="stable")
+        present, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+        rows = embeddings[order].astype(np.float64)
+        self.counts[present] += counts
+        self.sums[present] += np.add.reduceat(rows, starts)
+        self.squares[present] += np.add.reduceat(np.square(rows).sum(axis=1), starts)
 
     @property
     def means(self) -> np.ndarray:

@@ -3,7 +3,8 @@
 from tapereader.tables.origin import Origin
 from tapereader.tables.snapshot_reading import read_snapshots
 from tapereader.tables.snapshots import SnapshotBlock, Snapshots
-from tapereader.tables.windows import WindowBlock, Windows, read_windows
+from tapereader.tables.window_reading import read_windows
+from tapereader.tables.windows import WindowBlock, Windows
 from tapereader.tables.writing import check_table_path, is_table_path, write_table
 
 __all__ = [

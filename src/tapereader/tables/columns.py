@@ -1,9 +1,12 @@
 """What a column may hold, and the check that turns raw cells into typed ones."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NoReturn
+from functools import reduce
+from operator import or_
+from typing import Literal, NoReturn, cast
 
 import numpy as np
 import polars as pl
@@ -18,6 +21,8 @@ Where = Callable[[int], str]
 _EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
 _TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
 _TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
+_SAMPLED = 2000
+NUMERIC = ("number", "whole", "clock")
 LARGEST = 1e30
 
 
@@ -31,6 +36,7 @@ class Column:
     low: float = -LARGEST
     high: float = LARGEST
     step: int = 1
+    percent: bool = False  # whether 5% may stand for 0.05
     choices: tuple[str, ...] = ()
 
 
@@ -82,7 +88,7 @@ def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -
         raise InputError(f"{where(0)}: {cells.name} holds {cells.dtype}, not plain values.")
     if column.kind == "text":
         return cells.cast(pl.String)
-    if column.kind in ("number", "whole", "clock"):
+    if column.kind in NUMERIC:
         return _checked_numbers(cells, column, comma, refuse)
     if column.kind == "id":
         values, cause = compact_ids(cells), "not an id"
@@ -104,19 +110,39 @@ def narrowed(cells: pl.Series) -> pl.Series:
     >>> narrowed(pl.Series([1.0, 300.0])).dtype, narrowed(pl.Series([600000.41])).dtype
     (Float32, Float64)
     """
-    if cells.dtype.is_integer():
-        return cells.shrink_dtype() if cells.dtype.is_signed_integer() else cells
-    if cells.dtype == pl.Float64 and all(
-        part.cast(pl.Float32).cast(pl.Float64).equals(part) for part in (cells.tail(32), cells)
-    ):
-        return cells.cast(pl.Float32)
+    if cells.dtype.is_signed_integer():
+        return cells.shrink_dtype()
+    if cells.dtype != pl.Float64:
+        return cells
+    if all(it is None or it != it or float(np.float32(it)) == it for it in cells.tail(8).to_list()):
+        narrow = cells.cast(pl.Float32)
+        return narrow if narrow.cast(pl.Float64).equals(cells) else cells
     return cells
+
+
+def runs_of(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The value and the length of each run of equal cells.
+
+    >>> values, lengths = runs_of(pl.Series([7, 7, 8, 7]))
+    >>> values.to_list(), lengths.tolist()
+    ([7, 8, 7], [2, 1, 1])
+    """
+    starts = run_starts(cells)
+    return cells.gather(starts), np.diff(starts, append=len(cells))
+
+
+def run_starts(*columns: pl.Series) -> np.ndarray:
+    """The rows at which any of `columns`, which have no empty cell, takes a new value."""
+    changes = reduce(or_, (cells.slice(1) != cells.slice(0, len(cells) - 1) for cells in columns))
+    return np.concatenate([[0], np.flatnonzero(changes.to_numpy()) + 1])
 
 
 def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
     """Whether some number has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
     return any(
-        cells.str.contains(r"^\s*[-+]?((0|\d{4,}|[\d.]+\.\d{3}),\d+|\d+,(\d\d?|\d{4,}))\s*$").any()
+        cells.str.contains(
+            r"^\s*[-+]?((0|\d{4,}|[\d.]+\.\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
+        ).any()
         for cells in raw
         if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
     )
@@ -134,6 +160,9 @@ def _checked_numbers(
     else:
         text = cells.cast(pl.String).str.strip_chars()
         numbers = _parsed(text, comma)
+        if column.percent:
+            hundredths = _parsed(text.str.extract(r"^(.*?)\s*%$"), comma) / 100
+            numbers = numbers.fill_null(hundredths)
         if column.kind == "clock":
             numbers = numbers.fill_null(_clock_seconds(text))
         if (unread := numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)).any():
@@ -141,18 +170,24 @@ def _checked_numbers(
             refuse(unread, f"not a number{marks}")
     if not len(numbers):
         return numbers
-    values = numbers.to_numpy()
-    if not column.gaps and (empty := np.isnan(values)).any():
+    # Polars' least and greatest skip empty values, and a sum does not.
+    may_be_empty = not column.gaps and (numbers.has_nulls() or math.isnan(numbers.sum()))
+    if may_be_empty and (empty := np.isnan(numbers.to_numpy())).any():
         refuse(pl.Series(empty), "not a number")
-    if np.fmin.reduce(values) < column.low or np.fmax.reduce(values) > column.high:
+    lowest, highest = cast(tuple[float | None, float], (numbers.min(), numbers.max()))
+    if lowest is not None and (lowest < column.low or highest > column.high):
+        values = numbers.to_numpy()
         outside = pl.Series((values < column.low) | (values > column.high))
         refuse(outside, f"outside {column.low:g} to {column.high:g}")
     if column.kind != "whole":
         return numbers
-    if (column.step > 1 or values.dtype.kind == "f") and (off := values % column.step != 0).any():
-        wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
-        refuse(pl.Series(off), f"not {wanted}")
-    return numbers.cast(pl.Int64)
+    wholes = numbers.cast(pl.Int64)
+    if column.step > 1 or numbers.dtype.is_float():
+        nearest = wholes if column.step == 1 else wholes // column.step * column.step
+        if (off := nearest.cast(numbers.dtype) != numbers).any():
+            wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
+            refuse(off, f"not {wanted}")
+    return wholes
 
 
 def _parsed(text: pl.Series, comma: bool) -> pl.Series:
@@ -186,8 +221,21 @@ def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
     if cells.dtype == pl.Boolean and codes is _TRUTHS:
         return cells
     text = cells.cast(pl.String)
-    known = {cell: codes.get(cell.strip().lower()) for cell in text.unique().drop_nulls()}
-    return text.replace_strict(known, default=None, return_dtype=pl.Int8)
+
+    def known(spellings: Iterable[str | None]) -> dict[str, int]:
+        plain = {it: it.strip().lower() for it in spellings if it is not None}
+        return {it: codes[word] for it, word in plain.items() if word in codes}
+
+    # A few comparisons are much quicker than looking each cell up, and mostly leave none over.
+    values = np.full(len(text), -1, np.int8)
+    for spelling, code in known(text.head(_SAMPLED).unique()).items():
+        values += (text == spelling).fill_null(False).cast(pl.Int8).to_numpy() * np.int8(code + 1)
+    coded = pl.Series(cells.name, values)
+    if len(rest := np.flatnonzero(values < 0)):
+        left = text.gather(rest)
+        found = left.replace_strict(known(left.unique()), default=None, return_dtype=pl.Int8)
+        coded = coded.scatter(rest, found)
+    return coded
 
 
 def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:

@@ -2,16 +2,18 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO
 
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.tables.columns import Layout, column_names, plain_name
+from tapereader.tables.columns import NUMERIC, Layout, column_names, plain_name
 
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 12 << 20
 LONGEST_LINE = 1 << 20
 _HEADER_WITHIN_LINES = 100
 
@@ -30,7 +32,8 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
     ours = {name.replace("_", "") for name in layout}
     best: tuple[int, list[str]] = (0, [])
     size = 0
-    for number, line in enumerate(start.splitlines(keepends=True)[:_HEADER_WITHIN_LINES], 1):
+    lines = (found[0] for found in re.finditer(rb"[^\r\n]*(\r\n?|\n)|.+", start))
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
         size += len(line)
         text = line.decode("utf-8-sig", errors="replace").strip("\r\n")[: csv.field_size_limit()]
         for separator in ",;\t":
@@ -53,30 +56,41 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
     )
 
 
-def whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
+def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
     """`start` and the rest of `file`, in pieces that end where a row ends."""
     rest = start
-    while more := file.read(PIECE_BYTES):
-        text = rest + more
-        if len(more) < PIECE_BYTES:
-            rest = text
-            continue
-        cut = text.rfind(line_end) + 1
+    while len(more := file.read(PIECE_BYTES)) == PIECE_BYTES:
+        cut = more.rfind(line_end) + 1
         # An odd count of quotes means that this line end lies inside a quoted cell.
-        while b'"' in text and text.count(b'"', 0, cut) % 2:
-            cut = text.rfind(line_end, 0, text.rfind(b'"', 0, cut)) + 1
-        if len(text) - cut > LONGEST_LINE:
+        if b'"' in rest or b'"' in more:
+            while cut and (rest.count(b'"') + more.count(b'"', 0, cut)) % 2:
+                cut = more.rfind(line_end, 0, max(more.rfind(b'"', 0, cut), 0)) + 1
+        if not cut or len(more) - cut > LONGEST_LINE:
             raise InputError(f"{source} has an unclosed quote or a line longer than 1 MiB.")
-        yield text[:cut]
-        rest = text[cut:]
+        yield b"".join((rest, memoryview(more)[:cut]))
+        rest = more[cut:]
+    while more:
+        rest, more = rest + more, file.read(PIECE_BYTES)
     if rest:
         yield rest
 
 
+def pieces(
+    file: IO[bytes], start: bytes, header: Header, layout: Layout, source: str
+) -> Iterator[tuple[int, bytes, pl.DataFrame]]:
+    """Each piece's first line, text and rows. `start` is what has been read of `file` so far."""
+    line = header.line + 1
+    for text in _whole_lines(file, start[header.size :], header.line_end, source):
+        rows = parse(text, header, layout, source, line)
+        yield line, text, rows
+        line += text.count(header.line_end) if b'"' in text else len(rows)
+
+
 def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:
     """The rows of `text`, which starts at `line`. Numbers that Polars cannot read stay text."""
-    numeric = {name for name, column in layout.items() if column.kind in ("number", "whole")}
-    for as_numbers in (numeric, set()):
+    numeric = frozenset(name for name, column in layout.items() if column.kind in NUMERIC)
+    # Clock times, such as 09:30:00, need not cost the other columns their speed.
+    for as_numbers in dict.fromkeys([numeric, numeric - {"time"}, frozenset[str]()]):
         try:
             rows = pl.read_csv(
                 # A header of our own keeps a blank or short first line from setting the width.

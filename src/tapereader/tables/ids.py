@@ -25,17 +25,38 @@ def id_text(ids: pl.Series) -> pl.Series:
 def typed_ids(texts: pl.Series | Iterable[str]) -> pl.Series:
     """Canonical texts as integers if they all are, and otherwise as they stand."""
     series = texts if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
+    if series.dtype == pl.Int64 and series.is_between(1 - 10**18, 10**18 - 1).all():
+        return series
     series = series.cast(pl.String)
     return series.cast(pl.Int64) if series.str.contains(_INTEGER).all() else series
 
 
 def compact_ids(ids: pl.Series) -> pl.Series:
-    """`typed_ids(id_text(ids))`, working through each distinct id only once."""
+    """`typed_ids(id_text(ids))`, working through each distinct id only once.
+
+    >>> [compact_ids(pl.Series(["7", it])).to_list() for it in ("0", "07", "+7", "-7", "7.0")]
+    [[7, 0], ['7', '07'], ['7', '+7'], [7, -7], [7, 7]]
+    """
     if ids.dtype.is_integer():
         return ids
-    ids = ids if ids.dtype.is_float() else ids.cast(pl.String)
+    if not ids.dtype.is_float():
+        ids = ids.cast(pl.String)
+        if (numbers := _plain_integers(ids)) is not None:
+            return numbers
     distinct = ids.unique()
-    return ids.replace_strict(distinct, typed_ids(id_text(distinct)))
+    canonical = typed_ids(id_text(distinct))
+    is_unchanged = canonical.equals(distinct, check_dtypes=True)
+    return ids if is_unchanged else ids.replace_strict(distinct, canonical)
+
+
+def _plain_integers(texts: pl.Series) -> pl.Series | None:
+    """The texts as integers, if none has a sign or a leading zero. Both sort before "1"."""
+    if not (len(texts) and (texts[0] or "").isdecimal()):
+        return None
+    numbers = texts.cast(pl.Int64, strict=False)
+    if numbers.has_nulls() or (numbers >= 10**18).any():
+        return None
+    return numbers if (texts < "1").sum() == (texts == "0").sum() else None
 
 
 def id_order(text: str) -> tuple[int, str]:

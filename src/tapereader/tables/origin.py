@@ -1,7 +1,9 @@
 """Where a table came from, so that a model can tell when it meets another kind of data."""
 
 import warnings
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, astuple, dataclass
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -21,18 +23,18 @@ class Origin:
     depth: str = ""
     simulated: bool = False
 
-    def including(self, rows: pl.DataFrame) -> "Origin":
-        """The origin of a table that also holds `rows`."""
-
-        def joined(name: str, known: str) -> str:
-            new = list(id_text(rows[name].unique()).drop_nulls()) if name in rows else []
-            return "+".join(sorted({*known.split("+"), *new} - {""}))
-
-        source = joined("source", self.source)
-        simulated = (
-            self.simulated or "simulated" in source or "true" in joined("simulated", "").lower()
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Origin":
+        source, depth, simulated = (
+            _joined(_distinct(rows[name]) if name in rows else []) for name in COLUMNS
         )
-        return Origin(source, joined("depth", self.depth), simulated)
+        return cls(source, depth, "simulated" in source or "true" in simulated.lower())
+
+    @classmethod
+    def joined(cls, origins: Iterable["Origin"]) -> "Origin":
+        """That of a table made of these."""
+        sources, depths, simulated = zip(*map(astuple, set(origins)), strict=True)
+        return cls(_joined(sources), _joined(depths), any(simulated))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -54,3 +56,17 @@ class Origin:
         words = ["simulated"] if self.simulated and "simulated" not in self.source else []
         words += [self.source, "data"] if self.source else ["data of no stated source"]
         return " ".join(words) + (f" (depth {self.depth})" if self.depth else "")
+
+
+def _joined(names: Iterable[str]) -> str:
+    return "+".join(sorted({part for name in names for part in name.split("+")} - {""}))
+
+
+def _distinct(cells: pl.Series) -> Iterable[str]:
+    is_constant = not cells.has_nulls() and (cells == cells[0]).all()
+    return _text_of(cells[0]) if is_constant else id_text(cells.unique()).drop_nulls()
+
+
+@lru_cache(maxsize=64)
+def _text_of(cell: str) -> tuple[str, ...]:
+    return tuple(id_text(pl.Series([cell])).drop_nulls())

@@ -17,6 +17,7 @@ from typing import IO, Any
 import polars as pl
 
 from tapereader import files
+from tapereader.compute import Answer, Compute
 from tapereader.errors import InputError
 from tapereader.forks import refuse_if_forked
 from tapereader.tables import csv_files
@@ -25,7 +26,8 @@ from tapereader.tables.frames import to_polars
 
 PIECE_ROWS = 1 << 18
 # Pieces stay in memory up to this many bytes a table. Later ones are read again when needed.
-HELD_BYTES = 96 << 20
+HELD_BYTES = 128 << 20
+_CHECKING_THREADS = 4
 PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv")
 
@@ -51,10 +53,7 @@ class Piece:
         return f"{self.source}, {self.unit} {self.first + row}"
 
     def check(self, raw: pl.DataFrame) -> pl.DataFrame:
-        rows = checked(raw, self.layout, self.where)
-        return pl.DataFrame(
-            narrowed(cells) if cells.name in self.layout else cells for cells in rows
-        )
+        return checked(raw, self.layout, self.where)
 
     def load(self) -> pl.DataFrame:
         if self.held is not None:
@@ -100,27 +99,39 @@ def as_paths(data: Any) -> list[str]:
     return [os.fspath(item) for item in items] if paths else []
 
 
-def scan(data: Any, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
-    """Each piece of `data` that has rows, with those rows checked."""
+def scan(
+    data: Any, layout: Layout, look: Callable[[pl.DataFrame], Answer]
+) -> Iterator[tuple[Piece, Answer]]:
+    """Each piece of `data` that has rows, with what `look` makes of those rows, once checked."""
     refuse_if_forked()
-    room, empty = HELD_BYTES, True
-    for piece, raw in _raw_pieces(data, layout):
+
+    def looked(job: tuple[Piece, pl.DataFrame, bool]) -> tuple[Piece, Answer] | None:
+        piece, raw, is_held = job
         rows = piece.check(raw)
         if piece.unit == "row" and "stock_id" in raw:
             piece.text_ids = not raw["stock_id"].dtype.is_numeric()
-        room -= int(rows.estimated_size())
-        if room > 0 or piece.read is None:
-            piece.held = rows
-        if len(rows):
-            empty = False
-            yield piece, rows
-    if empty:
+        if piece.read is None:
+            piece.held = rows  # the caller's own memory, which narrowing would only add to
+        elif is_held:
+            piece.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
+        return (piece, look(rows)) if len(rows) else None
+
+    def jobs() -> Iterator[tuple[Piece, pl.DataFrame, bool]]:
+        room = HELD_BYTES
+        for piece, raw in _raw_pieces(data, layout):
+            yield piece, raw, (room := room - int(raw.estimated_size())) > 0
+
+    # One piece is checked while the next is read.
+    found = filter(None, Compute(min(pl.thread_pool_size(), _CHECKING_THREADS)).map(looked, jobs()))
+    if (first := next(found, None)) is None:
         raise InputError(f"{data_name(data)} has no rows.")
+    yield first
+    yield from found
 
 
 def read_whole(data: Any, layout: Layout) -> pl.DataFrame:
     """A small table, such as labels or index weights, checked and in one frame."""
-    return stacked([rows.drop(ROW) for _, rows in scan(data, layout)])
+    return stacked([rows for _, rows in scan(data, layout, lambda rows: rows.drop(ROW))])
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
@@ -163,41 +174,34 @@ def _anywhere(path: str) -> str:
 
 
 def _parquet_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
-    metadata = _with_parquet(path, lambda file: file.metadata)
-    groups: list[int] = []
-    first = rows = 0
-    for group in range(metadata.num_row_groups):
-        groups.append(group)
-        rows += metadata.row_group(group).num_rows
-        if rows >= PIECE_ROWS // 2 or group == metadata.num_row_groups - 1:
-            read = partial(_read_parquet, _anywhere(path), path, groups, layout)
-            yield Piece(path, "row", first + 1, layout, read, shared=True), read()
-            first, rows, groups = first + rows, 0, []
+    from tapereader.tables import parquet
+
+    with parquet.opened(path) as file:
+        sizes = [file.metadata.row_group(it).num_rows for it in range(file.num_row_groups)]
+        groups: list[int] = []
+        first = rows = 0
+        for group, size in enumerate(sizes):
+            groups.append(group)
+            if (rows := rows + size) >= PIECE_ROWS // 2 or group == len(sizes) - 1:
+                read = partial(_read_parquet, _anywhere(path), path, groups, layout)
+                raw = _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
+                yield Piece(path, "row", first + 1, layout, read, shared=True), raw
+                first, rows, groups = first + rows, 0, []
 
 
 def _read_parquet(path: str, source: str, groups: list[int], layout: Layout) -> pl.DataFrame:
-    def validated(file: Any) -> Any:
-        table = file.read_row_groups(groups)
-        # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
-        table.validate(full=True)
-        return table
+    from tapereader.tables import parquet
 
-    frame = pl.DataFrame(_with_parquet(path, validated))
+    with parquet.opened(path) as file:
+        return _named(parquet.as_frame(file.read_row_groups(groups)), source, layout)
+
+
+def _named(frame: pl.DataFrame, path: str, layout: Layout) -> pl.DataFrame:
     # A partitioned folder keeps a column in its names, as in date_id=3/part.parquet.
-    for name, value in re.findall(r"/(\w+)=([^/]+)(?=/)", path):
+    for name, value in re.findall(r"/(\w+)=([^/]+)(?=/)", _anywhere(path)):
         if name in layout and name not in frame.columns:
             frame = frame.with_columns(pl.lit(value).alias(name))
-    return renamed(frame, layout, source)
-
-
-def _with_parquet(path: str, use: Callable[[Any], Any]) -> Any:
-    import pyarrow.parquet
-
-    with files.open_binary(path) as file:
-        try:
-            return use(pyarrow.parquet.ParquetFile(file))
-        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is cut short or is not Parquet: {error}") from None
+    return renamed(frame, layout, path)
 
 
 def _csv_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
@@ -205,15 +209,12 @@ def _csv_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame
         start = file.read(csv_files.LONGEST_LINE)
         header = csv_files.find_header(start, layout, path)
         in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
-        spill = None if in_place else _Spill()
-        offset, line = header.size, header.line + 1
-        for text in csv_files.whole_lines(file, start[header.size :], header.line_end, path):
+        spill, offset = None if in_place else _Spill(), header.size
+        for line, text, raw in csv_files.pieces(file, start, header, layout, path):
             fetch = spill.add(text) if spill else partial(_span, _anywhere(path), offset, len(text))
             parse = partial(csv_files.parse, header=header, layout=layout, source=path, line=line)
-            raw = parse(text)
             yield Piece(path, "line", line, layout, partial(_chain, fetch, parse), in_place), raw
             offset += len(text)
-            line += text.count(header.line_end) if b'"' in text else len(raw)
 
 
 def _chain(fetch: Callable[[], bytes], parse: Callable[[bytes], pl.DataFrame]) -> pl.DataFrame:

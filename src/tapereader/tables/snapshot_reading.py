@@ -1,7 +1,7 @@
 """Reading auction snapshots: one pass that checks every row and notes where each day lies."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.forks import fork_safe
-from tapereader.tables.columns import ROW
+from tapereader.tables.columns import ROW, runs_of
 from tapereader.tables.dates import Calendar, read_days
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.ids import id_order, typed_ids
@@ -30,47 +30,72 @@ from tapereader.tables.snapshots import (
 _PIECE = "__piece"
 
 
+class _Look(NamedTuple):
+    """What one piece holds. `dates` has each date_id's rows, counted from the piece's start."""
+
+    stocks: list[str]
+    dates: dict[Any, DayRows]
+    is_ordered: bool
+    ends: tuple[tuple[Any, Any], ...]
+    columns: list[str]
+    origin: Origin
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "_Look":
+        ids, seconds = rows["stock_id"], rows["seconds_in_bucket"]
+        stocks, (values, lengths) = ids.unique().sort(), runs_of(rows["date_id"])
+        dates = _day_rows(values, lengths)
+        key = packed_key(
+            np.repeat(np.arange(len(lengths)), lengths),
+            seconds.to_numpy(),
+            stock_codes(ids, stocks),
+        )
+        return cls(
+            stocks=stocks.cast(pl.String).to_list(),
+            dates=dates,
+            is_ordered=len(dates) == len(lengths) and bool((key[1:] > key[:-1]).all()),
+            ends=tuple((seconds[row], ids[row]) for row in (0, -1)),
+            columns=rows.columns,
+            origin=Origin.of(rows),
+        )
+
+
+def _day_rows(values: pl.Series, lengths: np.ndarray) -> dict[Any, DayRows]:
+    """From runs of equal values, of which a table in no order has nearly one a row."""
+    lasts = np.cumsum(lengths) - 1
+    spans: Any = zip(
+        values, lengths.tolist(), (lasts - lengths + 1).tolist(), lasts.tolist(), strict=True
+    )
+    if values.n_unique() < len(values):
+        runs = pl.DataFrame({"value": values, "rows": lengths, "last": lasts})
+        first = (pl.col("last") - pl.col("rows") + 1).min().alias("first")
+        spans = (
+            runs.group_by("value", maintain_order=True)
+            .agg(pl.sum("rows"), first, pl.max("last"))
+            .rows()
+        )
+    return {value: DayRows(*span) for value, *span in spans}
+
+
 @dataclass
 class _Survey:
     """What the pass over the pieces has found so far."""
 
     pieces: list[Piece] = field(default_factory=list)
+    looks: list[_Look] = field(default_factory=list)
     offsets: list[int] = field(default_factory=lambda: [0])
-    dates: list[pl.DataFrame] = field(default_factory=list)
-    ordered: list[bool] = field(default_factory=list)
-    ends: list[tuple[Any, ...]] = field(default_factory=list)
     stocks: set[str] = field(default_factory=set)
-    columns: dict[str, None] = field(default_factory=dict)
-    origin: Origin = field(default_factory=Origin)
 
-    def add(self, piece: Piece, rows: pl.DataFrame) -> None:
-        stocks = rows["stock_id"].unique()
-        self.stocks.update(stocks.cast(pl.String))
+    def add(self, piece: Piece, look: _Look) -> None:
+        self.stocks.update(look.stocks)
         if len(self.stocks) > MOST_STOCKS:
             raise InputError(f"{piece.source} has more than {MOST_STOCKS:,} stocks, the limit.")
-        runs = rows["date_id"].rle().struct.unnest()
-        ends = pl.col("len").cast(pl.Int64).cum_sum() + self.offsets[-1]
-        dates = (
-            runs.with_columns(first=ends - pl.col("len"), last=ends - 1)
-            .group_by("value", maintain_order=True)
-            .agg(pl.col("len").sum(), pl.col("first").min(), pl.col("last").max())
-        )
-        places = np.repeat(np.arange(len(runs)), runs["len"].to_numpy())
-        key = packed_key(
-            places,
-            rows["seconds_in_bucket"].to_numpy(),
-            stock_codes(rows["stock_id"], stocks.sort()),
-        )
-        self.ordered.append(len(dates) == len(runs) and bool((key[1:] > key[:-1]).all()))
-        self.ends.append(tuple(rows.select("seconds_in_bucket", "stock_id")[[0, -1]].rows()))
         self.pieces.append(piece)
-        self.offsets.append(self.offsets[-1] + len(rows))
-        self.dates.append(dates)
-        self.columns.update(dict.fromkeys(rows.columns))
-        self.origin = self.origin.including(rows)
+        self.looks.append(look._replace(stocks=[]))
+        self.offsets.append(self.offsets[-1] + sum(rows.count for rows in look.dates.values()))
 
     def where(self, value: Any) -> str:
-        number = next(n for n, dates in enumerate(self.dates) if value in dates["value"].to_list())
+        number = next(n for n, look in enumerate(self.looks) if value in look.dates)
         rows = self.pieces[number].load().filter(pl.col("date_id") == value)
         return f"{self.pieces[number].where(rows[ROW][0])}: date_id"
 
@@ -81,19 +106,20 @@ def read_snapshots(data: Any) -> Snapshots:
     if isinstance(data, Snapshots):
         return data
     survey = _Survey()
-    for piece, rows in scan(data, LAYOUT):
-        survey.add(piece, rows)
-    values = dict.fromkeys(value for dates in survey.dates for value in dates["value"])
+    for piece, look in scan(data, LAYOUT, _Look.of):
+        survey.add(piece, look)
+    values = dict.fromkeys(value for look in survey.looks for value in look.dates)
     calendar, days = read_days(values, survey.where)
-    parts = [
-        Part(piece, offset, {value: days[value] for value in dates["value"]})
-        for piece, offset, dates in zip(survey.pieces, survey.offsets, survey.dates, strict=False)
-    ]
-    day_rows: dict[int, DayRows] = {}
-    for dates in survey.dates:
-        for value, count, first, last in dates.rows():
+    parts, day_rows = [], dict[int, DayRows]()
+    for piece, offset, look in zip(survey.pieces, survey.offsets, survey.looks, strict=False):
+        parts.append(Part(piece, offset, {value: days[value] for value in look.dates}))
+        for value, rows in look.dates.items():
+            first, last = rows.first + offset, rows.last + offset
             known = day_rows.get(days[value], DayRows(0, first, last))
-            day_rows[days[value]] = DayRows(known.count + count, known.first, max(last, known.last))
+            day_rows[days[value]] = DayRows(
+                known.count + rows.count, known.first, max(last, known.last)
+            )
+    columns = dict.fromkeys(name for look in survey.looks for name in look.columns)
     texts = pl.Series("stock_id", sorted(survey.stocks, key=id_order), pl.String)
     stocks = texts if any(piece.text_ids for piece in survey.pieces) else typed_ids(texts)
     if not _plainly_unique(survey, parts):
@@ -102,8 +128,8 @@ def read_snapshots(data: Any) -> Snapshots:
         name=data_name(data),
         calendar=calendar,
         stocks=stocks,
-        columns=tuple(name for name in survey.columns if name != ROW),
-        origin=survey.origin,
+        columns=tuple(name for name in columns if name != ROW),
+        origin=Origin.joined(look.origin for look in survey.looks),
         kind=FrameKind.of(data),
         day_rows=dict(sorted(day_rows.items())),
         _parts=parts,
@@ -113,15 +139,15 @@ def read_snapshots(data: Any) -> Snapshots:
 def _plainly_unique(survey: _Survey, parts: list[Part]) -> bool:
     """Whether each day is one run of rising keys, as most files have it: none can then repeat."""
     seen: set[int] = set()
-    previous_day, previous_end = None, None
-    for part, ordered, (start, end) in zip(parts, survey.ordered, survey.ends, strict=True):
-        days = list(part.days.values())
+    previous_day: int | None = None
+    previous_end: tuple[Any, Any] = (None, None)
+    for part, look in zip(parts, survey.looks, strict=True):
+        days, (start, end) = list(part.days.values()), look.ends
         if days[0] == previous_day:
-            comparable = previous_end is not None and type(start[1]) is type(previous_end[1])
-            if not (comparable and start > previous_end):
+            if not (type(start[1]) is type(previous_end[1]) and start > previous_end):
                 return False
             seen.remove(days[0])
-        if not ordered or len(set(days)) < len(days) or not seen.isdisjoint(days):
+        if not look.is_ordered or len(set(days)) < len(days) or not seen.isdisjoint(days):
             return False
         seen.update(days)
         previous_day, previous_end = days[-1], end

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tapereader.forks import refuse_if_forked
 from tapereader.tables import origin
-from tapereader.tables.columns import ROW, Column
+from tapereader.tables.columns import ROW, Column, runs_of
 from tapereader.tables.dates import Calendar
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.origin import Origin
@@ -123,7 +123,9 @@ class SnapshotBlock:
             self.calendar.written(pl.Series("date_id", self.day)),
             pl.Series("seconds_in_bucket", self.second, dtype=pl.Int64),
         ]
-        return pl.DataFrame(keys + ([self.cells["row_id"]] if "row_id" in self.cells else []))
+        return pl.DataFrame(
+            keys + ([self.cells["row_id"].cast(pl.String)] if "row_id" in self.cells else [])
+        )
 
     def frame(self) -> pl.DataFrame:
         """Every column, with measured values as float64."""
@@ -252,11 +254,8 @@ class Snapshots:
 
     def _rows_of(self, part: Part) -> pl.DataFrame:
         cells = self._recent.load(part.piece)
-        runs = cells["date_id"].rle().struct.unnest()
-        run_days, lengths = (
-            [part.days[value] for value in runs["value"]],
-            runs["len"].cast(pl.Int64).to_numpy(),
-        )
+        values, lengths = runs_of(cells["date_id"])
+        run_days = [part.days[value] for value in values]
         wanted = np.array([day in self.day_rows for day in run_days])
         chosen = np.flatnonzero(wanted)
         if wanted[chosen[0] : chosen[-1]].all():

@@ -39,29 +39,20 @@ def write_table(frames: Any, path: PathLike) -> int:
         if (first := next(parts, None)) is None:
             raise InputError(f"there are no rows to write to {path}.")
         if name.endswith(PARQUET):
-            return _write_parquet(chain([first], parts), first, temporary)
+            return _write_parquet(first, parts, temporary)
         return _write_csv(chain([first], parts), name, temporary)
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], first: pl.DataFrame, path: Path) -> int:
-    import pyarrow.parquet
+def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+    if (second := next(rest, None)) is None:
+        # Polars is the quicker, and is loaded already, but cannot add to a file.
+        with path.open("wb") as file:
+            first.write_parquet(file, compression="snappy", row_group_size=PIECE_ROWS)
+        return len(first)
+    from tapereader.tables import parquet
 
-    schema = first.head(0).to_arrow().schema
-    # Dictionaries and statistics rarely pay on measured values, and they triple the time.
-    repeating = [name for name, kind in first.schema.items() if not kind.is_float()]
-    rows = 0
-    with pyarrow.parquet.ParquetWriter(
-        path,
-        schema,
-        compression="zstd",
-        compression_level=1,
-        use_dictionary=repeating,
-        write_statistics=repeating,
-    ) as writer:
-        for frame in frames:
-            writer.write_table(frame.to_arrow().cast(schema), row_group_size=PIECE_ROWS)
-            rows += len(frame)
-    return rows
+    tables = (frame.to_arrow() for frame in chain([first, second], rest))
+    return parquet.write(tables, path, PIECE_ROWS)
 
 
 def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:

@@ -1,0 +1,37 @@
+"""Arrow columns that share NumPy's memory, with text as dictionaries, which are quick to write."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+
+def numbers(values: np.ndarray, kind: Any = None) -> Any:
+    """An Arrow array without gaps. `pa.array` would import pandas."""
+    is_truth = values.dtype == np.bool_
+    data = np.packbits(values, bitorder="little") if is_truth else np.ascontiguousarray(values)
+    kind = kind or pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, values.size, [None, pa.py_buffer(data)], null_count=0)
+
+
+def texts(codes: np.ndarray, names: Sequence[str]) -> Any:
+    dictionary = pl.Series(names, dtype=pl.String).to_arrow(compat_level=pl.CompatLevel.oldest())
+    return pa.DictionaryArray.from_arrays(numbers(codes.astype(np.int32)), dictionary, safe=False)
+
+
+def table_of(columns: Mapping[str, Any]) -> Any:
+    """A table whose columns are declared free of gaps, which are quicker to write."""
+    schema = pa.schema(pa.field(name, it.type, nullable=False) for name, it in columns.items())
+    return pa.Table.from_arrays(list(columns.values()), schema=schema)
+
+
+def with_constants(table: Any, constants: Mapping[str, str | bool]) -> Any:
+    for name, value in constants.items():
+        if isinstance(value, str):
+            column = texts(np.zeros(len(table), np.int8), [value])
+        else:
+            column = numbers(np.full(len(table), value))
+        table = table.append_column(pa.field(name, column.type, nullable=False), column)
+    return table

@@ -1,0 +1,43 @@
+"""A table of index weights, as both converting and training take it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tapereader.errors import InputError
+from tapereader.tables.columns import Column
+from tapereader.tables.ids import id_text
+from tapereader.tables.pieces import data_name, read_whole
+
+SYMBOL_NAMES = ("symbol", "ticker", "stock", "stock_id")
+_DATE_NAMES = ("date", "date_id")
+_LAYOUT = {
+    **dict.fromkeys(SYMBOL_NAMES, Column("id", required=False)),
+    **dict.fromkeys(_DATE_NAMES, Column("day", required=False)),
+    "weight": Column("number", low=0, percent=True),
+}
+
+
+def weights_by_date(
+    given: Any, preferred: str, spelt: Callable[[str], str] = str
+) -> dict[Any, dict[str, float]]:
+    """From a file, frame or dict: each stock's weight, by its date as written, or else by None.
+
+    The stocks are in the column `preferred`, or else in another of `SYMBOL_NAMES`.
+
+    >>> weights_by_date({"Ticker": ["A", "B"], "weight": ["75%", "0.25"]}, "symbol")
+    {None: {'A': 0.75, 'B': 0.25}}
+    """
+    if isinstance(given, Mapping) and "weight" not in given:
+        given = {preferred: [str(stock) for stock in given], "weight": list(given.values())}
+    source, rows = data_name(given), read_whole(given, _LAYOUT)
+    if not (column := next((name for name in (preferred, *SYMBOL_NAMES) if name in rows), None)):
+        raise InputError(f"{source} has no column {preferred}.")
+    dates = next((rows[name] for name in _DATE_NAMES if name in rows), [None] * len(rows))
+    stocks = map(spelt, id_text(rows[column]))
+    weights: dict[Any, dict[str, float]] = {}
+    for date, stock, weight in zip(dates, stocks, rows["weight"], strict=True):
+        if stock in weights.setdefault(date, {}):
+            on_date = "" if date is None else f" on {date}"
+            raise InputError(f"{source} has two weights for stock {stock}{on_date}.")
+        weights[date][stock] = float(weight)
+    return weights

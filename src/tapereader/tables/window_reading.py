@@ -1,0 +1,146 @@
+"""Reading event windows: one pass that checks every event and notes where each window lies."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tapereader.compute import require_memory
+from tapereader.errors import InputError
+from tapereader.forks import fork_safe
+from tapereader.tables import origin
+from tapereader.tables.columns import ROW, run_starts
+from tapereader.tables.dates import read_days
+from tapereader.tables.frames import FrameKind
+from tapereader.tables.ids import typed_ids
+from tapereader.tables.labels import labels_of
+from tapereader.tables.origin import Origin
+from tapereader.tables.pieces import (
+    Piece,
+    data_name,
+    scan,
+    stacked,
+)
+from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
+
+_PIECE, _START, _LENGTH, _SOURCE = "__piece", "__start", "__length", "__source"
+
+
+@fork_safe
+def read_windows(data: Any, labels: Any = None) -> Windows:
+    """Read and check event windows from files, folders or a frame.
+
+    `labels` is a file or frame with obs_id and eqt_code_cat (or stock), or one label a window.
+    """
+    windows = data if isinstance(data, Windows) else _read(data)
+    if labels is None:
+        return windows
+    return replace(windows, index=windows.index.with_columns(stock=labels_of(windows, labels)))
+
+
+def _read(data: Any) -> Windows:
+    pieces: list[Piece] = []
+    runs, edges, origins = [], [0], set()
+    looks = scan(data, LAYOUT, lambda rows: (_runs(rows), Origin.of(rows)))
+    for piece, (own, piece_origin) in looks:
+        number, source = pl.lit(len(pieces)).alias(_PIECE), pl.lit(piece.source).alias(_SOURCE)
+        runs.append(own.with_columns(own[_START] + edges[-1], number, source))
+        pieces.append(piece)
+        edges.append(edges[-1] + int(own[_LENGTH].sum()))
+        origins.add(piece_origin)
+    starts = stacked(runs)
+    if "date" in starts.columns:
+        starts = _with_dates(starts, runs, pieces)
+    index, key = _merged(starts, [_SOURCE, "obs_id"]), [_SOURCE, "obs_id"]
+    if index[_LENGTH].n_unique() > 1 and _merged(starts, ["obs_id"])[_LENGTH].n_unique() == 1:
+        # One table was cut into files in the middle of its windows.
+        index, key = _merged(starts, ["obs_id"]), ["obs_id"]
+    length = _check_index(index, pieces)
+    if len(starts) > len(index) and len(run_starts(*starts[key])) > len(index):
+        pieces, edges = [_gathered(pieces, starts, key)], [0, edges[-1]]
+        index = index.with_columns((pl.int_range(len(index)) * length).alias(_START))
+    public = index.drop(ROW, _PIECE, _START, _LENGTH, _SOURCE)
+    if "time" in public:
+        public = public.cast({"time": pl.Float64})
+    ids = [typed_ids(public[name]) for name in ("obs_id", "stock") if name in public.columns]
+    return Windows(
+        name=data_name(data),
+        length=length,
+        index=public.with_columns(ids),
+        origin=Origin.joined(origins),
+        _kind=FrameKind.of(data),
+        _starts=index[_START].to_numpy(),
+        _pieces=pieces,
+        _edges=np.array(edges),
+    )
+
+
+def _runs(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each run of events with the same obs_id and label."""
+    starts = run_starts(*(rows[name] for name in ("obs_id", "stock") if name in rows))
+    kept = [cells.gather(starts) for cells in rows if cells.name not in (*EVENTS, *origin.COLUMNS)]
+    lengths = np.diff(starts, append=len(rows))
+    return pl.DataFrame([*kept, pl.Series(_START, starts), pl.Series(_LENGTH, lengths)])
+
+
+def _merged(runs: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """One row a window. A window with two labels gets none, for `_check_index` to refuse."""
+    if runs["obs_id"].n_unique() == len(runs):
+        return runs
+    one_label = pl.when(pl.col("stock").n_unique() == 1).then(pl.col("stock").first())
+    return runs.group_by(key, maintain_order=True).agg(
+        *([one_label] if "stock" in runs.columns else []),
+        pl.exclude(_LENGTH, "stock").first(),
+        pl.col(_LENGTH).sum(),
+    )
+
+
+def _where(window: dict[str, Any], pieces: list[Piece]) -> str:
+    return pieces[window[_PIECE]].where(window[ROW])
+
+
+def _check_index(index: pl.DataFrame, pieces: list[Piece]) -> int:
+    lengths = index[_LENGTH]
+    # Of two lengths that are equally common, the shorter is the likelier to be cut.
+    counts = np.bincount(lengths.to_numpy().clip(max=LONGEST_WINDOW + 1))
+    length = int(np.flatnonzero(counts == counts.max())[-1])
+    faults = [
+        (lengths > LONGEST_WINDOW, f"has {{events}} events; the limit is {LONGEST_WINDOW}"),
+        (lengths != length, "has {events} events, and the others have " + str(length)),
+    ]
+    if "stock" in index:
+        faults.append((index["stock"].is_null(), "does not have one stock throughout"))
+    if "time" in index:
+        faults.append((index["time"].is_null(), "has no time, though others have"))
+    for is_faulty, fault in faults:
+        if is_faulty.any():
+            window = index.filter(is_faulty).row(0, named=True)
+            cause = fault.format(events=window[_LENGTH])
+            raise InputError(f"{_where(window, pieces)}: window {window['obs_id']} {cause}.")
+    return length
+
+
+def _with_dates(
+    starts: pl.DataFrame, runs: list[pl.DataFrame], pieces: list[Piece]
+) -> pl.DataFrame:
+    if undated := [piece for piece, run in zip(pieces, runs, strict=True) if "date" not in run]:
+        raise InputError(f"{undated[0].source} has no column date, though other files have.")
+    text = pl.concat([run["date"].cast(pl.String) for run in runs])
+    calendar, days = read_days(
+        text.unique(maintain_order=True),
+        lambda value: _where(starts.filter(text == value).row(0, named=True), pieces) + ": date",
+    )
+    numbers = text.replace_strict(days, return_dtype=pl.Int32)
+    return starts.with_columns(date=numbers.cast(pl.Date if calendar.dated else pl.Int64))
+
+
+def _gathered(pieces: list[Piece], runs: pl.DataFrame, key: list[str]) -> Piece:
+    """Interleaved windows, loaded and put one after another."""
+    require_memory(150 * runs[_LENGTH].to_numpy().sum(), "Sorting interleaved windows")
+    firsts = runs.select(pl.col(_START).min().over(key)).to_numpy().ravel()
+    order = np.argsort(np.repeat(firsts, runs[_LENGTH].to_numpy()), kind="stable")
+    events = stacked([piece.load().select(*EVENTS) for piece in pieces])[order]
+    return replace(pieces[0], read=None, shared=False, held=events.rechunk())

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -95,3 +97,15 @@ def test_own_ideas_serve_fit_predict_and_live_alike(earlier, later, tmp_path, re
 def test_bad_ideas_are_refused(earlier, params, message):
     with pytest.raises(tr.InputError, match=message):
         tr.AuctionForecaster(settings=QUICK, **params).fit(earlier)
+
+
+def test_training_calls_the_function_once_for_each_whole_day_after_trying_it():
+    rows, calls = tr.simulate_auction(stocks=4, days=12), Counter()
+
+    def spread(day: pl.DataFrame):
+        calls[day["date_id"][0]] += len(day) == 4 * 55
+        return day.select(wide=pl.col("ask_price") - pl.col("bid_price"))
+
+    tr.AuctionForecaster(settings={"trees": 3}, function=spread).fit(rows)
+    # Four of the days are also tried for leaks.
+    assert sorted(calls.values())[:8] == [1] * 8

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.features.space import FeatureSpace, Made
 from tapereader.auction.index import HORIZON
 from tapereader.tables import SnapshotBlock, Snapshots
 
@@ -26,19 +26,22 @@ class Examples:
     table: Snapshots
     space: FeatureSpace
     day_targets: dict[int, np.ndarray] = field(repr=False)
+    day_made: dict[int, Made] = field(repr=False)  # kept, as training passes over a day many times
     discount: float
 
     @classmethod
     def of(cls, table: Snapshots, space: FeatureSpace, rows_before: int = 0) -> Examples:
-        found = {}
+        found, made = {}, {}
         for block in table.blocks():
-            targets = space.index.targets(block).astype(np.float32)
+            targets, own = space.index.targets(block).astype(np.float32), space.made_for(block)
             for day in block.day_spans():
                 if len(known := targets[day][~np.isnan(targets[day])]):
-                    found[int(block.day[day.start])] = known
+                    number = int(block.day[day.start])
+                    found[number] = known
+                    made[number] = {name: values[day] for name, values in own.items()}
         # With many rows the noise averages out, and the discount's bias is no longer worth it.
         fading = min(1, (150_000 / (rows_before + len(table))) ** 0.4)
-        return cls(table.on_days(found), space, found, space.recipe.late_discount * fading)
+        return cls(table.on_days(found), space, found, made, space.recipe.late_discount * fading)
 
     def undiscounted(self) -> Examples:
         return replace(self, discount=0.0)
@@ -46,7 +49,10 @@ class Examples:
     def on_days(self, days: Iterable[int]) -> Examples:
         table = self.table.on_days(days)
         return replace(
-            self, table=table, day_targets={d: self.day_targets[d] for d in table.day_rows}
+            self,
+            table=table,
+            day_targets={day: self.day_targets[day] for day in table.day_rows},
+            day_made={day: self.day_made[day] for day in table.day_rows},
         )
 
     def targets(self) -> np.ndarray:
@@ -60,7 +66,9 @@ class Examples:
             if self.discount:
                 late = index.moves(block, HORIZON) - index.moves(block, _EARLY_INSTANTS)
                 labels = labels - self.discount * np.nan_to_num(late)
-            yield block, self.space.matrix(block), labels
+            days = [self.day_made[block.day[day.start]] for day in block.day_spans()]
+            made = {name: np.concatenate([day[name] for day in days]) for name in days[0]}
+            yield block, self.space.matrix(block, made=made), labels
 
     def batches(self) -> Iterator[Batch]:
         """The features and labels of the rows that have a target."""

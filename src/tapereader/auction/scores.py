@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,11 +39,14 @@ class Tally:
         columns |= {"instant": block.instant, "target": targets, "forecast": forecasts}
         columns |= {"reach": reach, "spread": np.where(np.isfinite(spread), spread.clip(0), np.nan)}
         rows = _row_terms(pl.DataFrame(columns, nan_to_null=True).drop_nulls("target"))
-        return cls({by: _summed(rows, by) for by in GROUPINGS})
+        return cls(_summed(rows, GROUPINGS))
 
     @classmethod
     def merged(cls, tallies: list[Tally]) -> Tally:
-        return cls({by: _summed(pl.concat(it.sums[by] for it in tallies), by) for by in GROUPINGS})
+        if len(tallies) == 1:
+            return tallies[0]
+        every = {by: pl.concat(it.sums[by] for it in tallies) for by in GROUPINGS}
+        return cls({by: _summed(sums, [by])[by] for by, sums in every.items()})
 
     def scores_by(self, by: str) -> pl.DataFrame:
         return self.sums[by].select(by, **_scores())
@@ -96,15 +100,14 @@ def _row_terms(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _summed(rows: pl.DataFrame, by: str) -> pl.DataFrame:
+def _summed(rows: pl.DataFrame, groupings: Iterable[str]) -> dict[str, pl.DataFrame]:
     """Summed in the rows' order, so that the last digits do not vary with the thread count."""
-    groups, group = np.unique(rows[by].to_numpy(), return_inverse=True)
-    return pl.DataFrame({by: groups}).with_columns(
-        pl.Series(name, np.bincount(group, rows[name].fill_null(0).to_numpy(), len(groups))).cast(
-            rows[name].dtype
-        )
-        for name in _SUMS
-    )
+    terms, sums = [cells.to_numpy() for cells in rows.select(pl.col(_SUMS).fill_null(0))], {}
+    for by in groupings:
+        groups, group = np.unique(rows[by].to_numpy(), return_inverse=True)
+        totals = (np.bincount(group, it, len(groups)).astype(it.dtype) for it in terms)
+        sums[by] = pl.DataFrame({by: groups, **dict(zip(_SUMS, totals, strict=True))})
+    return sums
 
 
 def _ratio(above: str | pl.Expr, below: str) -> pl.Expr:

@@ -64,8 +64,8 @@ class Space:
         trained = places_among(self.model.stocks, pl.Series(names))
         before = self.model.centres[trained] - middle
         # Training's centres help to set the directions, so that one stock alone still has a map.
-        points = np.vstack([centres.means - middle, before[trained >= 0]])
-        axes = np.linalg.eigh(points.T @ points)[1][:, :-3:-1] / self.unit
+        points = np.vstack([centres.means - middle, before[trained >= 0], 0 * middle])
+        axes = np.linalg.svd(points, full_matrices=False)[2][:2].T / self.unit
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
         now, then = (centres.means - middle) @ axes, before @ axes
         then[trained < 0] = np.nan

@@ -134,7 +134,7 @@ def runs_of(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
 def run_starts(*columns: pl.Series) -> np.ndarray:
     """The rows at which any of `columns`, which have no empty cell, takes a new value."""
     changes = reduce(or_, (cells.slice(1) != cells.slice(0, len(cells) - 1) for cells in columns))
-    return np.concatenate([[0], np.flatnonzero(changes.to_numpy()) + 1])
+    return np.concatenate([[0], changes.arg_true().to_numpy().astype(np.int64) + 1])
 
 
 def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:

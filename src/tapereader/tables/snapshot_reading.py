@@ -112,7 +112,7 @@ def read_snapshots(data: Any) -> Snapshots:
     calendar, days = read_days(values, survey.where)
     parts, day_rows = [], dict[int, DayRows]()
     for piece, offset, look in zip(survey.pieces, survey.offsets, survey.looks, strict=False):
-        parts.append(Part(piece, offset, {value: days[value] for value in look.dates}))
+        parts.append(Part(piece, offset, {value: days[value] for value in look.dates}, look.dates))
         for value, rows in look.dates.items():
             first, last = rows.first + offset, rows.last + offset
             known = day_rows.get(days[value], DayRows(0, first, last))
@@ -181,14 +181,12 @@ def _checked_and_sorted(
             waiting = [keys.filter(pl.col("date_id").is_in(unfinished))]
     if not scattered:
         return parts
-    return [
-        Part(
-            replace(parts[0].piece, read=None, shared=False, held=cells),
-            0,
-            {day: day for day in cells["date_id"].unique()},
-        )
-        for cells in stacked(loaded).sort("date_id").iter_slices(PIECE_ROWS)
-    ]
+    sorted_parts = []
+    for cells in stacked(loaded).sort("date_id").iter_slices(PIECE_ROWS):
+        piece = replace(parts[0].piece, read=None, shared=False, held=cells)
+        spans = _day_rows(*runs_of(cells["date_id"]))
+        sorted_parts.append(Part(piece, 0, {day: day for day in spans}, spans))
+    return sorted_parts
 
 
 def _refuse_repeats(

@@ -134,22 +134,23 @@ class SnapshotBlock:
         return self.keys().select(KEY).hstack(cells)
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    """A piece, where its rows start in the input, and the day that each date_id in it means."""
-
-    piece: Piece
-    offset: int
-    days: dict[Any, int]
-
-
 @dataclass(frozen=True)
 class DayRows:
-    """How many rows a day has, and where the first and the last stand in the input."""
+    """How many rows a day has, and where the first and the last stand."""
 
     count: int
     first: int
     last: int
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A piece, where it starts in the input, and each date_id's meaning and rows in the piece."""
+
+    piece: Piece
+    offset: int
+    days: dict[Any, int]
+    spans: dict[Any, DayRows]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -253,18 +254,15 @@ class Snapshots:
         return self.kind.convert(stacked(list(frames)))
 
     def _rows_of(self, part: Part) -> pl.DataFrame:
-        cells = self._recent.load(part.piece)
+        spans = [rows for value, rows in part.spans.items() if part.days[value] in self.day_rows]
+        places = np.arange(min(it.first for it in spans), max(it.last for it in spans) + 1)
+        cells = self._recent.load(part.piece).slice(int(places[0]), len(places))
         values, lengths = runs_of(cells["date_id"])
         run_days = [part.days[value] for value in values]
         wanted = np.array([day in self.day_rows for day in run_days])
-        chosen = np.flatnonzero(wanted)
-        if wanted[chosen[0] : chosen[-1]].all():
-            start = int(lengths[: chosen[0]].sum())
-            places = np.arange(start, start + lengths[wanted].sum())
-            cells = cells.slice(start, len(places))
-        else:
-            places = np.flatnonzero(np.repeat(wanted, lengths))
-            cells = cells[places]
+        if not wanted.all():
+            kept = np.flatnonzero(np.repeat(wanted, lengths))
+            cells, places = cells[kept], places[kept]
         added = [
             pl.Series(_DAY, np.repeat(np.array(run_days, np.int32)[wanted], lengths[wanted])),
             pl.Series(_STOCK, stock_codes(cells["stock_id"], self.stocks)),

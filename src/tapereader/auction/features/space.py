@@ -30,6 +30,7 @@ from tapereader.tables.frames import FrameKind
 from tapereader.tables.pieces import stacked
 from tapereader.tables.snapshots import KEY
 
+Made = dict[str, np.ndarray]  # the columns that the user's function made
 _OWN = "own:"
 
 
@@ -95,12 +96,22 @@ class FeatureSpace:
         """Which features change sign when buying and selling swap places."""
         return np.isin(self.names, _built_in(self.recipe)[1])
 
+    def made_for(self, block: SnapshotBlock) -> Made:
+        return self.function.of_block(block) if self.function else {}
+
     def matrix(
-        self, block: SnapshotBlock, out: np.ndarray | None = None, at: int = 0
+        self,
+        block: SnapshotBlock,
+        out: np.ndarray | None = None,
+        at: int = 0,
+        made: Made | None = None,
     ) -> np.ndarray:
-        """The block's features as float32, a row for each. `out` takes them from column `at`."""
+        """The block's features as float32, a row for each. `out` takes them from column `at`.
+
+        `made` spares calling the user's function, if `made_for` has done so already.
+        """
         program, edges = self.program, block.instant_edges
-        inputs = self._inputs(block, self.function.of_block(block) if self.function else {})
+        inputs = self._inputs(block, self.made_for(block) if made is None else made)
         if out is None:
             out = np.empty((len(self.names), len(block)), np.float32)
         for day in block.day_spans():
@@ -111,7 +122,7 @@ class FeatureSpace:
         return out
 
     def next_instant(
-        self, block: SnapshotBlock, day: DaySoFar, made: dict[str, np.ndarray] | None = None
+        self, block: SnapshotBlock, day: DaySoFar, made: Made | None = None
     ) -> np.ndarray:
         """The features of one instant's rows, which then join `day`.
 
@@ -162,7 +173,7 @@ class FeatureSpace:
             raise InputError(f"{source} uses features that this tapereader does not have.")
         return space
 
-    def _inputs(self, block: SnapshotBlock, made: dict[str, np.ndarray]) -> np.ndarray:
+    def _inputs(self, block: SnapshotBlock, made: Made) -> np.ndarray:
         inputs = np.empty((len(self.program.inputs), len(block)))
         for values, name in zip(inputs, self.program.inputs, strict=True):
             if name.startswith(_OWN):

@@ -1,8 +1,8 @@
 """The published recipe's per-stock statistics, exact, in one pass and in flat memory."""
 
+import math
 import tempfile
-import warnings
-from typing import IO
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tapereader.tables import Snapshots
 
 _COLUMNS = ("bid_size", "ask_size", "bid_price", "ask_price")
 _IN_MEMORY_BYTES = 192 << 20
+_BATCH_ROWS = 1 << 16
 _ROW_BYTES = 8 * len(_COLUMNS)
 
 
@@ -27,13 +28,16 @@ def stock_statistics(table: Snapshots, compute: Compute) -> dict[str, dict[str, 
             file.write(quotes.data)
         places = np.transpose([starts, sizes])
         present = np.flatnonzero(places[:, :, 1].any(axis=1))
-        every_quotes = (_gathered(file, places[stock]) for stock in present)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
-            results = Compute(compute.threads).map(_statistics, every_quotes)
-            for stock, statistics in zip(present, results, strict=True):
-                for name, value in statistics.items():
-                    found.setdefault(name, {})[names[stock]] = float(value)
+        rows = places[present, :, 1].sum(axis=1) // _ROW_BYTES
+        batches = np.array_split(
+            present, math.ceil(len(present) / max(1, _BATCH_ROWS // rows.max()))
+        )
+        every_quotes = (_gathered(file, places[stocks]) for stocks in batches)
+        results = Compute(compute.threads).map(_statistics, every_quotes)
+        for stocks, statistics in zip(batches, results, strict=True):
+            own_names = [names[stock] for stock in stocks]
+            for name, values in statistics.items():
+                found.setdefault(name, {}).update(zip(own_names, values.tolist(), strict=True))
     found = {name: {s: v for s, v in values.items() if v == v} for name, values in found.items()}
     # Numbered stocks keep their numbers. Tickers get their places among the training stocks.
     numbered = all(names[stock].isdecimal() for stock in present)
@@ -52,29 +56,50 @@ def _by_stock(portion: Snapshots) -> tuple[np.ndarray, np.ndarray]:
     return quotes, np.bincount(block.stock, minlength=len(block.stocks))
 
 
-def _gathered(file: IO[bytes], places: np.ndarray) -> np.ndarray:
-    parts = []
-    for start, size in places.tolist():
-        file.seek(start)
-        parts.append(file.read(size))
-    return np.frombuffer(b"".join(parts)).reshape(-1, len(_COLUMNS))
+def _gathered(file: Any, places: np.ndarray) -> np.ndarray:
+    """Some stocks' quotes by stock, row and column. Shorter stocks are padded with NaN."""
+    rows = places[:, :, 1].sum(axis=1).max() // _ROW_BYTES
+    quotes = np.empty((len(places), rows, len(_COLUMNS)))
+    for own, parts in zip(quotes, places.tolist(), strict=True):
+        room, filled = own.data.cast("B"), 0
+        for start, size in parts:
+            file.seek(start)
+            filled += file.readinto(room[filled : filled + size])
+        own[filled // _ROW_BYTES :] = np.nan
+    return quotes
 
 
-def _statistics(quotes: np.ndarray) -> dict[str, float]:
-    ranked = np.sort(quotes.T.copy())
-    bid_size, ask_size, bid, ask = (
-        values[: np.searchsorted(values, np.nan)] if values[0] == values[0] else values[:1]
-        for values in ranked
-    )
-
-    def median(values: np.ndarray) -> float:
-        return (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
-
+def _statistics(quotes: np.ndarray) -> dict[str, np.ndarray]:
+    bid_size, ask_size, bid, ask = (_Summary.of(quotes[..., it]) for it in range(len(_COLUMNS)))
     return {
-        "global_median_size": median(bid_size) + median(ask_size),
-        "global_std_size": bid_size.std(ddof=1) + ask_size.std(ddof=1),
-        "global_ptp_size": bid_size[-1] - bid_size[0],
-        "global_median_price": median(bid) + median(ask),
-        "global_std_price": bid.std(ddof=1) + ask.std(ddof=1),
-        "global_ptp_price": bid[-1] - ask[0],
+        "global_median_size": bid_size.median + ask_size.median,
+        "global_std_size": bid_size.deviation + ask_size.deviation,
+        "global_ptp_size": bid_size.highest - bid_size.lowest,
+        "global_median_price": bid.median + ask.median,
+        "global_std_price": bid.deviation + ask.deviation,
+        "global_ptp_price": bid.highest - ask.lowest,
     }
+
+
+class _Summary(NamedTuple):
+    """Of each stock's values, skipping empty ones. NaN where there are too few."""
+
+    lowest: np.ndarray
+    median: np.ndarray
+    highest: np.ndarray
+    deviation: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Summary":
+        ranked = np.sort(values)
+        is_empty = np.isnan(ranked)
+        count = ranked.shape[1] - np.count_nonzero(is_empty, axis=1)
+        places = [0 * count, (count - 1) // 2, count // 2, count - 1]
+        lowest, below, above, highest = ranked[np.arange(len(ranked)), places]
+        ranked[is_empty] = 0
+        ranked -= ranked.sum(axis=1, keepdims=True) / np.maximum(count, 1)[:, None]
+        ranked[is_empty] = 0
+        variance = np.square(ranked, out=ranked).sum(axis=1) / np.where(
+            count > 1, count - 1, np.nan
+        )
+        return cls(lowest, (below + above) / 2, highest, np.sqrt(variance))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -64,9 +63,7 @@ class AuctionFeatures(AuctionEstimator):
         self.require_fitted()
         table, names = read_snapshots(X), self.space_.names
         require_memory(4 * len(names) * len(table), "The whole feature table")
-        # NumPy would ask for huge pages, which virtual machines can be far slower to give.
-        memory = mmap.mmap(-1, 4 * len(names) * len(table), access=mmap.ACCESS_COPY)
-        out = np.frombuffer(memory, np.float32).reshape(len(names), len(table))
+        out = np.empty((len(names), len(table)), np.float32)
         fill = partial(_fill, self.space_, table.placer(), out)
         # Threads, even where there is a cluster: the answer has to end up in this process.
         list(each_portion(Compute(self.threads).map, fill, table, "Features"))

@@ -1,12 +1,14 @@
 """Checks on what a model folder holds. Checksums find damage, but any program can write them."""
 
 import dataclasses
-import math
 import types
 import typing
 from typing import Any
 
 import numpy as np
+
+# Above anything that tables, whose numbers end at 1e30, can lead to, and far below an overflow.
+LARGEST = 1e70
 
 
 def restored(kind: Any, value: Any) -> Any:
@@ -30,7 +32,7 @@ def restored(kind: Any, value: Any) -> Any:
     if origin is tuple and isinstance(value, list):
         return tuple(restored(*pair) for pair in zip(parts, value, strict=True))
     if kind is float and type(value) in (int, float):
-        require(math.isfinite(value), f"{value} is not a number")
+        require(abs(value) < LARGEST, f"{value!r:.40} is not a number, or is absurd")
         return float(value)
     if type(value) is kind or (origin is typing.Literal and value in parts):
         return value

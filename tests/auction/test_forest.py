@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from tapereader.auction.forest import Forest
+from tapereader.auction.shapley import shapley_values
 
 
 def trained(seed=0, categorical=(), **parameters):
@@ -55,3 +56,15 @@ def test_trees_that_point_outside_themselves_are_refused(field):
         text = text.replace("\nleaf_value=", "\nleaf_value=1 ", 1)
     with pytest.raises(ValueError):
         Forest(text)
+
+
+@pytest.mark.parametrize("leaf_rows", [5, 10_000])
+def test_shapley_values_equal_lightgbms_even_for_a_tree_of_one_leaf(leaf_rows):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 4)).astype(np.float32)
+    y = X[:, 0] * X[:, 1] + 1
+    X[::7, 1] = np.nan
+    parameters = {"min_data_in_leaf": leaf_rows, "feature_pre_filter": False, "verbosity": -1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(X, y, params=parameters), 5)
+    ours = shapley_values(Forest(booster.model_to_string()), X.T)
+    np.testing.assert_array_equal(ours.T, booster.predict(X, pred_contrib=True))

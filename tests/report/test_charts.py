@@ -23,7 +23,10 @@ def axes_in_place_of_svg(monkeypatch):
 
 
 def names(axis):
-    return {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()}
+    if not len(axis.get_ticklocs()):
+        beside = (text for text in axis.axes.texts if text.get_ha() == "right")
+        return {text.get_position()[1]: text.get_text() for text in beside}
+    return {tick.get_position()[0]: tick.get_text() for tick in axis.get_ticklabels()}
 
 
 def bars(axes):

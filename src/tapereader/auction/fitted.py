@@ -140,7 +140,8 @@ class Fitted:
         require(bands.forest.features == len(space.names), "the bands do not match the features")
         require(fitted.trees and fitted.stocks, "it has no trees or no stocks")
         require(min(fitted.tree_share, fitted.rows, fitted.version) > 0, "a size is not above zero")
-        # Which fails where there is no day, or a date that cannot be.
+        require(max(map(abs, fitted.days)) < 2**31, "a day is out of range")
+        # Which fails for a date that cannot be.
         fitted.calendar.text(min(fitted.days)), fitted.calendar.text(max(fitted.days))
         return fitted
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapereader.jit import formula, kernel
+from tapereader.stored_values import LARGEST
 
 _TILE = 256
 _EMPTY_BIN = 255
@@ -64,13 +65,18 @@ class Forest:
         return sums
 
 
+def tree_fields(text: str) -> list[dict[str, str]]:
+    trees = text.partition("end of trees")[0].split("\nTree=")[1:]
+    return [dict(_FIELD.findall(tree)) for tree in trees]
+
+
 class _Text:
     """A model's text, checked so that nothing in it can send the kernel outside an array."""
 
     def __init__(self, text: str) -> None:
-        header, *trees = text.partition("end of trees")[0].split("\nTree=")
+        header = text.partition("\nTree=")[0]
         self.features = int(dict(_FIELD.findall(header))["max_feature_idx"]) + 1
-        self._trees = [dict(_FIELD.findall(tree)) for tree in trees]
+        self._trees = tree_fields(text)
         if not 0 < self.features < 1 << 16:
             raise ValueError(f"the trees read {self.features} features")
 
@@ -90,8 +96,8 @@ class _Text:
             raise ValueError("the trees' lists do not match their sizes")
         if ((feature < 0) | (feature >= self.features) | (decision & _ZERO_IS_EMPTY > 0)).any():
             raise ValueError("a split reads an unknown feature, or treats zero as empty")
-        if not np.isfinite(value).all():
-            raise ValueError("a leaf's value is not a number")
+        if not (np.abs(value) < LARGEST).all():
+            raise ValueError("a leaf's value is not a number, or is absurd")
 
         by_category = decision & _CATEGORICAL > 0
         cut_edges, cuts, rank = _bins(feature, np.where(by_category, 0, threshold), self.features)
@@ -186,8 +192,8 @@ def _add_trees(
     sums: np.ndarray,
 ) -> None:
     bins = np.empty((len(columns), _TILE), np.uint8)
-    cells, below = np.zeros(_TILE, np.float32), np.empty(_TILE, np.int32)
-    at, total = np.empty(_TILE, old.dtype), np.empty(_TILE)
+    cells, below = np.empty(_TILE, np.float32), np.empty(_TILE, np.int32)
+    at, total = np.empty(_TILE, old.dtype), np.empty(_TILE, np.float64)
     for first in range(0, len(sums), _TILE):
         rows = min(_TILE, len(sums) - first)
         for f in range(len(columns)):

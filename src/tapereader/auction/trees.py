@@ -8,7 +8,7 @@ import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.forest import Forest
-from tapereader.jit import kernel
+from tapereader.jit import lean_kernel
 
 _MOST_REFITS = 24
 
@@ -45,7 +45,7 @@ class View:
         return seen, side
 
 
-@kernel
+@lean_kernel
 def _turn(
     features: np.ndarray,
     sources: np.ndarray,
@@ -97,11 +97,12 @@ class Trees:
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """Shapley values: a row for each feature and a last for the base, summing to `predict`."""
-        import lightgbm
+        from tapereader.auction.shapley import shapley_values
 
         seen, side = self.view.apply(features)
         shares = np.zeros((len(features) + 1, len(side)))
         for weight, forest in self.forests:
-            parts = lightgbm.Booster(model_str=forest.text).predict(seen.T, pred_contrib=True)
-            np.add.at(shares, [*self.view.sources, -1], weight * np.transpose(parts) * side)
+            np.add.at(
+                shares, [*self.view.sources, -1], weight * shapley_values(forest, seen) * side
+            )
         return shares

@@ -91,7 +91,8 @@ class Book:
         self._cover_stocks()
         if watched_from is None:
             watched_from = np.full(len(self.stocks), NEVER)
-        self._events = grown(self._events, 2 * len(updates))
+        if len(self._events) < 2 * len(updates):
+            self._events = np.empty(3 * len(updates), EVENT)
         self._tally["events"] = done = 0
         while done < len(updates):
             state = (self._tables, self._orders, self._ladders, self._levels, self._tally)

@@ -14,19 +14,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import numpy as np
 
 from tapereader import files
 from tapereader.errors import DataWarning, InputError
-from tapereader.feeds.arrow import with_constants
+from tapereader.feeds.arrow import numbers, with_constants
 from tapereader.feeds.jobs import Part
 from tapereader.feeds.tasks import Outcome, Task
 from tapereader.tables import parquet
-from tapereader.tables.pieces import PIECE_ROWS
+from tapereader.tables.pieces import PARQUET, PIECE_ROWS
 from tapereader.tables.writing import write_table
 from tapereader.version import __version__
 
 _NOTE = b"tapereader"
+_TEXTS = ("action", "side", "stock", "stock_id", "source", "depth")
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
 
@@ -120,11 +121,14 @@ class Folder:
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
         """Write the days as one table, with windows numbered through, and remove the folder."""
-        if len(names) == 1 and str(out).endswith(".parquet") and not files.is_remote(out):
-            with files.atomic_file(out) as temporary:
-                Path(self._table(names[0])).replace(temporary)
+        if not str(out).lower().endswith(PARQUET):
+            write_table(map(parquet.as_frame, self._tables(names)), out)
         else:
-            write_table(self._frames(names), out)
+            with files.atomic_file(out) as temporary:
+                if len(names) == 1 and not files.is_remote(out):
+                    Path(self._table(names[0])).replace(temporary)
+                else:
+                    parquet.write(self._tables(names), temporary, PIECE_ROWS)
         files.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
@@ -142,15 +146,16 @@ class Folder:
             notes[name.removesuffix(".parquet")] = note
         return notes
 
-    def _frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def _tables(self, names: Sequence[str]) -> Iterator[Any]:
         windows = 0
         for name in names:
             earlier = windows
-            for frame in parquet.frames(self._table(name), PIECE_ROWS):
-                if "obs_id" in frame:
-                    frame = frame.with_columns(pl.col("obs_id") + earlier)
-                    windows = frame["obs_id"][-1] + 1
-                yield frame
+            for table in parquet.batches(self._table(name), PIECE_ROWS, coded=_TEXTS):
+                if "obs_id" in table.schema.names:
+                    ids = np.from_dlpack(table["obs_id"]) + earlier
+                    table = table.set_column(0, table.field(0), numbers(ids))
+                    windows = int(ids[-1]) + 1
+                yield table
 
     def _table(self, name: str) -> str:
         return f"{self.path}/{name}.parquet"

@@ -34,7 +34,10 @@ class CompiledNetwork:
 
         width, layers = blueprint.recipe.width, blueprint.recipe.layers
         embedding = EMBEDDINGS["tokens"]
-        self._table = _padded(blurring() @ weight("table", TABLE_ROWS, width))
+        unblurred = _padded(np.vstack([weight("table", TABLE_ROWS, width), np.zeros(width)]))
+        self._table = aligned_zeros(TABLE_ROWS, unblurred.shape[1])
+        # Not through BLAS, whose threads would then spin on the cores that the answers need.
+        _dense(blurring(), unblurred, self._table, False)
         self._convolutions = aligned_zeros(layers, _TAPS * width + 1, self._table.shape[1])
         for number, matrix in enumerate(self._convolutions):
             matrix[:] = layer(f"convolutions.{number}", width, width, _TAPS)

@@ -23,5 +23,5 @@ def places_among(names: list[str], labels: pl.Series) -> np.ndarray:
     >>> places_among(["7", "AAPL"], pl.Series(["AAPL", "MSFT", "7.0"])).tolist()
     [1, -1, 0]
     """
-    places = id_text(labels).replace_strict(names, np.arange(len(names)), default=-1)
-    return places.cast(pl.Int64).to_numpy()
+    place = {name: number for number, name in enumerate(names)}
+    return np.array([place.get(text, -1) for text in id_text(labels).to_list()], np.int64)

@@ -9,6 +9,7 @@ from safetensors.numpy import save
 
 from tapereader.checkpoints import prefixed, under
 from tapereader.compute import Compute
+from tapereader.errors import InputError
 from tapereader.files import PathLike
 from tapereader.identify.encoding import encode
 from tapereader.identify.ensemble import Ensemble
@@ -76,7 +77,10 @@ class Model:
         ensemble = Ensemble(self.blueprint, self.members, compute)
 
         def answered(block: WindowBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            return block.positions, *ensemble(encode(block, self.units, self.recipe.network))
+            logits, embeddings = ensemble(encode(block, self.units, self.recipe.network))
+            if not (np.isfinite(logits).all() and np.isfinite(embeddings).all()):
+                raise InputError(f"the model's weights overflow on {windows.name}. Train it anew.")
+            return block.positions, logits, embeddings
 
         return windows.map_blocks(answered, ensemble.spread, "Reading windows")
 
@@ -131,7 +135,8 @@ def _check_parts(model: Model) -> None:
     Ensemble(model.blueprint, model.members, Compute(device="cpu"))  # which checks their shapes
     count, width = len(model.stocks), len(model.members) * EMBEDDINGS[model.recipe.network]
     require(count == id_text(pl.Series(model.stocks)).drop_nulls().n_unique() > 1, "stocks repeat")
-    require(model.temperature > 0 and model.history.length > 0, "a size is not above zero")
+    require(model.temperature > 1e-3 and model.history.length > 0, "a size is not above zero")
+    require(len(model.curve), "it has no record of its training")
     require(
         model.centres.shape == (count, width)
         and model.stock_windows.shape == model.centre_noise.shape == (count,)

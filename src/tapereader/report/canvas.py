@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from tapereader.report.cells import printable
 from tapereader.report.layout import Chart, Key
@@ -30,7 +31,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F
 BLUE, VERMILION = COLOURS[:2]
 INK, GREY, PALE_GREY, PALE_BLUE = "#1c2430", "#6b7480", "#d9dde2", "#a6cee8"
 
-_FONT = "DejaVu Sans"
+_FONT, _TICK_INK = "DejaVu Sans", "#414a57"
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, so that every script shows
     "text.parse_math": False,
@@ -45,9 +46,9 @@ _STYLE = {
     "lines.markersize": 4.5,
     **dict.fromkeys(["text.color", "axes.labelcolor"], INK),
     **dict.fromkeys(["xtick.color", "ytick.color"], "#aab1ba"),
-    **dict.fromkeys(["xtick.labelcolor", "ytick.labelcolor"], "#414a57"),
+    **dict.fromkeys(["xtick.labelcolor", "ytick.labelcolor"], _TICK_INK),
 }
-_TOP, _RIGHT, _AXIS_LABEL, _TICK = 8, 18, 18, 8
+_TOP, _RIGHT, _AXIS_LABEL, _TICK, _GAP = 8, 18, 18, 8, 5
 _MOST_TICKS = 7
 # Matplotlib's style is global.
 _drawing = threading.Lock()
@@ -79,16 +80,23 @@ class Canvas:
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self.keys: list[Key] = []
         self.below: float = FONT_SIZE + _TICK
-        self.labels = x.label, y.label
+        self.labels, self._names_width = (x.label, y.label), 0.0
         self.x_ticks = _round_ticks(self.axes.xaxis, x)
         _round_ticks(self.axes.yaxis, y)
 
     def name_rows(self, places: Sequence[float], names: Sequence[Any]) -> None:
-        self.axes.set_yticks(places, [shortened(name, NAME_WIDTH) for name in names])
+        """As plain text, since a tick costs five times as much to make and draw."""
+        axes = self.axes
+        axes.set_yticks([])
+        beside = offset_copy(axes.get_yaxis_transform(), self.figure, -_GAP, 0, "points")
+        for place, name in zip(places, names, strict=True):
+            text = shortened(name, NAME_WIDTH)
+            axes.text(0, place, text, transform=beside, ha="right", va="center", color=_TICK_INK)
+            self._names_width = max(self._names_width, text_width(text))
 
     def chart(self, title: str, caption: str) -> Chart:
         axes, (x_label, y_label) = self.axes, self.labels
-        left = _AXIS_LABEL + _widest_tick(axes.yaxis) + _TICK
+        left = _AXIS_LABEL + max(_widest_tick(axes.yaxis), self._names_width) + _TICK
         bottom, wide = _AXIS_LABEL + self.below, WIDTH - left - _RIGHT
         self.x_ticks.set_params(nbins=min(_MOST_TICKS, wide // (_widest_tick(axes.xaxis) + 6)))
         high = self.height or wide

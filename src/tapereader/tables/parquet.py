@@ -1,7 +1,7 @@
 """Parquet files through Arrow, a piece at a time. Importing this loads pyarrow."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
@@ -19,11 +19,16 @@ _TABLES_WAITING = 2
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Any]:
-    """A `ParquetFile`, any damage to which is an error that names it."""
+def opened(path: str, coded: Sequence[str] = ()) -> Iterator[Any]:
+    """A `ParquetFile`, any damage to which is an error that names it.
+
+    The text columns among `coded` are read as dictionaries.
+    """
     with files.open_binary(path) as file:
         try:
-            yield pyarrow.parquet.ParquetFile(file)
+            about = pyarrow.parquet.read_metadata(file)
+            present = [name for name in coded if name in about.schema.names]
+            yield pyarrow.parquet.ParquetFile(file, metadata=about, read_dictionary=present)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(f"{path} is cut short or is not Parquet: {error}") from None
 
@@ -32,6 +37,11 @@ def as_frame(table: Any) -> pl.DataFrame:
     # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
     table.validate(full=True)
     return pl.DataFrame(table)
+
+
+def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:
+    with opened(path, coded) as file:
+        yield from file.iter_batches(rows)
 
 
 def frames(path: str, rows: int) -> Iterator[pl.DataFrame]:
@@ -64,7 +74,7 @@ def write(
     ):
         for table in chain([first], rest):
             table = table if table.schema == schema else table.cast(schema)
-            waiting.append(thread.submit(writer.write_table, table, group_rows))
+            waiting.append(thread.submit(writer.write, table, group_rows))
             rows += len(table)
             if len(waiting) > _TABLES_WAITING:
                 waiting.popleft().result()

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from tapereader.jit import formula, kernel
+from tapereader.jit import lean_formula, lean_kernel
 
 
 class Op(IntEnum):
@@ -34,29 +34,29 @@ class Op(IntEnum):
     SUM_ACROSS = 16
 
 
-@formula
+@lean_formula
 def finite(value: float) -> float:
     return value if abs(value) < np.inf else np.nan
 
 
-@formula
+@lean_formula
 def larger(a: float, b: float) -> float:
     """Empty if either is."""
     return a if (a > b) | (a != a) else b
 
 
-@formula
+@lean_formula
 def smaller(a: float, b: float) -> float:
     return a if (a < b) | (a != a) else b
 
 
-@formula
+@lean_formula
 def exceeds(a: float, b: float) -> float:
     """1 or 0; empty if either is."""
     return 1.0 if a > b else (0.0 if a <= b else np.nan)
 
 
-@formula
+@lean_formula
 def sum_across(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
@@ -64,112 +64,86 @@ def sum_across(values: np.ndarray) -> float:
     return total
 
 
-@formula
-def step(
-    code: np.ndarray,
-    constants: np.ndarray,
-    inputs: np.ndarray,
-    start: int,
-    slots: np.ndarray,
-    now: int,
-    memory: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
-    out_start: int,
-) -> None:
-    """`memory[series, instant, slot]` is the day so far; `slots` places each row's stock in it."""
-    count = len(slots)
-    # Unsigned places spare the check for negative indices, which would stop vectorisation.
-    first, out_first = np.uint64(start), np.uint64(out_start)
-    for line in range(len(code)):
-        op, to, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
-        if op == Op.OUTPUT:
-            for i in range(count):
-                value = np.float32(work[a, i])
-                out[to, out_first + np.uint64(i)] = (
-                    value if abs(value) < np.inf else np.float32(np.nan)
-                )
-        elif op == Op.SUBTRACT:
-            for i in range(count):
-                work[to, i] = work[a, i] - work[b, i]
-        elif op == Op.DIVIDE:
-            for i in range(count):
-                work[to, i] = finite(work[a, i] / work[b, i])
-        elif op == Op.ADD:
-            for i in range(count):
-                work[to, i] = work[a, i] + work[b, i]
-        elif op == Op.MULTIPLY:
-            for i in range(count):
-                work[to, i] = work[a, i] * work[b, i]
-        elif op == Op.AGO or op == Op.AT:
-            then = now - b if op == Op.AGO else np.int64(b)
-            if 0 <= then <= now:
-                for i in range(count):
-                    work[to, i] = memory[a, then, slots[i]]
-            else:
-                for i in range(count):
-                    work[to, i] = np.nan
-        elif op == Op.REMEMBER:
-            for i in range(count):
-                memory[to, now, slots[i]] = work[a, i]
-        elif op == Op.INPUT:
-            for i in range(count):
-                work[to, i] = inputs[a, first + np.uint64(i)]
-        elif op == Op.CONSTANT:
-            constant = constants[a]
-            for i in range(count):
-                work[to, i] = constant
-        elif op == Op.LARGER:
-            for i in range(count):
-                work[to, i] = larger(work[a, i], work[b, i])
-        elif op == Op.SMALLER:
-            for i in range(count):
-                work[to, i] = smaller(work[a, i], work[b, i])
-        elif op == Op.OR_ELSE:
-            for i in range(count):
-                value, other = work[a, i], work[b, i]
-                work[to, i] = value if value == value else other
-        elif op == Op.EXCEEDS:
-            for i in range(count):
-                work[to, i] = exceeds(work[a, i], work[b, i])
-        elif op == Op.ROOT:
-            for i in range(count):
-                work[to, i] = np.sqrt(work[a, i])
-        elif op == Op.FLOOR:
-            for i in range(count):
-                work[to, i] = np.floor(work[a, i])
-        elif op == Op.SUM_ACROSS:
-            total = sum_across(work[a, :count])
-            for i in range(count):
-                work[to, i] = total
-
-
-@kernel
+@lean_kernel
 def run_instants(
     code: np.ndarray,
     constants: np.ndarray,
     inputs: np.ndarray,
     edges: np.ndarray,
     instants: np.ndarray,
-    slots: np.ndarray,
+    day_slots: np.ndarray,
     memory: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
     out_offset: int,
 ) -> None:
-    """Step through some instants of one day; instant k's rows lie between `edges` k and k + 1."""
+    """Step through some instants of one day; instant k's rows lie between `edges` k and k + 1.
+
+    `memory[series, instant, slot]` is the day so far; `day_slots` places each row's stock in it.
+    """
     for k in range(len(instants)):
-        start, end = edges[k], edges[k + 1]
-        stocks = slots[start - edges[0] : end - edges[0]]
-        step(
-            code,
-            constants,
-            inputs,
-            start,
-            stocks,
-            instants[k],
-            memory,
-            work,
-            out,
-            start + out_offset,
-        )
+        slots = day_slots[edges[k] - edges[0] : edges[k + 1] - edges[0]]
+        now, count = instants[k], len(slots)
+        # Unsigned places spare the check for negative indices, which would stop vectorisation.
+        first, out_first = np.uint64(edges[k]), np.uint64(edges[k] + out_offset)
+        for line in range(len(code)):
+            op, to, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
+            if op == Op.OUTPUT:
+                for i in range(count):
+                    value = np.float32(work[a, i])
+                    out[to, out_first + np.uint64(i)] = (
+                        value if abs(value) < np.inf else np.float32(np.nan)
+                    )
+            elif op == Op.SUBTRACT:
+                for i in range(count):
+                    work[to, i] = work[a, i] - work[b, i]
+            elif op == Op.DIVIDE:
+                for i in range(count):
+                    work[to, i] = finite(work[a, i] / work[b, i])
+            elif op == Op.ADD:
+                for i in range(count):
+                    work[to, i] = work[a, i] + work[b, i]
+            elif op == Op.MULTIPLY:
+                for i in range(count):
+                    work[to, i] = work[a, i] * work[b, i]
+            elif op == Op.AGO or op == Op.AT:
+                then = now - b if op == Op.AGO else np.int64(b)
+                if 0 <= then <= now:
+                    for i in range(count):
+                        work[to, i] = memory[a, then, slots[i]]
+                else:
+                    for i in range(count):
+                        work[to, i] = np.nan
+            elif op == Op.REMEMBER:
+                for i in range(count):
+                    memory[to, now, slots[i]] = work[a, i]
+            elif op == Op.INPUT:
+                for i in range(count):
+                    work[to, i] = inputs[a, first + np.uint64(i)]
+            elif op == Op.CONSTANT:
+                constant = constants[a]
+                for i in range(count):
+                    work[to, i] = constant
+            elif op == Op.LARGER:
+                for i in range(count):
+                    work[to, i] = larger(work[a, i], work[b, i])
+            elif op == Op.SMALLER:
+                for i in range(count):
+                    work[to, i] = smaller(work[a, i], work[b, i])
+            elif op == Op.OR_ELSE:
+                for i in range(count):
+                    value, other = work[a, i], work[b, i]
+                    work[to, i] = value if value == value else other
+            elif op == Op.EXCEEDS:
+                for i in range(count):
+                    work[to, i] = exceeds(work[a, i], work[b, i])
+            elif op == Op.ROOT:
+                for i in range(count):
+                    work[to, i] = np.sqrt(work[a, i])
+            elif op == Op.FLOOR:
+                for i in range(count):
+                    work[to, i] = np.floor(work[a, i])
+            elif op == Op.SUM_ACROSS:
+                total = sum_across(work[a, :count])
+                for i in range(count):
+                    work[to, i] = total

@@ -69,6 +69,17 @@ SAVED_AS = {
     "thousands marks": lambda it: it.with_columns(
         pl.Series("matched_size", [f"{size:,}" for size in it["matched_size"]])
     ).write_csv(),
+    "spaces between thousands, and true minus signs": lambda it: (
+        it.with_columns(
+            pl.Series("matched_size", [f"{n:,}".replace(",", "\xa0") for n in it["matched_size"]])
+        )
+        .write_csv(separator=";")
+        .replace(".", ",")
+        .replace("-", "−")
+    ),
+    "NumPy's exponents": lambda it: (
+        it.drop("row_id").cast(pl.Float64).to_pandas().to_csv(index=False, float_format="%.18e")
+    ),
     "extra column with line breaks": lambda it: it.with_columns(note=pl.lit('a\n"b",')).write_csv(),
     "columns reversed": lambda it: it.select(reversed(it.columns)).write_csv(),
 }
@@ -172,6 +183,7 @@ def test_blocks_hold_whole_sorted_days_and_their_row_numbers(
     [
         ("bid_price", "n/a?", 'line 407: bid_price is "n/a\\?", which is not a number'),
         ("bid_price", '"1,5"', "line .*decimal commas"),
+        ("wap", "1.5 200", "line 407: wap .*not a number"),
         ("wap", "inf", "line 407: wap .*outside"),
         ("stock_id", "", "line 407: stock_id is empty"),
         ("date_id", "soon", 'line 407: date_id is "soon", which is not a day number or a date'),
@@ -240,3 +252,16 @@ def test_text_among_a_frames_numbers_is_named(rows):
     frame.loc[5, "wap"] = "oops"
     with pytest.raises(tr.InputError, match='the frame, row 5: wap is "oops"'):
         tr.read_snapshots(frame)
+
+
+@pytest.mark.parametrize(("comma", "expected"), [(True, 1.25), (False, 1250)])
+def test_a_users_column_follows_its_files_decimal_mark(rows, tmp_path, comma, expected):
+    own = rows.with_columns(own=pl.lit("1,250"))
+    own.write_csv(tmp_path / "a.csv", separator=";", decimal_comma=comma)
+    assert set(tr.auction_features(tmp_path / "a.csv", columns=["own"])["own"]) == {expected}
+
+
+def test_a_column_that_the_first_file_lacks_reaches_a_parquet_file(rows, tmp_path, small_pieces):
+    table = tr.read_snapshots([rows[:330].drop("row_id"), rows[330:]])
+    tr.AuctionFeatures().fit(table).write(table, tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet")["row_id"][330:].equals(rows["row_id"][330:])

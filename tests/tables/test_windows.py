@@ -120,3 +120,21 @@ def test_windows_past_the_limit_are_refused(events, monkeypatch):
     monkeypatch.setattr(window_reading, "LONGEST_WINDOW", 19)
     with pytest.raises(tr.InputError, match="the limit is 19"):
         tr.read_windows(events)
+
+
+@pytest.mark.parametrize(
+    "row", ["{},{}\n  \n".format, "{:.18e},{:.18e}\n".format, '"{}.0"," {}"\r\n'.format]
+)
+def test_a_labels_file_as_people_save_it(events, tmp_path, row):
+    labels = events.select("obs_id", "stock").unique(maintain_order=True)
+    (tmp_path / "y.csv").write_text("Obs ID,Label\n" + "".join(row(*it) for it in labels.rows()))
+    table = tr.read_windows(events.drop("stock"), tmp_path / "y.csv")
+    assert table.index["stock"].to_list() == labels["stock"].to_list()
+
+
+def test_a_rare_spelling_far_into_a_column_is_read_too(monkeypatch):
+    monkeypatch.undo()
+    events = tr.simulate_events(stocks=2, days=1)
+    last = pl.int_range(pl.len()) == len(events) - 1
+    spelt = events.with_columns(action=pl.when(last).then(pl.lit(" u ")).otherwise(pl.lit("A")))
+    assert gathered(tr.read_windows(spelt), "action").ravel()[-2:].tolist() == [0, 2]

@@ -138,7 +138,12 @@ def read_weights(given: Any, table: Snapshots) -> dict[str, float]:
                 "a weight column, as convert writes it."
             )
         weights |= members
-    if not any(weights.get(stock) for stock in id_text(table.stocks)):
+    stocks = set(id_text(table.stocks))
+    unweighted = {stock.casefold(): stock for stock in stocks - weights.keys()}
+    for member in weights:
+        if member not in stocks and (other := unweighted.get(member.casefold())):
+            raise InputError(f"{name} has {member} and {table.name} has {other}. Spell them alike.")
+    if not any(weights.get(stock) for stock in stocks):
         raise InputError(f"{name} gives no weight to any stock of {table.name}.")
     values = np.array(list(weights.values()))
     return dict(zip(weights, (values / values.sum()).tolist(), strict=True))

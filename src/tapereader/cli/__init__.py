@@ -1,6 +1,7 @@
 """The command line: arguments in, one library call, result out."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -36,6 +37,8 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)
     # OpenBLAS's idle threads would spin on the cores that the work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that a terminal cannot show
     # Python hears a signal only on its main thread, between calls. With the work on another
     # thread, Ctrl-C is heard at once even inside a long compiled call.
     status = [FAILED]

@@ -63,10 +63,13 @@ def read_index(index: Any) -> Index:
     if index is None or (isinstance(index, str) and index.lower() == "none"):
         return Index({}, is_none=index is not None)
     if isinstance(index, str) and not is_path(index):
-        index = dict.fromkeys(sorted(read_symbols(index) or ()), 1.0)
+        return Index({date.min: dict.fromkeys(sorted(read_symbols(index) or ()), 1.0)})
     name, weights = data_name(index), weights_by_date(index, "symbol", ticker)
     if not all(any(members.values()) for members in weights.values()):
         raise InputError(f"{name}: the weights are all zero.")
+    for symbol in (it for members in weights.values() for it in members):
+        if symbol.isalpha() and symbol.islower():
+            raise InputError(f"{name} has {symbol}, and exchanges write {symbol.upper()}.")
     if list(weights) == [None]:
         return Index({date.min: weights[None]})
     calendar, days = read_days(weights, lambda _: f"a date in {name}")
@@ -90,7 +93,7 @@ def read_symbols(symbols: str | os.PathLike[str] | Iterable[str] | None) -> froz
         names = _listed_in(str(symbols))
     if found := frozenset(ticker(str(name).strip()) for name in names) - {""}:
         return found
-    raise InputError("the list of symbols is empty.")
+    raise InputError(f"{symbols if is_path(symbols) else 'the list of symbols'} is empty.")
 
 
 def _listed_in(path: str) -> list[str]:

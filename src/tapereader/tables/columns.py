@@ -71,10 +71,23 @@ def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
     return pl.DataFrame(
         typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
         if cells.name in layout
-        else cells
+        else _extra(cells, comma)
         for cells in raw.get_columns()
         if cells.name == ROW or not cells.name.startswith("__")
     )
+
+
+def _extra(cells: pl.Series, comma: bool) -> pl.Series:
+    """A user's own column as it stands, but for decimal commas, which only its file can tell of."""
+    if not (comma and cells.dtype == pl.String and cells.str.contains("[,.]").any()):
+        return cells
+    text = cells.str.strip_chars()
+    numbers = _parsed(text, comma)
+    return cells if _unread(text, numbers).any() else numbers
+
+
+def _unread(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    return numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)
 
 
 def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -> pl.Series:
@@ -141,7 +154,7 @@ def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
     """Whether some number has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
     return any(
         cells.str.contains(
-            r"^\s*[-+]?((0|\d{4,}|[\d.]+\.\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
+            r"^\s*[-+−]?((0|\d{4,}|[\d.\s]+[.\s]\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
         ).any()
         for cells in raw
         if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
@@ -165,7 +178,7 @@ def _checked_numbers(
             numbers = numbers.fill_null(hundredths)
         if column.kind == "clock":
             numbers = numbers.fill_null(_clock_seconds(text))
-        if (unread := numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)).any():
+        if (unread := _unread(text, numbers)).any():
             marks = " in a file with decimal commas" if comma else ""
             refuse(unread, f"not a number{marks}")
     if not len(numbers):
@@ -191,10 +204,22 @@ def _checked_numbers(
 
 
 def _parsed(text: pl.Series, comma: bool) -> pl.Series:
-    """Numbers from text, with thousands marks where the decimal mark leaves no doubt."""
+    """Numbers from text. Those with no more than a decimal mark are read the quick way."""
+    other_mark = text.str.contains("." if comma else ",", literal=True)
+    bare = text.str.replace(",", ".", literal=True) if comma else text
+    numbers = bare.cast(pl.Float64, strict=False).set(other_mark.fill_null(False), None)
+    if len(rest := (numbers.is_null() & text.is_not_null()).arg_true()):
+        numbers = numbers.scatter(rest, _ungrouped(text.gather(rest), comma))
+    return numbers
+
+
+def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
+    """Numbers with thousands marks, where the decimal mark leaves no doubt."""
     group, point = (r"\.", ",") if comma else (",", r"\.")
     grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
-    cell = pl.col(text.name)
+    cell = pl.col(text.name).str.replace("−", "-", literal=True)
+    is_spaced = cell.str.contains(r"^[-+]?[1-9]\d{0,2}(\p{Zs}\d{3})+([.,]\d*)?$")
+    cell = pl.when(is_spaced).then(cell.str.replace_all(r"\p{Zs}", "")).otherwise(cell)
     plain = (
         pl.when(cell.str.contains(grouped))
         .then(cell.str.replace_all(group, ""))
@@ -239,8 +264,9 @@ def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
 
 
 def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    telling = [name for name, it in layout.items() if it.required and not it.gaps]
-    if not any(raw.get_column(name).has_nulls() for name in telling):
+    telling = [raw.get_column(name) for name, it in layout.items() if it.required and not it.gaps]
+    # A line of spaces fills its first cell, so one column alone may have no gap to show for it.
+    if len(telling) > 1 and not any(cells.has_nulls() for cells in telling):
         return raw
     cells = pl.col(name for name in layout if name in raw.columns).cast(pl.String)
     return raw.filter(pl.any_horizontal(cells.str.strip_chars() != ""))

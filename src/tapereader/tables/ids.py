@@ -10,14 +10,19 @@ _INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 def id_text(ids: pl.Series) -> pl.Series:
     """Each id's canonical text, or null where it is empty.
 
-    >>> id_text(pl.Series(["7.0", " 0700", "NA", ""])).to_list()
-    ['7', '0700', 'NA', None]
+    >>> id_text(pl.Series(["7.0", "1.2e+01", "1.25e+01", " 0700", "NA", ""])).to_list()
+    ['7', '12', '1.25e+01', '0700', 'NA', None]
     """
     if ids.dtype.is_integer():
         return ids.cast(pl.String)
     if ids.dtype.is_float():
         ids = ids.cast(pl.Float64).fill_nan(None)
     text = ids.cast(pl.String).str.strip_chars().replace("", None)
+    # As NumPy's savetxt and spreadsheets write a whole number. A code such as 1234E5 has no sign.
+    if (is_scientific := text.str.contains(r"^\d(\.\d+)?[eE]\+\d\d$")).any():
+        numbers = text.cast(pl.Float64, strict=False)
+        is_whole = is_scientific & (numbers < 1e15) & (numbers == numbers.round())
+        text = numbers.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole, text)
     # The apostrophe is the one that our CSV writer adds to keep a spreadsheet from calculating.
     return text.str.replace(r"^(0|-?[1-9]\d*)\.0+$", "$1").str.replace(r"^'([=+@-])", "$1")
 

@@ -1,5 +1,7 @@
 """A table of index weights, as both converting and training take it."""
 
+import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +12,7 @@ from tapereader.tables.pieces import data_name, read_whole
 
 SYMBOL_NAMES = ("symbol", "ticker", "stock", "stock_id")
 _DATE_NAMES = ("date", "date_id")
+_TOTAL = re.compile(r"\b(total|sum)s?\b", re.IGNORECASE)
 _LAYOUT = {
     **dict.fromkeys(SYMBOL_NAMES, Column("id", required=False)),
     **dict.fromkeys(_DATE_NAMES, Column("day", required=False)),
@@ -40,4 +43,14 @@ def weights_by_date(
             on_date = "" if date is None else f" on {date}"
             raise InputError(f"{source} has two weights for stock {stock}{on_date}.")
         weights[date][stock] = float(weight)
-    return weights
+    return {date: _without_total(members) for date, members in weights.items()}
+
+
+def _without_total(members: dict[str, float]) -> dict[str, float]:
+    """A spreadsheet's row of totals would otherwise count as half of the index."""
+    half = sum(members.values()) / 2
+    return {
+        stock: weight
+        for stock, weight in members.items()
+        if not (_TOTAL.search(stock) and math.isclose(weight, half, rel_tol=0.02))
+    }

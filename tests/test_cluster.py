@@ -15,7 +15,7 @@ import pytest
 from distributed import Client
 
 import tapereader as tr
-from tapereader import compute
+from tapereader import compute, resources
 from tapereader.tables import snapshots
 
 TREES = {"trees": 10, "leaves": 8}
@@ -117,7 +117,7 @@ def test_workers_read_their_own_data(cluster, days):
 
 
 def test_each_task_gets_only_its_share_of_the_cores(cluster):
-    everywhere = compute.available_cores()
+    everywhere = resources.available_cores()
     for mapper, tasks in ((compute.Compute(cluster=cluster), 2), (compute.Compute(), everywhere)):
         cores = mapper.map(lambda _: compute.Compute().cores, range(4))
         assert set(cores) == {max(1, everywhere // tasks)}
@@ -174,7 +174,7 @@ def test_tables_models_and_forecasts_on_s3(s3, rows, run):
 
 
 def test_work_that_cannot_fit_is_refused_with_its_size(rows, monkeypatch):
-    monkeypatch.setattr(compute, "total_memory", lambda: 1e8)
+    monkeypatch.setattr(resources, "total_memory", lambda: 1e8)
     with pytest.raises(
         tr.InputError, match=r"Training on 6,600 rows needs about 0\.\d GB.*has 0\.1 GB"
     ):

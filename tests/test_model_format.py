@@ -39,9 +39,27 @@ def test_the_present_format_has_a_model_of_each_recipe():
 @pytest.mark.parametrize("folder", SAVED, ids=lambda it: f"{it.parent.name}-{it.name}")
 def test_a_saved_model_gives_the_answers_that_it_gave(folder):
     expected = json.loads(folder.with_suffix(".json").read_text())
-    np.testing.assert_allclose(
-        answers(folder), expected, rtol=0, atol=2e-2 if "identify" in folder.name else 1e-4
-    )
+    np.testing.assert_allclose(answers(folder), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value", "cause"),
+    [
+        ("units", "ticks", [0.01] * 200, "no ticks, or too many"),
+        ("units", "lot", 0, "not above zero"),
+        ("settings", "width", 10**9, '"width" is 1000000000'),
+        ("settings", "width", 24, "cannot reshape"),
+        ("history", "windows", "many", "'many' is not int"),
+    ],
+)
+def test_a_folder_with_right_checksums_and_wrong_values_is_refused(
+    tmp_path, part, name, value, cause
+):
+    stored = storage.read_model(MODELS / "format-1" / "identify-default")
+    metadata = stored.metadata | {part: stored.metadata[part] | {name: value}}
+    storage.write_model(tmp_path / "model", "identify", metadata, stored.files)
+    with pytest.raises(tr.InputError, match=f"model does not hold a valid identify model.*{cause}"):
+        tr.load(tmp_path / "model")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def test_an_unrelated_folder_is_never_replaced(tmp_path, name):
 
 @pytest.mark.parametrize("files_written", [0, 1, 2])
 def test_a_write_that_stops_at_any_point_leaves_the_old_model(folder, monkeypatch, files_written):
-    atomic_file, calls = storage.files.atomic_file, []
+    atomic_file, calls = storage.outputs.atomic_file, []
 
     def failing(path):
         if len(calls) == files_written:
@@ -70,7 +70,7 @@ def test_a_write_that_stops_at_any_point_leaves_the_old_model(folder, monkeypatc
         calls.append(path)
         return atomic_file(path)
 
-    monkeypatch.setattr(storage.files, "atomic_file", failing)
+    monkeypatch.setattr(storage.outputs, "atomic_file", failing)
     with pytest.raises(OSError, match="No space"):
         write_model(folder, "auction", {"n": 2}, {"trees.txt": b"1", "bands.txt": b"2"})
     assert read_model(folder).files == {"trees.txt": b"one", "bands.txt": b"two"}

@@ -10,7 +10,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from tapereader.errors import InputError
-from tapereader.files import PathLike, atomic_file, is_remote, scratch
+from tapereader.files import PathLike, is_remote
+from tapereader.outputs import atomic_file, scratch
 from tapereader.version import __version__
 
 Arrays = dict[str, np.ndarray]

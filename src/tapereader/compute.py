@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
+from tapereader.resources import available_cores
 
 if TYPE_CHECKING:
     import torch
@@ -29,6 +29,11 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 CONNECT_SECONDS = 5
 # NVIDIA's, WSL's and AMD's.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+
+# LightGBM's and PyTorch's threads spin for milliseconds while they wait for each other. Beside
+# another busy process, that makes training fifty times as slow. OpenMP reads this as it loads.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 # Set inside a mapped task: the cores that it may use without crowding the other tasks.
 _task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
@@ -109,43 +114,6 @@ class Compute:
         if not present.get(self.device, True):
             raise InputError(f'PyTorch finds no "{self.device}" device here. Use auto or cpu.')
         return torch.device(self.device)
-
-
-def available_cores() -> int:
-    """The cores that this process may use, given its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = _kernel_numbers("/sys/fs/cgroup/cpu.max") or _kernel_numbers(
-        "/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"
-    )
-    if quota and quota[0] > 0:
-        return min(cores or 1, math.ceil(quota[0] / quota[1]))
-    return cores or 1
-
-
-def total_memory() -> float:
-    """The bytes of memory that this machine, or this container, has."""
-    limits: list[float] = [math.inf]
-    limits += _kernel_numbers("/sys/fs/cgroup/memory.max")
-    limits += _kernel_numbers("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    return min(limits)
-
-
-def require_memory(needed: float, what: str) -> None:
-    """Refuse, before it starts, work that needs more bytes than there are."""
-    if needed > (present := total_memory()):
-        raise InputError(
-            f"{what} needs about {needed / 1e9:.1f} GB of memory, and this machine has "
-            f"{present / 1e9:.1f} GB. Use fewer days or stocks, or a larger machine."
-        )
-
-
-@cache
-def _kernel_numbers(*paths: str) -> list[int]:
-    with suppress(OSError, ValueError):
-        return [int(word) for path in paths for word in Path(path).read_text().split()]
-    return []
 
 
 def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:

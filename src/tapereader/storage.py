@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tapereader import files
+from tapereader import files, outputs
 from tapereader.errors import InputError
 from tapereader.files import PathLike
 from tapereader.stored_values import restored
@@ -47,7 +47,7 @@ def check_destination(path: PathLike) -> None:
     elif Path(path).exists():
         raise InputError(f"{path} is a file. A model needs a folder of its own.")
     else:
-        with files.scratch(Path(path).resolve()):
+        with outputs.scratch(Path(path).resolve()):
             return
     others = [name for name in names if name[0] != "." and not _STORED_NAME.fullmatch(name)]
     if others and not (MANIFEST in names and b'"tapereader"' in files.read_bytes(_in(path))):
@@ -89,7 +89,7 @@ def write_model(
 
 def _made_whole(folder: Path, stored: dict[str, bytes]) -> bool:
     """Make a new folder in one step, unless another writer gets there first."""
-    with files.scratch(folder) as draft:
+    with outputs.scratch(folder) as draft:
         _write_all(draft, stored)
         try:
             draft.rename(folder)
@@ -148,7 +148,7 @@ def _read_listed(path: PathLike, manifest: dict[str, Any]) -> StoredModel:
 
 def _write_all(folder: PathLike, stored: dict[str, bytes]) -> None:
     for name, content in stored.items():
-        with files.atomic_file(_in(folder, name)) as temporary:
+        with outputs.atomic_file(_in(folder, name)) as temporary:
             temporary.write_bytes(content)
 
 

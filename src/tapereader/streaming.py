@@ -6,11 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from tapereader import files
+from tapereader import files, outputs
 from tapereader.feeds import live
 from tapereader.feeds.convert import Day, Symbols
 from tapereader.feeds.folder import Folder
-from tapereader.feeds.index import read_index, read_symbols
+from tapereader.feeds.index import read_index
+from tapereader.feeds.symbol_lists import read_symbols
 from tapereader.feeds.tasks import AuctionTask
 from tapereader.tables.pieces import as_paths
 from tapereader.tables.snapshots import KEY
@@ -50,7 +51,7 @@ def forecast_feed(
     steps = live.follow(task, source, date)
     folder = None
     if save_days is not None:
-        files.refuse_overwrite(save_days, as_paths(source))
+        outputs.refuse_overwrite(save_days, as_paths(source))
         folder = Folder.at(save_days, task)
         folder.claim()
     return _forecasts(session, steps, folder)

@@ -2,11 +2,8 @@ import json
 
 import polars as pl
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from tapereader import simulate_feed
-from tapereader.cli.simulate_feed import simulate_feed_command
 
 
 @pytest.fixture
@@ -31,7 +28,7 @@ def test_auction_writes_one_file_against_one_symbol(run, raw, tmp_path):
     out = tmp_path / "out.csv"
     assert (
         run(
-            "convert", "auction", raw, "--out", out, "--index", "SIM2", "--until", "2024-01-02"
+            "convert", "auction", raw, "--out", out, "--index", "SIM2", "--until", "2 Jan 2024"
         ).code
         == 0
     )
@@ -48,10 +45,8 @@ def test_bad_input_exits_2_with_one_line(run, raw, tmp_path):
 
 
 def test_the_simulate_command_writes_the_librarys_files(run, raw, tmp_path):
-    app = typer.Typer()
-    app.command()(simulate_feed_command)
     options = f"--out {tmp_path / 'again'} --format dbn --stocks 3 --days 2 --events 1000"
-    assert "Wrote 4 files" in CliRunner().invoke(app, options).stdout
+    assert "Wrote 4 files" in run("simulate", "feed", *options.split()).out
     assert all(
         (tmp_path / "again" / it.name).read_bytes() == it.read_bytes() for it in raw.iterdir()
     )

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -78,6 +79,38 @@ def test_a_second_prediction_compiles_nothing_and_needs_no_lightgbm(folder, tmp_
     assert not imported(*predict, cwd=folder) & {"torch", "lightgbm", "sklearn", "pandas"}
     second = python(*predict, cwd=folder, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
     assert "data loaded" in second and "data saved" not in second
+    # Nor does it load Numba's compiler.
+    assert "numba.np.linalg" not in imported(*predict, cwd=folder)
+
+
+def test_naming_stocks_on_the_cpu_needs_no_pytorch(tmp_path):
+    saved = Path(__file__).parents[1] / "models" / "format-1"
+    command = ["-m", "tapereader", "identify", "predict", saved / "identify.parquet"]
+    command += ["--model", saved / "identify-default", "--device", "cpu"]
+    assert not imported(*command, "--out", tmp_path / "names.csv") & {"torch", "pandas"}
+
+
+def test_two_trainings_into_one_folder_leave_one_whole_model_and_do_not_spin(folder, tmp_path):
+    command = [*COMMAND, "auction", "train", folder / "rows.csv", "--model", tmp_path / "model"]
+    settings = {k: v for k, v in os.environ.items() if k != "GOMP_SPINCOUNT"}
+    settings["OMP_DISPLAY_ENV"] = "verbose"
+    runs = [
+        subprocess.Popen(
+            [*command, "--seed", seed], env=settings, stderr=subprocess.PIPE, text=True
+        )
+        for seed in "12"
+    ]
+    for run in runs:
+        assert "GOMP_SPINCOUNT = '1000'" in run.communicate(timeout=120)[1] and run.returncode == 0
+    assert len(tr.load(tmp_path / "model").predict(folder / "rows.csv")) == 2640
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    tr.simulate_events(2, 1).with_columns(stock=pl.lit("é")).write_csv(tmp_path / "a.csv")
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert (
+        "\\xe9" in python(*COMMAND[1:], "identify", "profile", tmp_path / "a.csv", env=plain).stdout
+    )
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

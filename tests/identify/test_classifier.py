@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import tapereader as tr
-from tapereader import compute
+from tapereader import resources
 
 
 def test_later_windows_are_named_far_above_chance(classifier, later, truth):
@@ -95,7 +95,7 @@ def test_two_windows_are_enough_to_train_on():
 
 
 def test_training_that_cannot_fit_is_refused_with_its_size(earlier, monkeypatch):
-    monkeypatch.setattr(compute, "total_memory", lambda: 5e8)
+    monkeypatch.setattr(resources, "total_memory", lambda: 5e8)
     with pytest.raises(tr.InputError, match=r"Training on 640 windows needs about 0\.8 GB"):
         tr.StockClassifier().fit(earlier)
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ import tapereader as tr
 from tapereader.identify import tokens as t
 from tapereader.identify.augmentation import cropped, drifted
 from tapereader.identify.encoding import encode
+from tapereader.identify.fingerprints import fingerprints
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.lookup import summed_embeddings
 from tapereader.identify.tokens import VALUES, Token
@@ -107,3 +110,12 @@ def test_summed_embeddings_match_torchs():
     sums = [summed_embeddings(tokens, starts, table), table[tokens + starts].sum(1)]
     torch.testing.assert_close(*sums)
     torch.testing.assert_close(*(torch.autograd.grad(s.square().sum(), table) for s in sums))
+
+
+def test_fingerprints_stay_those_that_saved_models_hold():
+    saved = Path(__file__).parents[1] / "models" / "format-1"
+    model = tr.load(saved / "identify-default").model_
+    kept = np.concatenate(
+        list(map(fingerprints, tr.read_windows(saved / "identify.parquet").blocks()))
+    )
+    assert len(kept) == 10 and np.isin(kept, model.fingerprints).all()

@@ -79,3 +79,9 @@ def test_a_later_start_continues_the_same_market():
 def test_no_days_is_refused_before_any_work():
     with pytest.raises(InputError, match="days is 0"):
         event_days(days=0)
+
+
+def test_a_long_day_fills_every_window_and_an_absurd_one_is_refused():
+    assert len(simulate_events(3, 1, per_day=20, length=10_000)) == 600_000
+    with pytest.raises(InputError, match="length is 1000000, but must be at most 10,000"):
+        simulate_events(length=1_000_000)

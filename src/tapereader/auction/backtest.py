@@ -123,7 +123,8 @@ class Survey:
         )
         gaps = by_day.select(
             table.calendar.written(by_day["day"]),
-            *("rows", "stocks"),
+            "rows",
+            "stocks",
             absent_stocks=len(table.stocks) - pl.col("stocks"),
             absent_rows=pl.col("stocks") * pl.col("instants").max() - pl.col("rows"),
             empty_targets=pl.col("rows") - pl.col("known"),

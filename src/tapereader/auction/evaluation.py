@@ -160,15 +160,9 @@ def _run(
     for key, job in jobs.items():
         model = job.model
         weights = None if model.index is None else read_weights(model.index, table)
-        places[key] = kept.of(
-            *(recipe_named(model.recipe, model.settings), model.seed, model.columns, weights),
-            *(
-                job.training and job.training.days,
-                job.scored.days,
-                job.refit_every,
-                job.keeps_forecasts,
-            ),
-        )
+        learner = recipe_named(model.recipe, model.settings), model.seed, model.columns, weights
+        days = job.training and job.training.days, job.scored.days
+        places[key] = kept.of(*learner, *days, job.refit_every, job.keeps_forecasts)
         if arrays := places[key].read():
             outcomes[key] = Outcome.from_arrays(arrays)
     if outcomes:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace, Made
-from tapereader.auction.index import HORIZON
 from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.tables.snapshots import HORIZON
 
 Batch = tuple[np.ndarray, np.ndarray]
 _EARLY_INSTANTS = 2

@@ -13,11 +13,10 @@ from tapereader.progress import log
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
 from tapereader.tables.ids import id_text
 from tapereader.tables.pieces import data_name
-from tapereader.tables.snapshots import INSTANTS, SECONDS_APART
+from tapereader.tables.snapshots import HORIZON, INSTANTS, SECONDS_APART
 from tapereader.tables.weights import weights_by_date
 
 Source = Literal["file", "column", "regression", "equal"]
-HORIZON = 6
 MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
 _WHOLE_WITHIN = 0.2

@@ -17,7 +17,7 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
-from tapereader import files, storage
+from tapereader import files, outputs, storage
 from tapereader.auction.fitted import Fitted
 from tapereader.auction.refitting import DAYS_AWAITED
 from tapereader.errors import InputError
@@ -112,5 +112,5 @@ class Journal:
             raise InputError(
                 f"{self._folder} is not empty and holds no session. Choose another folder."
             )
-        with files.atomic_file(marker) as temporary:
+        with outputs.atomic_file(marker) as temporary:
             temporary.write_text(json.dumps(identity))

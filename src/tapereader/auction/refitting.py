@@ -112,7 +112,8 @@ def _targets_by_day(targets: Any) -> dict[int, pl.DataFrame]:
             # The contest keys these by the day on which they are told, and pads with null rows.
             told = targets.cast({"revealed_date_id": pl.Float64}, strict=False)
             targets = told.filter(pl.col("revealed_date_id").is_not_nan()).select(
-                *("stock_id", "seconds_in_bucket"),
+                "stock_id",
+                "seconds_in_bucket",
                 date_id="revealed_date_id",
                 target="revealed_target",
             )

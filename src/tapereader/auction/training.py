@@ -18,9 +18,10 @@ from tapereader.auction.fitted import Fitted
 from tapereader.auction.index import present_stocks
 from tapereader.auction.recipes import day_folds
 from tapereader.auction.trees import Trees, View
-from tapereader.compute import Compute, require_memory
+from tapereader.compute import Compute
 from tapereader.errors import InputError
 from tapereader.progress import bar
+from tapereader.resources import require_memory
 from tapereader.tables import SnapshotBlock, Snapshots
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tapereader import files
+from tapereader import outputs
 from tapereader.errors import InputError
 
 BAD_INPUT, FAILED = 2, 1
@@ -55,7 +55,7 @@ def main() -> NoReturn:
 
 
 def _stop(status: int) -> NoReturn:
-    for clean_up in files.cleanups:
+    for clean_up in outputs.cleanups:
         clean_up()
     os.write(2, b"\nStopped.\n")
     os._exit(status)

@@ -108,7 +108,7 @@ def train(
     """Train a forecaster, and save it."""
     begin(threads, quiet)
     from tapereader.auction.forecaster import AuctionForecaster
-    from tapereader.files import refuse_overwrite
+    from tapereader.outputs import refuse_overwrite
     from tapereader.storage import check_destination
 
     refuse_overwrite(model, [*data, index, config])
@@ -139,7 +139,7 @@ def update(
 ) -> None:
     """Teach a saved model the days of DATA that it has not seen."""
     begin(threads, quiet)
-    from tapereader.files import refuse_overwrite
+    from tapereader.outputs import refuse_overwrite
     from tapereader.storage import check_destination
 
     refuse_overwrite(out or model, data)

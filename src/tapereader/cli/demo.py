@@ -106,18 +106,18 @@ def demo(
     quiet: options.Quiet = False,
 ) -> None:
     """Run both jobs on a simulated feed, and write their reports."""
-    from tapereader import files
+    from tapereader import outputs
     from tapereader.compute import Compute
 
     steps, cores = _Steps(_claimed(out), quiet), Compute(threads).cores
-    files.cleanups.insert(0, steps.stop)
+    outputs.cleanups.insert(0, steps.stop)
     if not quiet:
         print(f"Running both jobs on a simulated exchange, in {out}:\n", file=sys.stderr)
     steps.run([FEED], cores)
     at_once = min(cores, len(JOBS))
     with ThreadPoolExecutor(at_once) as pool:
         results = list(pool.map(lambda job: steps.run(job, cores // at_once), JOBS.values()))
-    files.cleanups.remove(steps.stop)
+    outputs.cleanups.remove(steps.stop)
     if steps.is_stopped:
         raise typer.Exit(1)
     for job, printed in sorted(zip(JOBS, results, strict=True)):
@@ -128,7 +128,8 @@ def demo(
 
 def _claimed(out: str) -> Path:
     """The folder, marked as the demo's. A rerun replaces the demo's own files and no others."""
-    from tapereader.files import atomic_file, is_remote
+    from tapereader.files import is_remote
+    from tapereader.outputs import atomic_file
 
     folder = Path(out)
     if is_remote(out) or folder.is_file():

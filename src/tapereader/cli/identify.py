@@ -71,8 +71,8 @@ def train(
 ) -> None:
     """Train a classifier on labelled windows, and save it."""
     begin(threads, quiet)
-    from tapereader.files import refuse_overwrite
     from tapereader.identify.classifier import StockClassifier
+    from tapereader.outputs import refuse_overwrite
 
     refuse_overwrite(model, [*data, labels, config, *(adapt_to or [])])
     settings = overrides(assignments, config)

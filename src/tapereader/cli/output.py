@@ -37,7 +37,7 @@ def check_outputs(
     inputs: Iterable[str | None], out: str | None = None, report: str | None = None
 ) -> None:
     """Refuse, before any work, a table or report that could not or must not be written."""
-    from tapereader.files import refuse_overwrite
+    from tapereader.outputs import refuse_overwrite
     from tapereader.report.result import check_report_path
     from tapereader.tables import check_table_path
 

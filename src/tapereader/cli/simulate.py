@@ -6,12 +6,14 @@ import typer
 
 from tapereader.cli import options
 from tapereader.cli.output import begin, check_outputs
-from tapereader.cli.simulate_feed import simulate_feed_command
 
 app = options.group("Write simulated tables or raw feeds.")
 
 Stocks = Annotated[int, typer.Option(metavar="N", help="How many stocks.")]
-Days = Annotated[int, typer.Option(metavar="N", help="How many days.")]
+Days = Annotated[int, typer.Option(metavar="N", help="How many trading days.")]
+Signal = Annotated[
+    float, typer.Option(metavar="X", help="How much can be forecast; 0 for nothing.")
+]
 
 
 @app.command()
@@ -19,9 +21,7 @@ def auction(
     out: options.Out,
     stocks: Stocks = 200,
     days: Days = 40,
-    signal: Annotated[
-        float, typer.Option(metavar="X", help="How much can be forecast; 0 for nothing.")
-    ] = 1.0,
+    signal: Signal = 1.0,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
@@ -60,4 +60,23 @@ def events(
     print(f"Wrote {write_table(frames, out) // length:,} simulated windows to {out}.")
 
 
-app.command("feed")(simulate_feed_command)
+@app.command()
+def feed(
+    out: Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")],
+    format: Annotated[str, typer.Option(metavar="itch|dbn", help="The vendor's format.")] = "itch",
+    stocks: Stocks = 24,
+    days: Days = 5,
+    events: Annotated[
+        int, typer.Option(metavar="N", help="Order-book events for each stock and day.")
+    ] = 5_000,
+    signal: Signal = 1.0,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Raw ITCH or DBN files, closing imbalances included."""
+    begin(threads, quiet)
+    from tapereader.simulate.feed import simulate_feed
+
+    paths = simulate_feed(out, format, stocks, days, seed, events, signal, threads)
+    print(f"Wrote {len(paths):,} files of a simulated feed to {out}.")

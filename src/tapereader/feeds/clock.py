@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from tapereader.errors import InputError
+from tapereader.tables.dates import as_date, read_days
 
 SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
@@ -90,10 +91,12 @@ def hours_of(day: date, hours: str | None) -> tuple[int, int]:
 
 
 def parse_date(value: date | str, what: str) -> date:
-    try:
-        day = date.fromisoformat(value) if isinstance(value, str) else value
-        if 1970 < day.year < 2100:
-            return date(day.year, day.month, day.day)
-    except (ValueError, AttributeError):
-        pass
-    raise InputError(f'{what} is "{value}", which is not a date such as 2024-01-31.')
+    """In any spelling that a table's dates may have.
+
+    >>> parse_date("3 Jan 2024", "the first day")
+    datetime.date(2024, 1, 3)
+    """
+    calendar, days = read_days([value], lambda _: what)
+    if not (calendar.dated and 1970 < (day := as_date(days[value])).year < 2100):
+        raise InputError(f'{what} is "{value}", which is not a date such as 2024-01-31.')
+    return day

@@ -9,22 +9,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tapereader import files
-from tapereader.compute import Compute, total_memory
+from tapereader import outputs
+from tapereader.compute import Compute
 from tapereader.errors import InputError
 from tapereader.feeds import clock, jobs
 from tapereader.feeds.book import Book
 from tapereader.feeds.discovery import find_sources
 from tapereader.feeds.folder import Folder, fingerprint
-from tapereader.feeds.index import is_path, read_index, read_symbols
+from tapereader.feeds.index import read_index
 from tapereader.feeds.jobs import Part
 from tapereader.feeds.summary import summarise
+from tapereader.feeds.symbol_lists import is_path, read_symbols
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.tasks import AuctionTask, EventsTask, Outcome, Task
 from tapereader.feeds.updates import Block, Stocks
 from tapereader.files import PathLike
 from tapereader.progress import bar
 from tapereader.report.result import Result
+from tapereader.resources import total_memory
 from tapereader.tables.pieces import as_paths
 from tapereader.tables.writing import check_table_path, is_table_path
 
@@ -59,7 +61,7 @@ def convert_events(
     """
     task = EventsTask(read_symbols(symbols), length, per_day, hours, seed)
     parts = plan(task, as_paths(sources), date, from_day, until_day)
-    files.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols)])
+    outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols)])
     return _convert(task, parts, out, Compute(threads, cluster=cluster))
 
 
@@ -84,7 +86,7 @@ def convert_auction(
     """
     task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
     parts = plan(task, as_paths(sources), date, from_day, until_day)
-    files.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols, index)])
+    outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols, index)])
     return _convert(task, parts, out, Compute(threads, cluster=cluster))
 
 

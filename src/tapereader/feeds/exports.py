@@ -8,7 +8,6 @@ import databento_dbn
 import numpy as np
 import polars as pl
 
-from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.feeds import dbn, records
 from tapereader.feeds.clock import LAST_TIME, MAX_DISORDER
@@ -16,6 +15,7 @@ from tapereader.feeds.source import File, Source
 from tapereader.feeds.symbology import Symbology, ticker
 from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Block, Stocks
 from tapereader.feeds.venues import VENUE_OF
+from tapereader.resources import require_memory
 from tapereader.tables import csv_files, parquet
 from tapereader.tables.columns import ROW, Column, Layout, Where, checked, plain_name
 from tapereader.tables.ids import id_text
@@ -39,26 +39,34 @@ _COMMON = {
 # By schema: the column that gives it away, its record, and the columns that we read.
 SCHEMAS: dict[str, tuple[str, int, Any, Layout]] = {
     "mbp-1": (
-        *("bid_px_00", records.MBP_1, databento_dbn.MBP1Msg),
+        "bid_px_00",
+        records.MBP_1,
+        databento_dbn.MBP1Msg,
         _COMMON
         | {"rtype": _SHORT, "bid_px_00": _PRICE, "ask_px_00": _PRICE}
         | {"bid_sz_00": _SIZE, "ask_sz_00": _SIZE},
     ),
     "mbo": (
-        *("order_id", records.MBO, databento_dbn.MBOMsg),
+        "order_id",
+        records.MBO,
+        databento_dbn.MBOMsg,
         _COMMON
         | {"ts_event": _TEXT, "order_id": _TEXT, "price": _PRICE, "size": _COUNT, "side": _SIDE}
         | {"action": Column("choice", choices=tuple("ACMRTFN")), "sequence": _COUNT}
         | {"flags": Column("whole", low=0, high=255)},
     ),
     "imbalance": (
-        *("paired_qty", records.IMBALANCE, databento_dbn.ImbalanceMsg),
+        "paired_qty",
+        records.IMBALANCE,
+        databento_dbn.ImbalanceMsg,
         _COMMON
         | dict.fromkeys(("ref_price", "cont_book_clr_price", "auct_interest_clr_price"), _PRICE)
         | {"paired_qty": _SIZE, "total_imbalance_qty": _SIZE, "side": _SIDE, "auction_type": _TEXT},
     ),
     "status": (
-        *("is_trading", records.STATUS, databento_dbn.StatusMsg),
+        "is_trading",
+        records.STATUS,
+        databento_dbn.StatusMsg,
         _COMMON | {"action": _SHORT, "is_trading": _TEXT},
     ),
 }
@@ -86,7 +94,12 @@ def describe(file: File) -> Source | None:
     if not schema:
         return None
     return Source(
-        *(file, "export", dbn.ROLES[schema], start, end, venue),
+        file,
+        "export",
+        dbn.ROLES[schema],
+        start,
+        end,
+        venue,
         depth="full" if schema == "mbo" else "1",
         symbols=frozenset(symbols) or None,
         in_dollars=in_dollars or highest < _LEAST_FIXED_PRICE,

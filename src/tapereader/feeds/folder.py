@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tapereader import files
+from tapereader import files, outputs
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.arrow import numbers, with_constants
 from tapereader.feeds.jobs import Part
@@ -109,7 +109,7 @@ class Folder:
 
         filled = (with_constants(table, origin) for table in tables if len(table))
         if (first := next(filled, None)) is not None:
-            with files.atomic_file(self._table(name)) as temporary:
+            with outputs.atomic_file(self._table(name)) as temporary:
                 parquet.write(chain([first], filled), temporary, PIECE_ROWS, footer)
 
     def discard(self, parts: Iterable[Part]) -> None:
@@ -117,19 +117,19 @@ class Folder:
         for part in parts:
             note = _read_note(self._table(part.name))
             if note and set(note["sources"]) == set(fingerprint(part)):
-                files.remove(self._table(part.name))
+                outputs.remove(self._table(part.name))
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
         """Write the days as one table, with windows numbered through, and remove the folder."""
         if not str(out).lower().endswith(PARQUET):
             write_table(map(parquet.as_frame, self._tables(names)), out)
         else:
-            with files.atomic_file(out) as temporary:
+            with outputs.atomic_file(out) as temporary:
                 if len(names) == 1 and not files.is_remote(out):
                     Path(self._table(names[0])).replace(temporary)
                 else:
                     parquet.write(self._tables(names), temporary, PIECE_ROWS)
-        files.remove(self.path)
+        outputs.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
         if (paths := files.files_under(self.path) if files.exists(self.path) else []) is None:

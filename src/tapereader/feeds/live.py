@@ -14,12 +14,13 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.feeds import clock, dbn, jobs, records
 from tapereader.feeds.book import Book
 from tapereader.feeds.convert import Day, plan
-from tapereader.feeds.snapshots import CUTS, INSTANTS, STEP
+from tapereader.feeds.snapshots import CUTS, INSTANTS
 from tapereader.feeds.symbology import Symbology
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.tasks import AuctionTask, Outcome
 from tapereader.feeds.updates import Stocks
 from tapereader.tables.pieces import as_paths
+from tapereader.tables.snapshots import SECONDS_APART
 
 
 class ClosedDay(NamedTuple):
@@ -64,7 +65,7 @@ def _follow_records(task: AuctionTask, feed: Iterable[Any]) -> Iterator[pl.DataF
         return {"source": "databento", "depth": depth, "simulated": simulated}
 
     def next_cut(now: int) -> int:
-        step = STEP * clock.SECOND
+        step = SECONDS_APART * clock.SECOND
         return now + min((phase - now) % step for phase in (0, round(task.delay * clock.SECOND)))
 
     tape, day_before = Tape(dbn.live_blocks(feed, decoder, next_cut)), 0

@@ -12,10 +12,9 @@ from tapereader.feeds.index import Index
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import DOLLAR, IMBALANCE, NO_PRICE, grown
 from tapereader.jit import lean_kernel
+from tapereader.tables.snapshots import HORIZON, SECONDS_APART
 
-STEP = 10  # seconds between instants
 INSTANTS = 55
-HORIZON = 6  # instants from a snapshot to the end of its target
 CUTS = INSTANTS + HORIZON
 
 
@@ -23,7 +22,7 @@ def cut_times(day: date, delay: float) -> list[int]:
     """When each snapshot is taken: `delay` seconds after its instant, and never after the close."""
     close = clock.close(day)
     first = close - 10 * clock.MINUTE + round(delay * clock.SECOND)
-    return [min(first + cut * STEP * clock.SECOND, close) for cut in range(CUTS)]
+    return [min(first + cut * SECONDS_APART * clock.SECOND, close) for cut in range(CUTS)]
 
 
 class SnapshotBuilder:
@@ -139,7 +138,7 @@ class SnapshotBuilder:
         columns = {
             "stock_id": pl.Series(self._names, dtype=pl.String).gather(column),
             "date_id": np.full(len(column), self.day, "datetime64[D]"),
-            "seconds_in_bucket": STEP * (cuts.start + instant),
+            "seconds_in_bucket": SECONDS_APART * (cuts.start + instant),
             "imbalance_size": imbalance["unpaired"] * reference,
             "imbalance_buy_sell_flag": imbalance["direction"].copy(),
             "reference_price": reference / opening,

@@ -77,9 +77,13 @@ def summarise(
         headline=f"{out} holds {made} of {_counted(len(stocks), 'stock')} on "
         f"{_counted(len(days), 'day')}{', from a simulated feed' if simulated else ''}.",
         summary={
-            **{"out": out, "days": len(days), "days_skipped": days_skipped, "stocks": len(stocks)},
+            "out": out,
+            "days": len(days),
+            "days_skipped": days_skipped,
+            "stocks": len(stocks),
             **shown,
-            **{"left_out": by_reason, "simulated": simulated},
+            "left_out": by_reason,
+            "simulated": simulated,
         },
         tables={
             "counts": pl.DataFrame(

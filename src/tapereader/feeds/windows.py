@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tapereader.compute import require_memory
 from tapereader.feeds.arrow import numbers, table_of, texts
 from tapereader.feeds.clock import SECOND, midnight
 from tapereader.feeds.machine import scatter
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 from tapereader.jit import lean_formula, lean_kernel
+from tapereader.resources import require_memory
 
 ROWS_PER_TABLE = 1 << 17
 
@@ -163,7 +163,9 @@ class WindowCutter:
                 "order_id": numbers(column("order_id", np.int32)),
                 "action": texts(column("action"), ["A", "D", "U"]),
                 "side": texts(column("side"), ["A", "B"]),
-                **{"price": numbers(column("price")), "bid": numbers(bid), "ask": numbers(ask)},
+                "price": numbers(column("price")),
+                "bid": numbers(bid),
+                "ask": numbers(ask),
                 **{name: numbers(column(name)) for name in ("bid_size", "ask_size")},
                 "trade": numbers(column("trade", np.bool_)),
                 "flux": numbers(column("flux")),

@@ -74,7 +74,9 @@ def adapt_model(
             trusted / trusted.sum() * (1 - LABELLED_SHARE),
         ]
         course = Course(
-            *(f"Adapting, round {number} of {recipe.rounds}", model.blueprint, inputs),
+            f"Adapting, round {number} of {recipe.rounds}",
+            model.blueprint,
+            inputs,
             stocks=np.concatenate([stocks, guesses]),
             chances=np.concatenate(chances),
             batches=max(1, round(batches)),

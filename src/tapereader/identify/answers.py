@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tapereader.compute import Compute, require_memory
+from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
 from tapereader.identify.model import Model
 from tapereader.identify.scores import log_softmax, softmax
+from tapereader.resources import require_memory
 from tapereader.tables import Windows
 from tapereader.tables.ids import typed_ids
 

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from tapereader.checkpoints import Checkpoint
-from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.estimator import Estimator
 from tapereader.files import PathLike
@@ -19,6 +18,7 @@ from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model, restore_model, save_model
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.scores import softmax
+from tapereader.resources import require_memory
 from tapereader.settings import resolve
 from tapereader.storage import StoredModel, check_destination
 from tapereader.tables import Windows, read_windows

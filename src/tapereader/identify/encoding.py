@@ -18,11 +18,9 @@ def encode(block: WindowBlock, units: Units, network: str) -> np.ndarray:
 
 
 def _write_tokens(block: WindowBlock, units: Units, tokens: np.ndarray) -> None:
-    describe_events(
-        *(units.venue_codes(block.venue), block.action, block.side, block.trade),
-        *(block.price, block.bid, block.ask, block.bid_size, block.ask_size, block.flux),
-        *(np.array(units.ticks), units.lot, tokens),
-    )
+    codes = units.venue_codes(block.venue), block.action, block.side, block.trade
+    amounts = block.price, block.bid, block.ask, block.bid_size, block.ask_size, block.flux
+    describe_events(*codes, *amounts, np.array(units.ticks), units.lot, tokens)
     follow_orders(block.order_id, tokens)
 
 

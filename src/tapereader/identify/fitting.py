@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tapereader.checkpoints import Checkpoint
-from tapereader.compute import Compute, require_memory
+from tapereader.compute import Compute
 from tapereader.errors import InputError
 from tapereader.identify import splits
 from tapereader.identify.encoding import LAYOUTS, encode
@@ -18,6 +18,7 @@ from tapereader.identify.scores import best_temperature
 from tapereader.identify.training import Course, Member, teach
 from tapereader.identify.units import Units, find_units
 from tapereader.progress import bar
+from tapereader.resources import require_memory
 from tapereader.tables.windows import Windows
 
 MOST_STOCKS = 20_000

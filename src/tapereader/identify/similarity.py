@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.identify.answers import groups_of
 from tapereader.identify.classifier import StockClassifier
@@ -14,6 +13,7 @@ from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
 from tapereader.identify.profiles import data_record
 from tapereader.report.result import Result
+from tapereader.resources import require_memory
 from tapereader.tables import Windows, read_windows
 from tapereader.tables.ids import id_text, typed_ids
 

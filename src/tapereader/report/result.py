@@ -10,7 +10,8 @@ from typing import Any
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.files import PathLike, atomic_file
+from tapereader.files import PathLike
+from tapereader.outputs import atomic_file
 
 
 @dataclass(frozen=True, repr=False)

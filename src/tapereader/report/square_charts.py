@@ -42,7 +42,8 @@ def confusion_chart(table: pl.DataFrame) -> Chart:
     shades, norm = colormaps["Blues"], PowerNorm(0.5, 0, 1)
     canvas.axes.imshow(
         np.ma.masked_equal(shares, 0),
-        *(shades, norm),
+        shades,
+        norm,
         aspect="auto",
         interpolation="none",
         extent=(-0.5, count - 0.5, count - 0.5, -0.5),

@@ -14,10 +14,10 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.progress import bar
-from tapereader.tables.snapshots import MOST_STOCKS, SECONDS_APART
+from tapereader.tables.snapshots import HORIZON, MOST_STOCKS, SECONDS_APART
 
-_SHOWN, _HORIZON, _NEAR_FROM = 55, 6, 30
-_STEPS = _SHOWN + _HORIZON
+_SHOWN, _NEAR_FROM = 55, 30
+_STEPS = _SHOWN + HORIZON
 _BASIS_POINT = 1e-4
 
 
@@ -129,7 +129,7 @@ def _day(stocks: _Stocks, day: int, random: np.random.Generator, signal: float) 
 
     present = (stocks.listed <= day) & (random.random(count) > 2e-4)
     halted = present & (random.random(count) < 4e-5)
-    ratio = wap[_HORIZON:] / wap[:_SHOWN]
+    ratio = wap[HORIZON:] / wap[:_SHOWN]
     members = stocks.weight * (present & ~halted)
     target = 10_000 * (ratio - (ratio @ members / members.sum())[:, None])
 

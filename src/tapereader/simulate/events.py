@@ -1,5 +1,6 @@
 """Windows of simulated order-book events, in CFM's shape."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,12 +8,15 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.jit import kernel
+from tapereader.resources import require_memory
 from tapereader.simulate.habits import Stock
 from tapereader.simulate.market import order_flow
 from tapereader.simulate.matching import ADD, STUB_ASK, STUB_BID
+from tapereader.tables.windows import LONGEST_WINDOW
 
 # Events that fill the empty book before the first window, and that pass between windows on average.
 WARM_UP, PAUSE = 600, 50
+MOST_STOCKS, MOST_DAYS, MOST_EVENTS = 100_000, 100_000, 50_000_000
 # CFM's 24 million rows hold eight negative bid sizes.
 GLITCH_CHANCE = 8 / 24_240_000
 
@@ -45,16 +49,18 @@ def event_days(
     first_day: int = 0,
 ) -> Iterator[pl.DataFrame]:
     """The rows of `simulate_events`, a day at a time."""
-    for name, value, least in [
-        ("stocks", stocks, 1),
-        ("days", days, 1),
-        ("per_day", per_day, 1),
-        ("length", length, 2),
-        ("seed", seed, 0),
-        ("first_day", first_day, 0),
+    for name, value, least, most in [
+        ("stocks", stocks, 1, MOST_STOCKS),
+        ("days", days, 1, MOST_DAYS),
+        ("length", length, 2, LONGEST_WINDOW),
+        ("per_day", per_day, 1, MOST_EVENTS // max(length, PAUSE)),
+        ("seed", seed, 0, math.inf),
+        ("first_day", first_day, 0, MOST_DAYS),
     ]:
-        if value < least:
-            raise InputError(f"{name} is {value}, but must be at least {least}.")
+        if not least <= value <= most:
+            bound = f"at least {least}" if value < least else f"at most {most:,}"
+            raise InputError(f"{name} is {value}, but must be {bound}.")
+    require_memory(400 * stocks * per_day * length, "One day of these windows")
     market = [Stock(number, seed) for number in range(stocks)]
     return (_day(market, day, per_day, length) for day in range(first_day, first_day + days))
 
@@ -99,11 +105,15 @@ def _windows(stock: Stock, day: int, count: int, length: int) -> np.ndarray:
     """Windows at random times of one stock's day, none overlapping another."""
     random = np.random.default_rng([stock.seed, 6, stock.number, day])
     needed = count * (length + PAUSE)
-    flow = order_flow(stock, day, WARM_UP + needed)
-    quoted = (flow["bid"] > STUB_BID) & (flow["ask"] > 0) & (flow["ask"] < STUB_ASK)
-    rows = np.flatnonzero(quoted)[-needed:]
     starts = np.sort(random.integers(count * PAUSE, size=count)) + np.arange(count) * length
-    return flow[rows[starts[:, None] + np.arange(length)]]
+    spare = WARM_UP
+    while True:
+        flow = order_flow(stock, day, spare + needed)
+        quoted = (flow["bid"] > STUB_BID) & (flow["ask"] > 0) & (flow["ask"] < STUB_ASK)
+        if len(rows := np.flatnonzero(quoted)[-needed:]) >= starts[-1] + length:
+            return flow[rows[starts[:, None] + np.arange(length)]]
+        # A long day can have more events with an empty side than were spare.
+        spare += needed // 10 + spare
 
 
 @kernel

@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 from isal import isal_zlib
 
-from tapereader import files
-from tapereader.compute import Compute, require_memory
+from tapereader import files, outputs
+from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
 from tapereader.feeds import clock
-from tapereader.feeds.snapshots import CUTS, HORIZON, INSTANTS, STEP
+from tapereader.feeds.snapshots import CUTS, HORIZON, INSTANTS
 from tapereader.progress import bar
+from tapereader.resources import require_memory
 from tapereader.simulate import dbn, itch, market, matching
 from tapereader.simulate.auction import auction_days
 from tapereader.simulate.habits import Stock
@@ -32,6 +33,7 @@ from tapereader.simulate.messages import (
     joined,
     taken,
 )
+from tapereader.tables.snapshots import SECONDS_APART
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -121,7 +123,7 @@ def _write_day(
 
 
 def _write(path: str, chunks: Iterable[bytes]) -> str:
-    with files.atomic_file(path) as temporary, temporary.open("wb") as file:
+    with outputs.atomic_file(path) as temporary, temporary.open("wb") as file:
         file.writelines(_compressed(path, chunks))
     return path
 
@@ -161,7 +163,7 @@ def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
 
 def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
     """Each column by cut and stock. Quotes go on past second 540, to where the targets lead."""
-    place = auction["seconds_in_bucket"].to_numpy() // STEP, auction["stock_id"].to_numpy()
+    place = auction["seconds_in_bucket"].to_numpy() // SECONDS_APART, auction["stock_id"].to_numpy()
     grid = {}
     for cells in auction.select(
         pl.col(pl.Float32, pl.Float64), flag=pl.col("imbalance_buy_sell_flag")
@@ -178,7 +180,7 @@ def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
 
 
 def _instants(start: int, shape: tuple[int, ...]) -> np.ndarray:
-    return start + np.indices(shape)[0] * STEP * clock.SECOND
+    return start + np.indices(shape)[0] * SECONDS_APART * clock.SECOND
 
 
 def _closing_quotes(

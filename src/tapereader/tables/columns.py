@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from typing import Literal, NoReturn, cast
 
 import numpy as np
@@ -14,11 +12,11 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.forks import refuse_if_forked
 from tapereader.tables.ids import compact_ids
+from tapereader.tables.number_text import clock_seconds, has_decimal_comma, parsed, unread
 
 ROW = "__row"
 Where = Callable[[int], str]
 
-_EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
 _TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
 _TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
 _SAMPLED = 2000
@@ -82,12 +80,8 @@ def _extra(cells: pl.Series, comma: bool) -> pl.Series:
     if not (comma and cells.dtype == pl.String and cells.str.contains("[,.]").any()):
         return cells
     text = cells.str.strip_chars()
-    numbers = _parsed(text, comma)
-    return cells if _unread(text, numbers).any() else numbers
-
-
-def _unread(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    return numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)
+    numbers = parsed(text, comma)
+    return cells if unread(text, numbers).any() else numbers
 
 
 def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -> pl.Series:
@@ -133,29 +127,9 @@ def narrowed(cells: pl.Series) -> pl.Series:
     return cells
 
 
-def runs_of(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The value and the length of each run of equal cells.
-
-    >>> values, lengths = runs_of(pl.Series([7, 7, 8, 7]))
-    >>> values.to_list(), lengths.tolist()
-    ([7, 8, 7], [2, 1, 1])
-    """
-    starts = run_starts(cells)
-    return cells.gather(starts), np.diff(starts, append=len(cells))
-
-
-def run_starts(*columns: pl.Series) -> np.ndarray:
-    """The rows at which any of `columns`, which have no empty cell, takes a new value."""
-    changes = reduce(or_, (cells.slice(1) != cells.slice(0, len(cells) - 1) for cells in columns))
-    return np.concatenate([[0], changes.arg_true().to_numpy().astype(np.int64) + 1])
-
-
 def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
-    """Whether some number has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
     return any(
-        cells.str.contains(
-            r"^\s*[-+−]?((0|\d{4,}|[\d.\s]+[.\s]\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
-        ).any()
+        has_decimal_comma(cells)
         for cells in raw
         if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
     )
@@ -172,15 +146,15 @@ def _checked_numbers(
         numbers = cells.cast(pl.Float64)
     else:
         text = cells.cast(pl.String).str.strip_chars()
-        numbers = _parsed(text, comma)
+        numbers = parsed(text, comma)
         if column.percent:
-            hundredths = _parsed(text.str.extract(r"^(.*?)\s*%$"), comma) / 100
+            hundredths = parsed(text.str.extract(r"^(.*?)\s*%$"), comma) / 100
             numbers = numbers.fill_null(hundredths)
         if column.kind == "clock":
-            numbers = numbers.fill_null(_clock_seconds(text))
-        if (unread := _unread(text, numbers)).any():
+            numbers = numbers.fill_null(clock_seconds(text))
+        if (is_unread := unread(text, numbers)).any():
             marks = " in a file with decimal commas" if comma else ""
-            refuse(unread, f"not a number{marks}")
+            refuse(is_unread, f"not a number{marks}")
     if not len(numbers):
         return numbers
     # Polars' least and greatest skip empty values, and a sum does not.
@@ -201,38 +175,6 @@ def _checked_numbers(
             wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
             refuse(off, f"not {wanted}")
     return wholes
-
-
-def _parsed(text: pl.Series, comma: bool) -> pl.Series:
-    """Numbers from text. Those with no more than a decimal mark are read the quick way."""
-    other_mark = text.str.contains("." if comma else ",", literal=True)
-    bare = text.str.replace(",", ".", literal=True) if comma else text
-    numbers = bare.cast(pl.Float64, strict=False).set(other_mark.fill_null(False), None)
-    if len(rest := (numbers.is_null() & text.is_not_null()).arg_true()):
-        numbers = numbers.scatter(rest, _ungrouped(text.gather(rest), comma))
-    return numbers
-
-
-def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
-    """Numbers with thousands marks, where the decimal mark leaves no doubt."""
-    group, point = (r"\.", ",") if comma else (",", r"\.")
-    grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
-    cell = pl.col(text.name).str.replace("−", "-", literal=True)
-    is_spaced = cell.str.contains(r"^[-+]?[1-9]\d{0,2}(\p{Zs}\d{3})+([.,]\d*)?$")
-    cell = pl.when(is_spaced).then(cell.str.replace_all(r"\p{Zs}", "")).otherwise(cell)
-    plain = (
-        pl.when(cell.str.contains(grouped))
-        .then(cell.str.replace_all(group, ""))
-        .when(~cell.str.contains(group))
-        .then(cell)
-    )
-    number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return text.to_frame().select(number).to_series()
-
-
-def _clock_seconds(text: pl.Series) -> pl.Series:
-    clock = text.str.replace(r"^(\d\d?:\d\d)$", "$1:00").str.to_time("%H:%M:%S%.f", strict=False)
-    return clock.cast(pl.Int64) / 1e9
 
 
 def _days(cells: pl.Series) -> pl.Series:

@@ -89,20 +89,20 @@ def pieces(
 def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:
     """The rows of `text`, which starts at `line`. Numbers that Polars cannot read stay text."""
     numeric = frozenset(name for name, column in layout.items() if column.kind in NUMERIC)
-    # Clock times, such as 09:30:00, need not cost the other columns their speed.
-    for as_numbers in dict.fromkeys([numeric, numeric - {"time"}, frozenset[str]()]):
+    # A header of our own keeps a blank or short first line from setting the width.
+    every = [str(place) for place in range(len(header.names))]
+    headed = header.separator.join(every).encode() + header.line_end + text
+    # Clock times such as 09:30:00, and R's NA, need not cost the other columns their speed.
+    attempts = [(numeric, ""), (numeric - {"time"}, ""), (numeric, "NA"), (frozenset[str](), "")]
+    for as_numbers, empty in dict.fromkeys(attempts):
+        places = [str(place) for place, name in enumerate(header.names) if name in as_numbers]
         try:
             rows = pl.read_csv(
-                # A header of our own keeps a blank or short first line from setting the width.
-                header.separator.join(map(str, range(len(header.names)))).encode()
-                + header.line_end
-                + text,
+                headed,
                 separator=header.separator,
                 eol_char=header.line_end.decode(),
-                schema={
-                    str(position): pl.Float64 if name in as_numbers else pl.String
-                    for position, name in enumerate(header.names)
-                },
+                schema={place: pl.Float64 if place in places else pl.String for place in every},
+                null_values=dict.fromkeys(places, empty) if empty else None,
             )
         except pl.exceptions.PolarsError as error:
             cause = str(error).splitlines()[0]

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.forks import fork_safe
-from tapereader.tables.columns import ROW, runs_of
+from tapereader.resources import require_memory
+from tapereader.tables.columns import ROW
 from tapereader.tables.dates import Calendar, read_days
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.ids import id_order, typed_ids
 from tapereader.tables.origin import Origin
 from tapereader.tables.pieces import PIECE_ROWS, Piece, data_name, scan, stacked
+from tapereader.tables.runs import runs_of
 from tapereader.tables.snapshots import (
     INPUT_ROW,
     KEY,

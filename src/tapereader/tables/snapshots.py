@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 
 from tapereader.forks import refuse_if_forked
 from tapereader.tables import origin
-from tapereader.tables.columns import ROW, Column, runs_of
+from tapereader.tables.columns import ROW, Column
 from tapereader.tables.dates import Calendar
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.origin import Origin
 from tapereader.tables.pieces import Piece, RecentPieces, stacked
+from tapereader.tables.runs import runs_of
 
 SECONDS_APART = 10
 INSTANTS = 61
+HORIZON = 6  # instants from a row to the end of its target
 MOST_STOCKS = 100_000
 BLOCK_ROWS = 1 << 16
 

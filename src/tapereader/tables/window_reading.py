@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.compute import require_memory
 from tapereader.errors import InputError
 from tapereader.forks import fork_safe
+from tapereader.resources import require_memory
 from tapereader.tables import origin
-from tapereader.tables.columns import ROW, run_starts
+from tapereader.tables.columns import ROW
 from tapereader.tables.dates import read_days
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.ids import typed_ids
@@ -24,6 +24,7 @@ from tapereader.tables.pieces import (
     scan,
     stacked,
 )
+from tapereader.tables.runs import run_starts
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 
 _PIECE, _START, _LENGTH, _SOURCE = "__piece", "__start", "__length", "__source"

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tapereader import files
+from tapereader import files, outputs
 from tapereader.errors import InputError
 from tapereader.files import PathLike
 from tapereader.tables.frames import to_polars
@@ -35,7 +35,7 @@ def write_table(frames: Any, path: PathLike) -> int:
     several = isinstance(frames, Iterator | list)
     parts = iter(frames if several else [to_polars(frames)])
     name = str(path).lower()
-    with files.atomic_file(path) as temporary:
+    with outputs.atomic_file(path) as temporary:
         if (first := next(parts, None)) is None:
             raise InputError(f"there are no rows to write to {path}.")
         if name.endswith(PARQUET):

@@ -1,0 +1,48 @@
+"""Numbers as people write them: decimal commas, thousands marks, clock times and NA."""
+
+import polars as pl
+
+_EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
+_DECIMAL_COMMA = r"^\s*[-+−]?((0|\d{4,}|[\d.\s]+[.\s]\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
+
+
+def parsed(text: pl.Series, comma: bool) -> pl.Series:
+    """Numbers from text. Those with no more than a decimal mark are read the quick way."""
+    other_mark = text.str.contains("." if comma else ",", literal=True)
+    bare = text.str.replace(",", ".", literal=True) if comma else text
+    numbers = bare.cast(pl.Float64, strict=False).set(other_mark.fill_null(False), None)
+    if len(rest := (numbers.is_null() & text.is_not_null()).arg_true()):
+        numbers = numbers.scatter(rest, _ungrouped(text.gather(rest), comma))
+    return numbers
+
+
+def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
+    """Numbers with thousands marks, where the decimal mark leaves no doubt."""
+    group, point = (r"\.", ",") if comma else (",", r"\.")
+    grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
+    cell = pl.col(text.name).str.replace("−", "-", literal=True)
+    is_spaced = cell.str.contains(r"^[-+]?[1-9]\d{0,2}(\p{Zs}\d{3})+([.,]\d*)?$")
+    cell = pl.when(is_spaced).then(cell.str.replace_all(r"\p{Zs}", "")).otherwise(cell)
+    plain = (
+        pl.when(cell.str.contains(grouped))
+        .then(cell.str.replace_all(group, ""))
+        .when(~cell.str.contains(group))
+        .then(cell)
+    )
+    number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return text.to_frame().select(number).to_series()
+
+
+def clock_seconds(text: pl.Series) -> pl.Series:
+    clock = text.str.replace(r"^(\d\d?:\d\d)$", "$1:00").str.to_time("%H:%M:%S%.f", strict=False)
+    return clock.cast(pl.Int64) / 1e9
+
+
+def unread(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Which cells gave no number, though they are not empty."""
+    return numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)
+
+
+def has_decimal_comma(text: pl.Series) -> bool:
+    """Whether some cell has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
+    return text.str.contains(_DECIMAL_COMMA).any()

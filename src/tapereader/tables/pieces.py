@@ -26,7 +26,7 @@ from tapereader.tables.frames import to_polars
 
 PIECE_ROWS = 1 << 18
 # Pieces stay in memory up to this many bytes a table. Later ones are read again when needed.
-HELD_BYTES = 128 << 20
+HELD_BYTES = 96 << 20
 _CHECKING_THREADS = 4
 PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv")
@@ -105,28 +105,29 @@ def scan(
     """Each piece of `data` that has rows, with what `look` makes of those rows, once checked."""
     refuse_if_forked()
 
-    def looked(job: tuple[Piece, pl.DataFrame, bool]) -> tuple[Piece, Answer] | None:
-        piece, raw, is_held = job
+    room, is_empty = HELD_BYTES, True
+
+    def looked(job: tuple[Piece, pl.DataFrame]) -> tuple[Piece, Answer] | None:
+        piece, raw = job
         rows = piece.check(raw)
         if piece.unit == "row" and "stock_id" in raw:
             piece.text_ids = not raw["stock_id"].dtype.is_numeric()
         if piece.read is None:
             piece.held = rows  # the caller's own memory, which narrowing would only add to
-        elif is_held:
+        elif room > 0:
             piece.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
         return (piece, look(rows)) if len(rows) else None
 
-    def jobs() -> Iterator[tuple[Piece, pl.DataFrame, bool]]:
-        room = HELD_BYTES
-        for piece, raw in _raw_pieces(data, layout):
-            yield piece, raw, (room := room - int(raw.estimated_size())) > 0
-
     # One piece is checked while the next is read.
-    found = filter(None, Compute(min(pl.thread_pool_size(), _CHECKING_THREADS)).map(looked, jobs()))
-    if (first := next(found, None)) is None:
+    compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
+    for piece, answer in filter(None, compute.map(looked, _raw_pieces(data, layout))):
+        if piece.read and piece.held is not None:
+            room -= int(piece.held.estimated_size())
+            piece.held = piece.held if room > 0 else None
+        is_empty = False
+        yield piece, answer
+    if is_empty:
         raise InputError(f"{data_name(data)} has no rows.")
-    yield first
-    yield from found
 
 
 def read_whole(data: Any, layout: Layout) -> pl.DataFrame:

@@ -130,6 +130,18 @@ def test_training_in_a_forked_process_does_not_hang(folder):
     )
 
 
+def test_every_saved_model_loads_and_answers_in_a_forked_process():
+    script = (
+        "import multiprocessing\n"
+        "from tests.test_model_format import SAVED, answers\n"
+        "here = list(map(answers, SAVED))\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
+        "    forked = pool.map_async(answers, SAVED).get(90)\n"
+        "print(all((a == b).all() for a, b in zip(here, forked)))"
+    )
+    assert python("-c", script, cwd=Path(__file__).parents[2]).stdout == "True\n"
+
+
 def test_a_killed_live_process_continues_with_the_same_forecasts(folder, tmp_path):
     lines = python("-m", "tapereader", "auction", "replay", folder / "rows.csv", "--from", 5).stdout
     instants, forecasts = lines.splitlines(keepends=True)[:55], []

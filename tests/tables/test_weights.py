@@ -28,3 +28,10 @@ def test_a_member_in_another_case_is_refused_and_not_left_out():
         tr.auction_features(rows, index={"aapl": 1, "MSFT": 1})
     with pytest.raises(tr.InputError, match="has aapl, and exchanges write AAPL"):
         read_index({"aapl": 1, "MSFT": 1})
+
+
+def test_only_the_column_that_names_the_stocks_must_be_full():
+    rows = {"stock_id": [1, 2], "ticker": ["A", None], "weight": [3, 1]}
+    assert weights_by_date(rows, "stock_id") == {None: {"1": 3, "2": 1}}
+    with pytest.raises(tr.InputError, match="row 1: ticker is empty"):
+        weights_by_date(rows, "symbol")

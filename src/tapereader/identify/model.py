@@ -18,7 +18,6 @@ from tapereader.identify.units import Units
 from tapereader.settings import resolve
 from tapereader.storage import StoredModel, write_model
 from tapereader.stored_values import finite_arrays, require, restored
-from tapereader.tables.ids import id_text
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import WindowBlock, Windows
 
@@ -132,11 +131,13 @@ def restore_model(stored: StoredModel) -> Model:
 
 
 def _check_parts(model: Model) -> None:
+    """Without Polars, which would hang a forked process that only wants to load a model."""
     Ensemble(model.blueprint, model.members, Compute(device="cpu"))  # which checks their shapes
     count, width = len(model.stocks), len(model.members) * EMBEDDINGS[model.recipe.network]
-    require(count == id_text(pl.Series(model.stocks)).drop_nulls().n_unique() > 1, "stocks repeat")
+    require(count == len({it.strip().encode() for it in model.stocks} - {b""}) > 1, "stocks repeat")
     require(model.temperature > 1e-3 and model.history.length > 0, "a size is not above zero")
-    require(len(model.curve), "it has no record of its training")
+    steps = np.array([row[1:3] for row in model.history.curve], np.int64)
+    require(len(steps), "it has no record of its training")
     require(
         model.centres.shape == (count, width)
         and model.stock_windows.shape == model.centre_noise.shape == (count,)

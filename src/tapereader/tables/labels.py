@@ -11,11 +11,7 @@ from tapereader.errors import InputError
 from tapereader.tables.columns import Column, plain_name, typed
 from tapereader.tables.frames import to_polars
 from tapereader.tables.ids import id_text, typed_ids
-from tapereader.tables.pieces import (
-    as_paths,
-    data_name,
-    read_whole,
-)
+from tapereader.tables.pieces import as_paths, data_name, read_whole
 from tapereader.tables.windows import Windows
 
 _LABEL_NAMES = ("eqt_code_cat", "stock", "label")

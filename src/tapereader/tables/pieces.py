@@ -104,7 +104,6 @@ def scan(
 ) -> Iterator[tuple[Piece, Answer]]:
     """Each piece of `data` that has rows, with what `look` makes of those rows, once checked."""
     refuse_if_forked()
-
     room, is_empty = HELD_BYTES, True
 
     def looked(job: tuple[Piece, pl.DataFrame]) -> tuple[Piece, Answer] | None:

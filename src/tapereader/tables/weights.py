@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tapereader.errors import InputError
@@ -14,8 +15,8 @@ SYMBOL_NAMES = ("symbol", "ticker", "stock", "stock_id")
 _DATE_NAMES = ("date", "date_id")
 _TOTAL = re.compile(r"\b(total|sum)s?\b", re.IGNORECASE)
 _LAYOUT = {
-    **dict.fromkeys(SYMBOL_NAMES, Column("id", required=False)),
-    **dict.fromkeys(_DATE_NAMES, Column("day", required=False)),
+    **dict.fromkeys(SYMBOL_NAMES, Column("id", required=False, gaps=True)),
+    **dict.fromkeys(_DATE_NAMES, Column("day", required=False, gaps=True)),
     "weight": Column("number", low=0, percent=True),
 }
 
@@ -35,7 +36,11 @@ def weights_by_date(
     source, rows = data_name(given), read_whole(given, _LAYOUT)
     if not (column := next((name for name in (preferred, *SYMBOL_NAMES) if name in rows), None)):
         raise InputError(f"{source} has no column {preferred}.")
-    dates = next((rows[name] for name in _DATE_NAMES if name in rows), [None] * len(rows))
+    dated = [name for name in _DATE_NAMES if name in rows and rows[name].count()][:1]
+    # Only now is it known which columns may have no gap. Reading again names the line.
+    if gappy := [name for name in (column, *dated) if rows[name].has_nulls()]:
+        read_whole(given, _LAYOUT | {gappy[0]: replace(_LAYOUT[gappy[0]], gaps=False)})
+    dates = rows[dated[0]] if dated else [None] * len(rows)
     stocks = map(spelt, id_text(rows[column]))
     weights: dict[Any, dict[str, float]] = {}
     for date, stock, weight in zip(dates, stocks, rows["weight"], strict=True):

@@ -18,12 +18,7 @@ from tapereader.tables.frames import FrameKind
 from tapereader.tables.ids import typed_ids
 from tapereader.tables.labels import labels_of
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import (
-    Piece,
-    data_name,
-    scan,
-    stacked,
-)
+from tapereader.tables.pieces import Piece, data_name, scan, stacked
 from tapereader.tables.runs import run_starts
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 

@@ -20,10 +20,7 @@ from tapereader.tables.dates import Calendar
 from tapereader.tables.frames import FrameKind
 from tapereader.tables.ids import id_text
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import (
-    Piece,
-    RecentPieces,
-)
+from tapereader.tables.pieces import Piece, RecentPieces
 
 LONGEST_WINDOW = 10_000
 BLOCK_EVENTS = 1 << 15

@@ -28,6 +28,9 @@ COMMANDS = (
     "auction evaluate rows.csv --model model --out scored.csv --report auction.html",
     "identify train events.csv.gz --set batches=10 --set members=1 --model classifier",
     "identify predict events.csv.gz --model classifier --out names.csv",
+    "identify profile events.csv.gz --report profile.html",
+    "identify similar events.csv.gz --model classifier --report similar.html",
+    "auction explain --model model --report explained.html",
     "identify embed events.csv.gz --model classifier --out vectors.parquet",
 )
 

@@ -187,11 +187,11 @@ def test_a_stopped_write_leaves_the_earlier_output_whole(tmp_path, run, stop):
     assert len(pl.read_csv(out)) == 110
 
 
-@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
-def test_a_full_disk_is_one_error_and_loses_nothing(tmp_path, name):
+@pytest.mark.parametrize(("name", "days"), [("a.csv", 2), ("a.parquet", 1), ("a.parquet", 2)])
+def test_a_full_disk_is_one_error_and_loses_nothing(tmp_path, name, days):
     (tmp_path / name).write_text("earlier")
     outcome = python(
-        *("-m", "tapereader", "simulate", "auction", "--days", 2, "--out", tmp_path / name),
+        *("-m", "tapereader", "simulate", "auction", "--days", days, "--out", tmp_path / name),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
     assert (

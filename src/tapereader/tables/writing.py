@@ -1,8 +1,9 @@
 """Tables to CSV or Parquet, streamed, and whole or not at all."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +45,15 @@ def write_table(frames: Any, path: PathLike) -> int:
 
 
 def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
-    if (second := next(rest, None)) is None:
-        # Polars is the quicker, and is loaded already, but cannot add to a file.
-        with path.open("wb") as file:
-            first.write_parquet(file, compression="snappy", row_group_size=PIECE_ROWS)
+    later = list(islice(rest, 1))
+    if not later and len(first) <= PIECE_ROWS:
+        # Polars is loaded already, but cannot add to a file, or raise OSError for a full disk.
+        first.write_parquet(content := io.BytesIO(), compression="snappy")
+        path.write_bytes(content.getbuffer())
         return len(first)
     from tapereader.tables import parquet
 
-    tables = (frame.to_arrow() for frame in chain([first, second], rest))
+    tables = (frame.to_arrow() for frame in chain([first], later, rest))
     return parquet.write(tables, path, PIECE_ROWS)
 
 

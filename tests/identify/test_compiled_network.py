@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -23,3 +28,15 @@ def test_it_gives_pytorchs_answers(width, layers, length, stocks):
     for ours, expected in zip(compiled(tokens), run_network(network, tokens), strict=True):
         np.testing.assert_allclose(ours, expected, atol=2e-5)
     assert np.array_equal(compiled(tokens[4:5])[0], compiled(tokens)[0][4:5])
+
+
+def test_it_also_does_so_on_a_processor_with_narrow_registers(tmp_path):
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    script = (
+        "from tests.identify import test_compiled_network as tests\n"
+        "from tapereader.identify.vectors import LANES\n"
+        "tests.test_it_gives_pytorchs_answers(50, 3, 7, 49)\n"
+        "print(LANES)"
+    )
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, env=generic) == b"24\n"

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, register_model
 
-_REGISTER = ir.VectorType(
-    ir.FloatType(), 16 if binding.get_host_cpu_features().get("avx512f") else 8
-)
+# Those that Numba compiles for and keys its cache by, so that cached code always fits LANES.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_REGISTER = ir.VectorType(ir.FloatType(), 16 if "+avx512f" in _FEATURES else 8)
 # Three registers: four such sums and their weights then fill those of most processors.
 _RUN = ir.ArrayType(_REGISTER, 3)
 LANES = _RUN.count * _REGISTER.count

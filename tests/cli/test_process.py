@@ -105,6 +105,16 @@ def test_two_trainings_into_one_folder_leave_one_whole_model_and_do_not_spin(fol
     assert len(tr.load(tmp_path / "model").predict(folder / "rows.csv")) == 2640
 
 
+def test_a_file_that_the_users_function_leaves_open_is_flushed(folder, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "log = open('log.txt', 'w')\n"
+        "def double(day):\n    log.write('.')\n    return {'twice': day['wap'] * 2}"
+    )
+    options = "--function", "own.py:double", "--out", "out.csv"
+    python(*COMMAND[1:], "auction", "features", folder / "rows.csv", *options, cwd=tmp_path)
+    assert (tmp_path / "log.txt").read_text().startswith("...")
+
+
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     tr.simulate_events(2, 1).with_columns(stock=pl.lit("é")).write_csv(tmp_path / "a.csv")
     plain = os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -50,7 +50,9 @@ def main() -> NoReturn:
     threading.stack_size(0)
     while work.is_alive():
         work.join(0.2)
-    gc.freeze()  # so that leaving does not search them all again
+    # Leaving is quicker without a last search for cycles, but Triton then reports leaks.
+    if "torch" not in sys.modules:
+        gc.freeze()
     sys.exit(status[-1])
 
 

@@ -14,7 +14,8 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, register_model
 
 # Those that Numba compiles for and keys its cache by, so that cached code always fits LANES.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 _REGISTER = ir.VectorType(ir.FloatType(), 16 if "+avx512f" in _FEATURES else 8)
 # Three registers: four such sums and their weights then fill those of most processors.
 _RUN = ir.ArrayType(_REGISTER, 3)

@@ -34,7 +34,9 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     # Imports make many objects and free few, so looking for cycles at the usual rate is wasted.
-    gc.set_threshold(50_000)
+    # A user's own code may count on that search to close its files, and so keeps it.
+    if is_all_ours := not any(it.startswith("--function") for it in sys.argv):
+        gc.set_threshold(50_000)
     # OpenBLAS's idle threads would spin on the cores that the work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -50,8 +52,8 @@ def main() -> NoReturn:
     threading.stack_size(0)
     while work.is_alive():
         work.join(0.2)
-    # Leaving is quicker without a last search for cycles, but Triton then reports leaks.
-    if "torch" not in sys.modules:
+    # Leaving is quicker without a last search, but PyTorch's Triton would then report leaks.
+    if is_all_ours and "torch" not in sys.modules:
         gc.freeze()
     sys.exit(status[-1])
 

@@ -1,7 +1,5 @@
 """--function: the user's own feature function, from a file or module that they name."""
 
-import atexit
-import gc
 import importlib
 import runpy
 from collections.abc import Callable
@@ -30,8 +28,6 @@ def own_function(spec: str | None) -> Callable[[Any], Any] | None:
         raise InputError(f'--function "{spec}" needs the form FILE.py:NAME or MODULE:NAME.')
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{source} does not exist.")
-    # The command line skips the last clean-up on leaving, which the user's open files may need.
-    atexit.register(gc.unfreeze)
     try:
         names = (
             runpy.run_path(source)

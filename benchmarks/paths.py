@@ -241,7 +241,12 @@ def _cells(work, bench):
         first, _ = command(env=cache)
         times = [(plain, _best(partial(command, env=cache))), (plain, first)]
     times += [pair and tuple(map(_best, pair)) for pair in (work.pandas, work.polars)]
-    return [f"{amount(pair[1], 's')}, {pair[0] / pair[1]:.1f}×" if pair else "" for pair in times]
+    return [_cell(*pair) if pair else "" for pair in times]
+
+
+def _cell(plain, ours):
+    ratio = f"{plain / ours:.1f}×".replace("0.0×", "under 0.1×", plain < ours)
+    return f"{amount(ours, 's')}, {ratio}"
 
 
 def _best(function):

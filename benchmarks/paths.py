@@ -245,8 +245,8 @@ def _cells(work, bench):
 
 
 def _cell(plain, ours):
-    ratio = f"{plain / ours:.1f}×".replace("0.0×", "under 0.1×", plain < ours)
-    return f"{amount(ours, 's')}, {ratio}"
+    ratio = f"{plain / ours:.1f}" if plain / ours >= 0.05 else "under 0.1"
+    return f"{amount(ours, 's')}, {ratio}×"
 
 
 def _best(function):

@@ -23,9 +23,10 @@ class Row:
     unit: str = "s"
 
 
-def best_of(function, repeats=3):
+def best_of(function, repeats=3, seconds=float("inf")):
+    """The fastest of `repeats` runs, or of as many as start within `seconds`."""
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats and sum(times) < seconds:
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)

@@ -9,7 +9,6 @@ import compileall
 import itertools
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -19,7 +18,7 @@ import pandas as pd
 import polars as pl
 
 import tapereader as tr
-from benchmarks.harness import amount, in_shell
+from benchmarks.harness import amount, best_of, in_shell
 from benchmarks.inputs import SEED, auction_file, events_file, feed_folder
 from benchmarks.plain import auction, feeds, identify, report
 from benchmarks.plain.polars_features import polars_features
@@ -249,16 +248,9 @@ def _cell(plain, ours):
     return f"{amount(ours, 's')}, {ratio}×"
 
 
-def _best(function):
-    """The fastest of up to seven runs, or of as many as start within four seconds."""
-    if isinstance(function, float):
-        return function
-    times = []
-    while len(times) < 7 and sum(times) < 4:
-        started = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - started)
-    return min(times)
+def _best(way):
+    """The seconds of a function, unless they are already known."""
+    return way if isinstance(way, float) else best_of(way, repeats=7, seconds=4)
 
 
 def _on_frames(name, data, shell, plain, ours):

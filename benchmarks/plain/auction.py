@@ -85,7 +85,7 @@ def evaluate(rows, boosters):
 
 def live(boosters, statistics=None):
     """A function from an instant's rows to their forecasts, by way of the last few instants."""
-    recent = []
+    recent, names = [], boosters[0].feature_name()
 
     def forecast(instant):
         nonlocal statistics
@@ -93,9 +93,8 @@ def live(boosters, statistics=None):
         recent[:] = [*recent, instant][-KEPT_INSTANTS:]
         weights = pd.Series(1 / len(instant), instant["stock_id"])
         X = pandas_features(pd.concat(recent), weights, statistics).iloc[-len(instant) :]
-        if boosters[0].feature_name()[0] in X:
-            X = X[boosters[0].feature_name()]
-        return np.mean([booster.predict(X.to_numpy()) for booster in boosters], 0).clip(-64, 64)
+        values = X[names].to_numpy()
+        return np.mean([booster.predict(values) for booster in boosters], 0).clip(-64, 64)
 
     return forecast
 

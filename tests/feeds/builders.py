@@ -196,7 +196,7 @@ def replay(*paths):
     events = book.apply(updates, np.zeros(len(book.stocks), np.int64))
     return book, [
         (
-            *("ADU!!!"[event["action"]], "AB"[event["side"]], event["price"] / 1e9),
+            *("ADU!!!"[event["action"]], "AB-"[event["side"]], event["price"] / 1e9),
             *(event["flux"], event["trade"], event["bid"] / 1e9, event["ask"] / 1e9),
         )
         for event in events

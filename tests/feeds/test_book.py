@@ -142,3 +142,17 @@ def test_too_many_levels_are_refused():
     updates["size"], updates["side"], updates["stock"] = 1, BID, stocks.number("DEEP")
     with pytest.raises(InputError, match="DEEP has more than 131,072 price levels"):
         Book(stocks).apply(updates, np.zeros(1, np.int64))
+
+
+@pytest.mark.parametrize(
+    ("kind", "action"), [(u.CLEAR, u.BREAK), (u.HALT, u.HALTED), (u.RESUME, u.RESUMED)]
+)
+def test_a_marker_keeps_nothing_of_the_event_that_had_its_row(tmp_path, kind, action):
+    updates, book, _ = read_updates(Itch("AAA").quote(1, 9, 10).save(tmp_path))
+    watched = np.zeros(1, np.int64)
+    book.apply(updates, watched)[:] = np.ones(1, u.EVENT)
+    marker = np.zeros(1, u.UPDATE)
+    marker["time"], marker["kind"] = 5, kind
+    assert book.apply(marker, watched).tolist() == [
+        (5, 0, 0, 0, 0, 0, 0, 0, 0, 0, action, u.NO_SIDE, False)
+    ]

@@ -188,6 +188,15 @@ def _note(event: Any, update: Any, order: Any, action: int, flux: Any, trade: bo
 
 
 @lean_formula
+def _mark(event: Any, update: Any, action: int) -> None:
+    """A halt or a break in the book. It has no order or quotes, but the buffer's row is reused."""
+    event.time, event.stock, event.venue = update.time, update.stock, update.venue
+    event.action, event.side, event.trade = action, NO_SIDE, False
+    event.order_id = event.price = event.flux = 0
+    event.bid = event.bid_size = event.ask = event.ask_size = 0
+
+
+@lean_formula
 def _quote(event: Any, ladders: np.ndarray, levels: np.ndarray) -> None:
     bids, asks = ladders[2 * event.stock + BID], ladders[2 * event.stock + ASK]
     bid = levels[bids.start + bids.count - 1 if bids.count else 0]
@@ -229,8 +238,7 @@ def _apply(
         if kind >= CLEAR:
             if kind != CLEAR or _clear(table, orders, ladders, levels, update) > 0:
                 action = BREAK if kind == CLEAR else HALTED if kind == HALT else RESUMED
-                marker = events[first_event]
-                marker.time, marker.stock, marker.action = update.time, stock, action
+                _mark(events[first_event], update, action)
                 tally.events += 1
             continue
 

@@ -13,7 +13,7 @@ import tapereader as tr
 from benchmarks.harness import SHARED, Row, best_of, in_shell, show
 from benchmarks.inputs import events_file
 from benchmarks.plain.gru import PlainGRU, plain_inputs, plain_predict, plain_train
-from tapereader.compute import Compute
+from tapereader.runtime.compute import Compute
 
 
 def plain_batch_seconds(events: pd.DataFrame, batches: int) -> float:

@@ -10,13 +10,14 @@ import polars as pl
 
 import tapereader as tr
 from benchmarks.harness import CACHE, SHARED
-from tapereader.checkpoints import Checkpoint
-from tapereader.compute import Compute
-from tapereader.identify import encoding, splits
-from tapereader.identify.adaptation import adapt_model
+from tapereader.identify.evaluation.scorecard import score
+from tapereader.identify.features import encoding
+from tapereader.identify.features.tokens import Token
 from tapereader.identify.labels import numbered_stocks
-from tapereader.identify.scorecard import score
-from tapereader.identify.tokens import Token
+from tapereader.identify.training import splits
+from tapereader.identify.training.adaptation import adapt_model
+from tapereader.io.checkpoints import Checkpoint
+from tapereader.runtime.compute import Compute
 from tapereader.simulate.events import event_days
 
 # Ten minutes of the tuned GRU on one core of the machine in docs/figures.md.

@@ -11,7 +11,7 @@ from benchmarks.harness import Row
 from benchmarks.inputs import SEED
 from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, live, shaped_booster
 from benchmarks.plain.features import pandas_statistics
-from tapereader.auction.forest import Forest
+from tapereader.auction.learners.forest import Forest
 from tapereader.simulate.auction import auction_days
 
 

@@ -171,7 +171,7 @@ def evaluation(bench):
 
 
 def live(bench):
-    from tapereader.auction.messages import replay
+    from tapereader.live.json_lines import replay
 
     boosters, model = auction.load(bench.boosters), tr.load(bench.forecaster)
     for stocks in bench.sizes(200, 2000):

@@ -11,9 +11,9 @@ import tapereader as tr
 from tapereader.auction import recipes as auction_recipes
 from tapereader.auction.features.default import GROUPS, present
 from tapereader.auction.features.published import published_features
-from tapereader.auction.live import LiveSession
 from tapereader.cli.commands import app
 from tapereader.identify import recipes as identify_recipes
+from tapereader.live.session import LiveSession
 
 NOTICE = "<!-- Made by `make docs`. Edit the code, not this page. -->"
 

@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from tapereader import cli
 
+pytest_plugins = ["tests.auction.fixtures"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

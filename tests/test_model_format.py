@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tapereader as tr
-from tapereader import storage
+from tapereader.io import model_folder
 
 MODELS = Path(__file__).with_name("models")
 TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3}
@@ -31,9 +31,9 @@ def answers(folder):
 
 
 def test_the_present_format_has_a_model_of_each_recipe():
-    assert {it.name for it in SAVED if it.parent.name == f"format-{storage.FORMAT_VERSION}"} == set(
-        RECIPES
-    )
+    assert {
+        it.name for it in SAVED if it.parent.name == f"format-{model_folder.FORMAT_VERSION}"
+    } == set(RECIPES)
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda it: f"{it.parent.name}-{it.name}")
@@ -55,15 +55,15 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder):
 def test_a_folder_with_right_checksums_and_wrong_values_is_refused(
     tmp_path, part, name, value, cause
 ):
-    stored = storage.read_model(MODELS / "format-1" / "identify-default")
+    stored = model_folder.read_model(MODELS / "format-1" / "identify-default")
     metadata = stored.metadata | {part: stored.metadata[part] | {name: value}}
-    storage.write_model(tmp_path / "model", "identify", metadata, stored.files)
+    model_folder.write_model(tmp_path / "model", "identify", metadata, stored.files)
     with pytest.raises(tr.InputError, match=f"model does not hold a valid identify model.*{cause}"):
         tr.load(tmp_path / "model")
 
 
 if __name__ == "__main__":
-    home = MODELS / f"format-{storage.FORMAT_VERSION}"
+    home = MODELS / f"format-{model_folder.FORMAT_VERSION}"
     home.mkdir(parents=True)
     tables = {
         "auction": tr.simulate_auction(4, 8, signal=3),

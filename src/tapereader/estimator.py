@@ -3,9 +3,9 @@
 import inspect
 from typing import Any, Self
 
-from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
-from tapereader.forks import fork_safe
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.forks import fork_safe
 
 _COMPUTING = ("fit", "update", "predict", "transform", "score", "embed", "write")
 

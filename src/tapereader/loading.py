@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tapereader.errors import InputError
-from tapereader.files import PathLike
-from tapereader.storage import read_model
+from tapereader.io.files import PathLike
+from tapereader.io.model_folder import read_model
 
 
 def load(

@@ -11,8 +11,9 @@ from sklearn.base import clone
 
 import tapereader as tr
 from tapereader.auction.recipes import recipe_named
+from tapereader.io.tabular import chunks
 from tapereader.simulate.auction import true_weights
-from tapereader.tables import pieces, snapshots
+from tapereader.tables import snapshots
 from tapereader.validation.uncertainty import resampled_interval
 
 PRICES_AND_SIZES = pl.col("^.*_(price|size)$", "wap")
@@ -48,7 +49,7 @@ def test_row_order_column_order_and_kind_of_frame_do_not_matter(model, later):
 def test_block_size_does_not_matter(default, earlier, later, monkeypatch):
     model = clone(default).set_params(index=default.index_weights_)
     expected = model.fit(earlier).predict(later)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 500)
+    monkeypatch.setattr(chunks, "PIECE_ROWS", 500)
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 1500)
     assert len(tr.read_snapshots(earlier).portions()) > 5
     np.testing.assert_array_equal(model.fit(earlier).predict(later), expected)

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 import databento_dbn as dbn
 import numpy as np
 
-from tapereader.feeds import jobs
-from tapereader.feeds.book import Book
-from tapereader.feeds.discovery import find_sources
+from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.convert import jobs
 from tapereader.feeds.updates import Stocks
+from tapereader.feeds.vendors.discovery import find_sources
 
 DAY = dt.date(2024, 3, 5)
 ITCH_NAME = "03052024.NASDAQ_ITCH50"

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import tapereader as tr
-from tapereader.auction.messages import Server, replay
+from tapereader.live.json_lines import Server, replay
 from tests.fuzz.damage import ODD_VALUES, damaged, spoilt
 from tests.test_model_format import SAVED
 

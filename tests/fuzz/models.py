@@ -6,7 +6,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 import tapereader as tr
-from tapereader import storage
+from tapereader.io import model_folder
 from tests.fuzz.damage import damaged, spoilt
 from tests.test_model_format import SAVED
 
@@ -16,7 +16,7 @@ def trials(folder):
 
 
 def _trial(folder, dice, scratch):
-    stored = storage.read_model(folder)
+    stored = model_folder.read_model(folder)
     metadata, files, name = stored.metadata, dict(stored.files), dice.choice(list(stored.files))
     if dice.random() < 0.5:
         metadata = spoilt(metadata, dice)
@@ -24,7 +24,7 @@ def _trial(folder, dice, scratch):
         files[name] = _with_odd_word(files[name], dice)
     else:
         files[name] = _with_odd_array(files[name], dice)
-    storage.write_model(scratch / "model", stored.kind, metadata, files)
+    model_folder.write_model(scratch / "model", stored.kind, metadata, files)
     model, data = tr.load(scratch / "model"), folder.with_name(f"{stored.kind}.parquet")
     if stored.kind == "auction":
         model.predict_interval(data), model.describe(), model.live().warm_up()

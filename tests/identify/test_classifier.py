@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import tapereader as tr
-from tapereader import resources
+from tapereader.runtime import resources
 
 
 def test_later_windows_are_named_far_above_chance(classifier, later, truth):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tapereader.report.auction_pages import _timeline
+from tapereader.auction.evaluation.pages import _timeline
 from tapereader.report.canvas import Canvas, Scale, chart_style
 from tapereader.report.line_charts import line_chart
 from tapereader.report.row_charts import bar_chart, recipes_bar_chart, share_chart

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapereader as tr
-from tapereader.tables import csv_files, pieces, snapshots
+from tapereader.io.tabular import chunks, csv_files
+from tapereader.tables import snapshots
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +34,8 @@ def small_pieces(monkeypatch):
     """Many pieces, none of them kept in memory."""
     monkeypatch.setattr(csv_files, "PIECE_BYTES", 5000)
     monkeypatch.setattr(csv_files, "LONGEST_LINE", 1000)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 100)
-    monkeypatch.setattr(pieces, "HELD_BYTES", 0)
+    monkeypatch.setattr(chunks, "PIECE_ROWS", 100)
+    monkeypatch.setattr(chunks, "HELD_BYTES", 0)
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 200)
 
 

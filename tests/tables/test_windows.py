@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.tables import csv_files, pieces, window_reading, windows
+from tapereader.io.tabular import chunks, csv_files
+from tapereader.tables import window_reading, windows
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def events():
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(csv_files, "PIECE_BYTES", 50_000)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 70)
+    monkeypatch.setattr(chunks, "PIECE_ROWS", 70)
     monkeypatch.setattr(windows, "BLOCK_EVENTS", 200)
 
 

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from tapereader import storage
-from tapereader.auction.bands import check_interval
 from tapereader.auction.features.table import AuctionEstimator, each_portion
-from tapereader.auction.fitted import Fitted
+from tapereader.auction.intervals import check_interval
+from tapereader.auction.model import Fitted
 from tapereader.auction.recipes import day_folds, recipe_named
 from tapereader.errors import InputError
-from tapereader.files import PathLike
-from tapereader.progress import log
-from tapereader.report.result import Result
-from tapereader.stored_values import restored
+from tapereader.io import model_folder
+from tapereader.io.files import PathLike
+from tapereader.io.stored_values import restored
+from tapereader.io.tabular.chunks import as_paths, stacked
+from tapereader.io.tabular.frames import to_polars
+from tapereader.result import Result
+from tapereader.runtime.progress import log
 from tapereader.tables import Snapshots, read_snapshots, write_table
-from tapereader.tables.frames import to_polars
-from tapereader.tables.pieces import as_paths, stacked
 
 if TYPE_CHECKING:
-    from tapereader.auction.live import LiveSession
+    from tapereader.live.session import LiveSession
 
 _WEIGHTS = {
     "file": "the index weights given",
@@ -104,7 +104,7 @@ class AuctionForecaster(AuctionEstimator):
 
     def explain(self, data: Any = None, **row: Any) -> Result:
         """Which features matter: overall, or for the row given by `stock`, `day` and `second`."""
-        from tapereader.auction.explanation import explain
+        from tapereader.auction.evaluation.explanation import explain
 
         self.require_fitted()
         return explain(self.fitted_, self.recipe, data, **row)
@@ -138,7 +138,7 @@ class AuctionForecaster(AuctionEstimator):
 
     def live(self, **options: Any) -> LiveSession:
         """A session that forecasts one instant at a time. See `LiveSession` for the options."""
-        from tapereader.auction.live import LiveSession
+        from tapereader.live.session import LiveSession
 
         self.require_fitted()
         return LiveSession(self.fitted_, self.seed, self.compute, **options)
@@ -146,11 +146,11 @@ class AuctionForecaster(AuctionEstimator):
     def save(self, path: PathLike) -> None:
         self.require_fitted()
         metadata, files = self.fitted_.to_stored()
-        storage.write_model(path, "auction", self.identity | metadata, files)
+        model_folder.write_model(path, "auction", self.identity | metadata, files)
 
     @classmethod
     def from_stored(
-        cls, stored: storage.StoredModel, function: Callable | None
+        cls, stored: model_folder.StoredModel, function: Callable | None
     ) -> AuctionForecaster:
         fitted, name = Fitted.from_stored(stored, function), stored.metadata["recipe"]
         usual, used = asdict(recipe_named(name)), asdict(fitted.space.recipe)

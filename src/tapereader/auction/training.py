@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tapereader.auction.bands import Bands
-from tapereader.auction.boosting import Growth, scale_model, sized_trees
-from tapereader.auction.examples import Examples
 from tapereader.auction.features.default import ANCHORS
 from tapereader.auction.features.space import FeatureSpace
-from tapereader.auction.fitted import Fitted
-from tapereader.auction.index import present_stocks
+from tapereader.auction.index_recovery import present_stocks
+from tapereader.auction.intervals import Bands
+from tapereader.auction.learners.boosting import Growth, scale_model, sized_trees
+from tapereader.auction.learners.trees import Trees, View
+from tapereader.auction.model import Fitted
 from tapereader.auction.recipes import day_folds
-from tapereader.auction.trees import Trees, View
-from tapereader.compute import Compute
+from tapereader.auction.training_data import Examples
 from tapereader.errors import InputError
-from tapereader.progress import bar
-from tapereader.resources import require_memory
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.progress import bar
+from tapereader.runtime.resources import require_memory
 from tapereader.tables import SnapshotBlock, Snapshots
 
 if TYPE_CHECKING:
-    from tapereader.auction.network import Networks
+    from tapereader.auction.learners.networks import Networks
 
 # New days get this many times their share of the rows in new trees, up to a limit.
 _RECENCY, _MOST_NEW_TREES = 1.5, 0.3
@@ -150,7 +150,7 @@ def _grown(growths: list[Growth], compute: Compute) -> list[Trees]:
 
 
 def _trained_networks(examples: Examples, seed: int, compute: Compute) -> Networks:
-    from tapereader.auction.network import Networks
+    from tapereader.auction.learners.networks import Networks
 
     return Networks.trained(examples, seed, compute)
 

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tapereader import outputs
 from tapereader.errors import InputError
+from tapereader.io import outputs
 
 BAD_INPUT, FAILED = 2, 1
 

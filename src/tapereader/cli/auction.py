@@ -79,7 +79,7 @@ def weights(
     """Recover the index weights from the targets."""
     begin(threads, quiet)
     check_outputs(data, out)
-    from tapereader.auction.index import index_weights
+    from tapereader.auction.index_recovery import index_weights
     from tapereader.tables import write_table
 
     stocks = write_table(index_weights(_snapshots(data, first, last)), out)
@@ -108,8 +108,8 @@ def train(
     """Train a forecaster, and save it."""
     begin(threads, quiet)
     from tapereader.auction.forecaster import AuctionForecaster
-    from tapereader.outputs import refuse_overwrite
-    from tapereader.storage import check_destination
+    from tapereader.io.model_folder import check_destination
+    from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(model, [*data, index, config])
     params = _params([recipe], assignments, config, index, columns, function)
@@ -139,8 +139,8 @@ def update(
 ) -> None:
     """Teach a saved model the days of DATA that it has not seen."""
     begin(threads, quiet)
-    from tapereader.outputs import refuse_overwrite
-    from tapereader.storage import check_destination
+    from tapereader.io.model_folder import check_destination
+    from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(out or model, data)
     forecaster = saved_model(model, function, threads=threads, device=device, cluster=cluster)
@@ -218,7 +218,7 @@ def evaluate(
     """Score a saved model on days it has not seen, or train and score recipes."""
     begin(threads, quiet)
     check_outputs([*data, model, index], out, report)
-    from tapereader.auction.evaluation import evaluate_auction
+    from tapereader.auction.evaluation.evaluate import evaluate_auction
 
     where = {"threads": threads, "device": device, "cluster": cluster}
     if model is None:

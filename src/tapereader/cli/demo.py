@@ -106,8 +106,8 @@ def demo(
     quiet: options.Quiet = False,
 ) -> None:
     """Run both jobs on a simulated feed, and write their reports."""
-    from tapereader import outputs
-    from tapereader.compute import Compute
+    from tapereader.io import outputs
+    from tapereader.runtime.compute import Compute
 
     steps, cores = _Steps(_claimed(out), quiet), Compute(threads).cores
     outputs.cleanups.insert(0, steps.stop)
@@ -128,8 +128,8 @@ def demo(
 
 def _claimed(out: str) -> Path:
     """The folder, marked as the demo's. A rerun replaces the demo's own files and no others."""
-    from tapereader.files import is_remote
-    from tapereader.outputs import atomic_file
+    from tapereader.io.files import is_remote
+    from tapereader.io.outputs import atomic_file
 
     folder = Path(out)
     if is_remote(out) or folder.is_file():

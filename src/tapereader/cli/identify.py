@@ -39,7 +39,7 @@ def profile(
     """Show each stock's spread, order sizes, trade frequency and venues."""
     begin(threads, quiet)
     check_outputs([*data, labels], report=report)
-    from tapereader.identify.profiles import profile_stocks
+    from tapereader.identify.evaluation.profiles import profile_stocks
 
     show(profile_stocks(_windows(data, labels, first, last)), json, report)
 
@@ -72,7 +72,7 @@ def train(
     """Train a classifier on labelled windows, and save it."""
     begin(threads, quiet)
     from tapereader.identify.classifier import StockClassifier
-    from tapereader.outputs import refuse_overwrite
+    from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(model, [*data, labels, config, *(adapt_to or [])])
     settings = overrides(assignments, config)
@@ -156,7 +156,7 @@ def evaluate(
     """Score a saved model, or train and score recipes on one split."""
     begin(threads, quiet)
     check_outputs([*data, labels, model, config], report=report)
-    from tapereader.identify.evaluation import evaluate_identify
+    from tapereader.identify.evaluation.evaluate import evaluate_identify
 
     result = evaluate_identify(
         model=None if model is None else _classifier(model, threads, device),
@@ -192,7 +192,7 @@ def similar(
     """Show which stocks trade alike, and how far each has drifted since training."""
     begin(threads, quiet)
     check_outputs([*data, labels, model], report=report)
-    from tapereader.identify.similarity import similar_stocks
+    from tapereader.identify.evaluation.similarity import similar_stocks
 
     classifier, windows = _classifier(model, threads, device), _windows(data, labels, first, last)
     show(similar_stocks(windows, classifier, group_by=group_by, top=top), json, report)

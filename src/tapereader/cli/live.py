@@ -43,8 +43,8 @@ def live(
         raise InputError("--state is for standard input. A replayed feed can simply be run again.")
     if not feed and (symbols or index or date or save_days):
         raise InputError("--symbols, --index, --date and --save-days need --feed.")
-    from tapereader.auction.messages import Server, answer_of
-    from tapereader.progress import log
+    from tapereader.live.json_lines import Server, answer_of
+    from tapereader.runtime.progress import log
 
     forecaster = saved_model(model, function, threads=threads, device=device)
     server = Server(forecaster, refit_every, interval, state)
@@ -52,7 +52,7 @@ def live(
         log.info("Ready.")
         server.serve(sys.stdin.buffer, sys.stdout)
         return
-    from tapereader.streaming import forecast_feed
+    from tapereader.live.feed import forecast_feed
 
     for _ in forecast_feed(
         server.session,
@@ -79,8 +79,8 @@ def replay(
 ) -> None:
     """Print a table as the lines that `live` reads."""
     begin(threads, quiet)
-    from tapereader.auction import messages
+    from tapereader.live import json_lines
     from tapereader.tables import read_snapshots
 
-    for line in messages.replay(read_snapshots(data).between(first, last), targets):
+    for line in json_lines.replay(read_snapshots(data).between(first, last), targets):
         print(line, flush=True)

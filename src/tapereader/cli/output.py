@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tapereader.errors import InputError
 
 if TYPE_CHECKING:
-    from tapereader.report.result import Result
+    from tapereader.result import Result
 
 
 class _StandardError(logging.Handler):
@@ -37,8 +37,8 @@ def check_outputs(
     inputs: Iterable[str | None], out: str | None = None, report: str | None = None
 ) -> None:
     """Refuse, before any work, a table or report that could not or must not be written."""
-    from tapereader.outputs import refuse_overwrite
-    from tapereader.report.result import check_report_path
+    from tapereader.io.outputs import refuse_overwrite
+    from tapereader.result import check_report_path
     from tapereader.tables import check_table_path
 
     inputs = list(inputs)
@@ -52,7 +52,7 @@ def check_outputs(
 
 def overrides(assignments: list[str] | None, config: str | None) -> dict[str, Any] | None:
     """The settings from --config, then from --set."""
-    from tapereader.files import read_bytes
+    from tapereader.io.files import read_bytes
 
     try:
         settings = tomllib.loads(read_bytes(config).decode("utf-8-sig")) if config else {}

@@ -7,8 +7,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from tapereader.feeds.clock import LAST_TIME, SECOND
 from tapereader.feeds.updates import IMBALANCE, UPDATE, Block
+from tapereader.market.calendar import LAST_TIME, SECOND
 
 NOTHING = Block(np.zeros(0, UPDATE), np.zeros(0, IMBALANCE), 0)
 MERGE_ROWS = 1 << 16

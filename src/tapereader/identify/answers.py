@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
 from tapereader.identify.model import Model
 from tapereader.identify.scores import log_softmax, softmax
-from tapereader.resources import require_memory
+from tapereader.io.tabular.ids import typed_ids
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.resources import require_memory
 from tapereader.tables import Windows
-from tapereader.tables.ids import typed_ids
 
 UNKNOWN = "unknown"
 # One stock's windows drift together, so n of them are worth n / (1 + (n - 1) * this) others.

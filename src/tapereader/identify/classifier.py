@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from tapereader.checkpoints import Checkpoint
 from tapereader.errors import InputError
 from tapereader.estimator import Estimator
-from tapereader.files import PathLike
 from tapereader.identify.answers import Question, answer
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model, restore_model, save_model
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.scores import softmax
-from tapereader.resources import require_memory
+from tapereader.io.checkpoints import Checkpoint
+from tapereader.io.files import PathLike
+from tapereader.io.model_folder import StoredModel, check_destination
+from tapereader.io.tabular.ids import typed_ids
+from tapereader.runtime.resources import require_memory
 from tapereader.settings import resolve
-from tapereader.storage import StoredModel, check_destination
 from tapereader.tables import Windows, read_windows
-from tapereader.tables.ids import typed_ids
 
 Mix = str | Mapping[Any, float] | None
 
@@ -61,8 +61,8 @@ class StockClassifier(Estimator):
         With a `checkpoints` folder, the same call resumes after a kill. The checkpoints are removed
         once the model is whole, or once it is saved if `save_to` names its folder.
         """
-        from tapereader.identify.adaptation import adapt_model, check_adaptable, stated_mix
-        from tapereader.identify.fitting import fit_model
+        from tapereader.identify.training.adaptation import adapt_model, check_adaptable, stated_mix
+        from tapereader.identify.training.fitting import fit_model
 
         recipe = resolve(RECIPES, self.recipe, self.settings)
         if save_to is not None:

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.io.tabular.ids import id_order, id_text
 from tapereader.tables import Windows
-from tapereader.tables.ids import id_order, id_text
 
 
 def numbered_stocks(windows: Windows) -> tuple[list[str], np.ndarray]:

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 from safetensors.numpy import save
 
-from tapereader.checkpoints import prefixed, under
-from tapereader.compute import Compute
 from tapereader.errors import InputError
-from tapereader.files import PathLike
-from tapereader.identify.encoding import encode
-from tapereader.identify.ensemble import Ensemble
+from tapereader.identify.features.encoding import encode
+from tapereader.identify.features.units import Units
+from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.recipes import EMBEDDINGS, RECIPES, Blueprint, Recipe, Weights
-from tapereader.identify.units import Units
+from tapereader.io.checkpoints import prefixed, under
+from tapereader.io.files import PathLike
+from tapereader.io.model_folder import StoredModel, write_model
+from tapereader.io.stored_values import finite_arrays, require, restored
+from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
-from tapereader.storage import StoredModel, write_model
-from tapereader.stored_values import finite_arrays, require, restored
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import WindowBlock, Windows
 

@@ -7,11 +7,12 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from tapereader.report import auction_pages, identify_pages
+from tapereader.auction.evaluation import pages as auction_pages
+from tapereader.identify.evaluation import pages as identify_pages
 from tapereader.report.canvas import chart_style
 from tapereader.report.cells import Column, printable, text_columns, title_of
 from tapereader.report.layout import Layout
-from tapereader.report.result import Result
+from tapereader.result import Result
 from tapereader.version import __version__
 
 MOST_ROWS, MOST_COLUMNS = 6000, 24

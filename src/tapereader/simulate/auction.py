@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.progress import bar
+from tapereader.runtime.progress import bar
 from tapereader.tables.snapshots import HORIZON, MOST_STOCKS, SECONDS_APART
 
 _SHOWN, _NEAR_FROM = 55, 30

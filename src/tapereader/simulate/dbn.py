@@ -8,9 +8,9 @@ from typing import Any
 import databento_dbn as dbn
 import numpy as np
 
-from tapereader.feeds import clock
-from tapereader.feeds.dbn import SIMULATED_DATASET
-from tapereader.feeds.itch import TICK
+from tapereader.feeds.vendors.databento.dbn import SIMULATED_DATASET
+from tapereader.feeds.vendors.itch import TICK
+from tapereader.market import calendar
 from tapereader.simulate.messages import FeedDay, taken
 
 NASDAQ_PUBLISHER = 2
@@ -66,13 +66,13 @@ def _records(message: Any, record_type: Any, feed: FeedDay, rows: np.ndarray) ->
     records["length"], records["rtype"] = records.itemsize // 4, record_type.value
     records["publisher_id"] = NASDAQ_PUBLISHER
     records["instrument_id"] = _instrument(feed, rows["stock"].astype(np.int64))
-    records["ts_recv"] = clock.midnight(feed.day) + rows["time"]
+    records["ts_recv"] = calendar.midnight(feed.day) + rows["time"]
     records["ts_event"] = records["ts_recv"] - LATENCY
     return records
 
 
 def _metadata(feed: FeedDay, schema: Any) -> bytes:
-    start = clock.midnight(feed.day) // clock.DAY * clock.DAY
+    start = calendar.midnight(feed.day) // calendar.DAY * calendar.DAY
     span = {"start_date": feed.day, "end_date": feed.day + timedelta(1)}
     mappings: Any = [
         SimpleNamespace(
@@ -84,7 +84,7 @@ def _metadata(feed: FeedDay, schema: Any) -> bytes:
     metadata = dbn.Metadata(
         dataset=SIMULATED_DATASET,
         start=start,
-        end=start + clock.DAY,
+        end=start + calendar.DAY,
         stype_in=dbn.SType("raw_symbol"),
         stype_out=dbn.SType("instrument_id"),
         schema=schema,

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.jit import kernel
-from tapereader.resources import require_memory
+from tapereader.runtime.jit import kernel
+from tapereader.runtime.resources import require_memory
 from tapereader.simulate.habits import Stock
 from tapereader.simulate.market import order_flow
 from tapereader.simulate.matching import ADD, STUB_ASK, STUB_BID

@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from isal import isal_zlib
 
-from tapereader import files, outputs
-from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
-from tapereader.feeds import clock
-from tapereader.feeds.snapshots import CUTS, HORIZON, INSTANTS
-from tapereader.progress import bar
-from tapereader.resources import require_memory
+from tapereader.feeds.convert.snapshots import CUTS, HORIZON, INSTANTS
+from tapereader.io import files, outputs
+from tapereader.market import calendar
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.progress import bar
+from tapereader.runtime.resources import require_memory
 from tapereader.simulate import dbn, itch, market, matching
 from tapereader.simulate.auction import auction_days
 from tapereader.simulate.habits import Stock
@@ -91,15 +91,15 @@ def simulate_feed(
 def feed_day(stocks: list[Stock], number: int, events: int, auction: pl.DataFrame) -> FeedDay:
     """One day's messages, given that day's rows of the simulated auction table."""
     dates = (FIRST_DATE + timedelta(days) for days in count())
-    day = next(islice(filter(clock.is_trading_day, dates), number, None))
+    day = next(islice(filter(calendar.is_trading_day, dates), number, None))
     random = np.random.default_rng([stocks[0].seed, 7, number])
-    auction_start = clock.close(day) - clock.midnight(day) - 10 * clock.MINUTE
+    auction_start = calendar.close(day) - calendar.midnight(day) - 10 * calendar.MINUTE
     flows, prices = [], np.empty(len(stocks))
     for stock in stocks:
-        end = auction_start / clock.SECOND - 3
+        end = auction_start / calendar.SECOND - 3
         tape = market.order_flow(stock, number, events, venues=1, end=end)
         prices[stock.number] = np.median(tape["price"][-100:])
-        flows.append(_continuous(tape, stock.number, auction_start - 2 * clock.SECOND))
+        flows.append(_continuous(tape, stock.number, auction_start - 2 * calendar.SECOND))
     grid = _grid(auction, len(stocks))
     flows.append(_closing_quotes(grid, prices, events + 1, auction_start, random))
     orders = joined(flows)
@@ -180,7 +180,7 @@ def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
 
 
 def _instants(start: int, shape: tuple[int, ...]) -> np.ndarray:
-    return start + np.indices(shape)[0] * SECONDS_APART * clock.SECOND
+    return start + np.indices(shape)[0] * SECONDS_APART * calendar.SECOND
 
 
 def _closing_quotes(
@@ -193,7 +193,7 @@ def _closing_quotes(
     """One bid and one ask for each stock, replaced just before each instant."""
     bid = np.rint(grid["bid_price"] * prices)
     ask = np.maximum(np.rint(grid["ask_price"] * prices), bid + 1)
-    times = _instants(start, bid.shape) - random.integers(1, clock.SECOND, bid.shape)
+    times = _instants(start, bid.shape) - random.integers(1, calendar.SECOND, bid.shape)
     stock, cut = (~np.isnan(bid + ask + grid["bid_size"] + grid["ask_size"])).T.nonzero()
     is_first = np.diff(stock, prepend=-1) > 0
     rising = np.diff(bid[cut, stock], prepend=0) > 0
@@ -221,7 +221,7 @@ def _imbalances(
     """Each instant's imbalance, sent a fraction of a second late, as Nasdaq's are."""
     reference = grid["reference_price"] * prices
     is_known = ~np.isnan(reference)
-    late = random.integers(clock.SECOND // 5, 3 * clock.SECOND // 5, reference.shape)
+    late = random.integers(calendar.SECOND // 5, 3 * calendar.SECOND // 5, reference.shape)
     columns = {
         "time": _instants(start, reference.shape) + late,
         "stock": np.indices(reference.shape)[1],

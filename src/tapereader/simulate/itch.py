@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tapereader.feeds import clock
-from tapereader.feeds.itch import SIMULATED_SYMBOL
+from tapereader.feeds.vendors.itch import SIMULATED_SYMBOL
+from tapereader.market import calendar
 from tapereader.simulate.messages import ADD, CANCEL, DELETE, EXECUTE, REPLACE, FeedDay, taken
 
 _HEADER = [("length", ">u2"), ("type", "S1"), ("locate", ">u2"), ("tracking", ">u2")]
@@ -32,9 +32,15 @@ Messages = tuple[np.ndarray, np.ndarray]  # their times, and their records
 def itch_bytes(feed: FeedDay) -> Iterator[bytes]:
     """The day's messages, each behind its length, a stretch at a time."""
     padded = np.array([symbol.ljust(8) for symbol in feed.symbols], "S8")
-    close = clock.close(feed.day) - clock.midnight(feed.day)
+    close = calendar.close(feed.day) - calendar.midnight(feed.day)
     # Start of messages, of system hours and of market hours; then their ends, in reverse.
-    times = [3 * clock.HOUR, 4 * clock.HOUR, clock.OPEN, close + 1, *[close + 4 * clock.HOUR] * 2]
+    times = [
+        3 * calendar.HOUR,
+        4 * calendar.HOUR,
+        calendar.OPEN,
+        close + 1,
+        *[close + 4 * calendar.HOUR] * 2,
+    ]
     system = _messages("S", np.array(times), -1, event=list("OSQMEC"))
     yield _in_order([(system[0][:3], system[1][:3]), *_directory(padded)])
     matches = 0
@@ -55,7 +61,7 @@ def _messages(letter: str, times: np.ndarray, number: Any, **fields: Any) -> Mes
 
 def _directory(padded: np.ndarray) -> list[Messages]:
     stocks = np.insert(padded, 0, SIMULATED_SYMBOL)
-    numbers, times = np.roll(np.arange(len(stocks)), 1), np.full(len(stocks), 3 * clock.HOUR + 1)
+    numbers, times = np.roll(np.arange(len(stocks)), 1), np.full(len(stocks), 3 * calendar.HOUR + 1)
     authenticity = np.where(stocks == SIMULATED_SYMBOL, "T", "P")
     common = {"status": "QN", "lot": 100, "kind": "NCZ ", "flags": "NN1N", "inverse": "N"}
     return [

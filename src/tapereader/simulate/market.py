@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapereader.jit import formula, kernel
+from tapereader.runtime.jit import formula, kernel
 from tapereader.simulate.habits import VENUES, Stock
 from tapereader.simulate.matching import (
     ASK,

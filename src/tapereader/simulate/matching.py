@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapereader.jit import formula
+from tapereader.runtime.jit import formula
 
 ADD, DELETE, UPDATE = 0, 1, 2
 ASK, BID = 0, 1

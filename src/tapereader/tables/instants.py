@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.tables.columns import ROW, checked
-from tapereader.tables.dates import Calendar, read_days
-from tapereader.tables.frames import to_polars
-from tapereader.tables.ids import id_order
-from tapereader.tables.pieces import renamed
+from tapereader.io.tabular.chunks import renamed
+from tapereader.io.tabular.columns import ROW, checked
+from tapereader.io.tabular.dates import Calendar, read_days
+from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.ids import id_order
 from tapereader.tables.snapshots import KEY, LAYOUT, SnapshotBlock
 
 MOST_STOCKS_AN_INSTANT = 20_000

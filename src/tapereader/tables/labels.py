@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.tables.columns import Column, plain_name, typed
-from tapereader.tables.frames import to_polars
-from tapereader.tables.ids import id_text, typed_ids
-from tapereader.tables.pieces import as_paths, data_name, read_whole
+from tapereader.io.tabular.chunks import as_paths, data_name, read_whole
+from tapereader.io.tabular.columns import Column, plain_name, typed
+from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.ids import id_text, typed_ids
 from tapereader.tables.windows import Windows
 
 _LABEL_NAMES = ("eqt_code_cat", "stock", "label")

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from tapereader.errors import DataWarning
-from tapereader.tables.columns import Column
-from tapereader.tables.ids import id_text
+from tapereader.io.tabular.columns import Column
+from tapereader.io.tabular.ids import id_text
 
 COLUMNS = {name: Column("text", required=False) for name in ("source", "depth", "simulated")}
 

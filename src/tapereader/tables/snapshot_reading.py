@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.forks import fork_safe
-from tapereader.resources import require_memory
-from tapereader.tables.columns import ROW
-from tapereader.tables.dates import Calendar, read_days
-from tapereader.tables.frames import FrameKind
-from tapereader.tables.ids import id_order, typed_ids
+from tapereader.io.tabular.chunks import PIECE_ROWS, Piece, data_name, scan, stacked
+from tapereader.io.tabular.columns import ROW
+from tapereader.io.tabular.dates import Calendar, read_days
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.ids import id_order, typed_ids
+from tapereader.io.tabular.runs import runs_of
+from tapereader.runtime.forks import fork_safe
+from tapereader.runtime.resources import require_memory
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import PIECE_ROWS, Piece, data_name, scan, stacked
-from tapereader.tables.runs import runs_of
 from tapereader.tables.snapshots import (
     INPUT_ROW,
     KEY,

@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tapereader.forks import refuse_if_forked
+from tapereader.io.tabular.chunks import Piece, RecentPieces, stacked
+from tapereader.io.tabular.columns import ROW, Column
+from tapereader.io.tabular.dates import Calendar
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.runs import runs_of
+from tapereader.runtime.forks import refuse_if_forked
 from tapereader.tables import origin
-from tapereader.tables.columns import ROW, Column
-from tapereader.tables.dates import Calendar
-from tapereader.tables.frames import FrameKind
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import Piece, RecentPieces, stacked
-from tapereader.tables.runs import runs_of
 
 SECONDS_APART = 10
 INSTANTS = 61

@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.forks import fork_safe
-from tapereader.resources import require_memory
+from tapereader.io.tabular.chunks import Piece, data_name, scan, stacked
+from tapereader.io.tabular.columns import ROW
+from tapereader.io.tabular.dates import read_days
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.ids import typed_ids
+from tapereader.io.tabular.runs import run_starts
+from tapereader.runtime.forks import fork_safe
+from tapereader.runtime.resources import require_memory
 from tapereader.tables import origin
-from tapereader.tables.columns import ROW
-from tapereader.tables.dates import read_days
-from tapereader.tables.frames import FrameKind
-from tapereader.tables.ids import typed_ids
 from tapereader.tables.labels import labels_of
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import Piece, data_name, scan, stacked
-from tapereader.tables.runs import run_starts
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 
 _PIECE, _START, _LENGTH, _SOURCE = "__piece", "__start", "__length", "__source"

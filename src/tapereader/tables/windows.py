@@ -11,16 +11,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from tapereader.compute import Answer, Compute
 from tapereader.errors import InputError
-from tapereader.progress import bar
+from tapereader.io.tabular.chunks import Piece, RecentPieces
+from tapereader.io.tabular.columns import Column
+from tapereader.io.tabular.dates import Calendar
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.ids import id_text
+from tapereader.runtime.compute import Answer, Compute
+from tapereader.runtime.progress import bar
 from tapereader.tables import origin
-from tapereader.tables.columns import Column
-from tapereader.tables.dates import Calendar
-from tapereader.tables.frames import FrameKind
-from tapereader.tables.ids import id_text
 from tapereader.tables.origin import Origin
-from tapereader.tables.pieces import Piece, RecentPieces
 
 LONGEST_WINDOW = 10_000
 BLOCK_EVENTS = 1 << 15

@@ -8,8 +8,8 @@ import polars as pl
 from sklearn.model_selection import BaseCrossValidator
 
 from tapereader.errors import InputError
-from tapereader.tables.columns import Column, typed
-from tapereader.tables.dates import read_days
+from tapereader.io.tabular.columns import Column, typed
+from tapereader.io.tabular.dates import read_days
 from tapereader.validation import folds
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.io.tabular.columns import Column, typed, uses_decimal_comma
+from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
-from tapereader.tables.columns import Column, typed, uses_decimal_comma
-from tapereader.tables.frames import FrameKind, to_polars
 from tapereader.tables.snapshots import KEY, LAYOUT
 
 _NUMBER = Column("number", gaps=True)

@@ -20,14 +20,14 @@ from tapereader.auction.features.default import default_features
 from tapereader.auction.features.formulas import Formula, Program, column
 from tapereader.auction.features.published import published_features
 from tapereader.auction.features.statistics import stock_statistics
-from tapereader.auction.index import Index, find_index
+from tapereader.auction.index_recovery import Index, find_index
 from tapereader.auction.recipes import AuctionRecipe
-from tapereader.compute import Compute
 from tapereader.errors import InputError, suggest
-from tapereader.stored_values import require, restored
+from tapereader.io.stored_values import require, restored
+from tapereader.io.tabular.chunks import stacked
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock, Snapshots
-from tapereader.tables.frames import FrameKind
-from tapereader.tables.pieces import stacked
 from tapereader.tables.snapshots import KEY
 
 Made = dict[str, np.ndarray]  # the columns that the user's function made

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapereader.compute import Compute
+from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots
 
 _COLUMNS = ("bid_size", "ask_size", "bid_price", "ask_price")

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from tapereader.jit import lean_formula, lean_kernel
+from tapereader.runtime.jit import lean_formula, lean_kernel
 
 
 class Op(IntEnum):

@@ -11,13 +11,13 @@ import polars as pl
 
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.recipes import recipe_named
-from tapereader.compute import Compute
 from tapereader.estimator import Estimator
-from tapereader.files import PathLike
-from tapereader.progress import bar
-from tapereader.resources import require_memory
+from tapereader.io.files import PathLike
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.progress import bar
+from tapereader.runtime.resources import require_memory
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots, write_table
-from tapereader.tables.frames import FrameKind
 
 
 class AuctionEstimator(Estimator):

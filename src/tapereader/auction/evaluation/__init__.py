@@ -1,0 +1,1 @@
+"""Scoring and explaining forecasts, and the report pages that show the results."""

@@ -1,0 +1,113 @@
+"""Which features matter: to the trees overall, and to one forecast."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tapereader.auction.model import Fitted
+from tapereader.errors import InputError
+from tapereader.io.tabular.ids import id_text
+from tapereader.result import Result
+from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
+from tapereader.version import __version__
+
+_DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
+
+
+def importance(fitted: Fitted) -> pl.DataFrame:
+    """Each feature's share of the loss that the trees' splits removed in training."""
+    return _shares(fitted, np.sum([trees.gains() for trees in fitted.trees], axis=0))
+
+
+def explain(
+    fitted: Fitted,
+    recipe: str,
+    data: Any = None,
+    stock: Any = None,
+    day: Any = None,
+    second: int | None = None,
+) -> Result:
+    table = None if data is None else read_snapshots(data)
+    simulated = (table or fitted).origin.simulated
+    record = {
+        "data": table.name if table else "the model's training days",
+        "recipe": recipe,
+        "index": fitted.space.index.source,
+        "simulated": simulated,
+        "settings": {recipe: asdict(fitted.space.recipe)},
+        "version": __version__,
+    }
+    notes = ("The data is simulated.",) * simulated
+    row = (stock, day, second)
+    if any(part is not None for part in row):
+        if table is None or any(part is None for part in row):
+            raise InputError("explaining one forecast needs data, a stock, a day and a second.")
+        return _one_forecast(fitted, *_find_row(table, *row), record, notes)
+    shares = importance(fitted) if table is None else _shares(fitted, _mean_effects(fitted, table))
+    basis = (
+        "the loss that the trees removed in training" if table is None else "the trees' forecasts"
+    )
+    top = shares.head(3)
+    headline = f"{', '.join(top['feature'])} matter most, with {top['share'].sum():.0%} of {basis}."
+    notes += ("Only the trees are explained, not the networks.",) * bool(fitted.networks)
+    summary, tables = {"importance": shares.to_dicts()}, {"importance": shares}
+    return Result("auction explanation", headline, summary, tables, ("importance",), notes, record)
+
+
+def _shares(fitted: Fitted, sizes: np.ndarray) -> pl.DataFrame:
+    frame = pl.DataFrame({"feature": fitted.space.names, "share": sizes / (sizes.sum() or 1)})
+    return frame.sort("share", descending=True, maintain_order=True)
+
+
+def _contributions(fitted: Fitted, features: np.ndarray) -> np.ndarray:
+    return np.sum([trees.contributions(features) for trees in fitted.trees], axis=0)
+
+
+def _mean_effects(fitted: Fitted, table: Snapshots) -> np.ndarray:
+    random = np.random.default_rng(0)
+    samples = []
+    for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
+        features = fitted.space.matrix(table.on_days([day]).block())
+        samples.append(features[:, random.permutation(features.shape[1])[:_ROWS_A_DAY]])
+    return np.abs(_contributions(fitted, np.hstack(samples))[:-1]).mean(axis=1)
+
+
+def _find_row(
+    table: Snapshots, stock: Any, day: Any, second: int | None
+) -> tuple[SnapshotBlock, int]:
+    block, name = table.between(day, day).block(), id_text(pl.Series([str(stock)]))[0]
+    rows = np.flatnonzero((block.per_stock({name: 1}, 0) == 1) & (block.second == second))
+    if not len(rows):
+        raise InputError(f"{table.name} has no row for stock {stock}, day {day}, second {second}.")
+    return block, int(rows[0])
+
+
+def _one_forecast(
+    fitted: Fitted, block: SnapshotBlock, row: int, record: dict[str, Any], notes: tuple[str, ...]
+) -> Result:
+    features = fitted.space.matrix(block)
+    forecast = float(fitted.forecast(block, features)[row])
+    *effects, base = _contributions(fitted, features[:, [row]])[:, 0]
+    columns = {"feature": fitted.space.names, "value": features[:, row].astype(float)}
+    parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)
+    parts = parts.sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
+    rest = forecast - base - sum(effects)
+    top, _, effect = parts.row(0)
+    place = block.where(row).removeprefix(f"{block.name}, ")
+    headline = (
+        f"The forecast for {place} is {forecast:+.3f} basis points, and {top} moves it most, "
+        f"by {effect:+.3f}."
+    )
+    note = (
+        f"Contributions add up to the forecast with {base:+.3f} of base value, and {rest:+.3f} "
+        "from centring, clipping and networks."
+    )
+    summary = {"forecast": forecast, "base": base, "rest": rest, "contributions": parts.to_dicts()}
+    tables = {"contributions": parts}
+    return Result(
+        "auction explanation", headline, summary, tables, tuple(tables), (note, *notes), record
+    )

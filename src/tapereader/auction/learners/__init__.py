@@ -1,0 +1,1 @@
+"""The models that learn from features: boosted trees and networks."""

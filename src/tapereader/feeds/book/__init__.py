@@ -1,0 +1,1 @@
+"""The order book that every vendor's updates are applied to."""

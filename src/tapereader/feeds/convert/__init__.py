@@ -1,0 +1,1 @@
+"""A feed's days into tables of event windows or auction snapshots."""

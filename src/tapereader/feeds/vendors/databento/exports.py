@@ -1,0 +1,279 @@
+"""Databento's CSV and Parquet exports, turned back into its binary records."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import databento_dbn
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Block, Stocks
+from tapereader.feeds.vendors.databento import dbn, records
+from tapereader.feeds.vendors.databento.symbology import Symbology, ticker
+from tapereader.feeds.vendors.source import File, Source
+from tapereader.feeds.vendors.venues import VENUE_OF
+from tapereader.io.tabular import csv_files, parquet
+from tapereader.io.tabular.chunks import PIECE_ROWS, renamed
+from tapereader.io.tabular.columns import ROW, Column, Layout, Where, checked, plain_name
+from tapereader.io.tabular.ids import id_text
+from tapereader.market.calendar import LAST_TIME, MAX_DISORDER
+from tapereader.runtime.resources import require_memory
+
+_PRICE = Column("number", gaps=True)
+_COUNT = Column("whole", low=0, high=ALL_SHARES)
+_SIZE = Column("number", gaps=True, low=0, high=ALL_SHARES)
+_SHORT = Column("whole", low=0, high=2**16 - 1)
+_SIDE = Column("choice", choices=("A", "B", "N"))
+_TEXT = Column("text")
+_TIMES = ("ts_recv", "ts_event")
+_EXACT = (*_TIMES, "order_id")  # too long to pass through a float
+
+_COMMON = {
+    "ts_recv": _TEXT,
+    "publisher_id": _SHORT,
+    "instrument_id": Column("whole", required=False, low=0, high=ALL_SHARES),
+    "symbol": Column("text", required=False),
+}
+# By schema: the column that gives it away, its record, and the columns that we read.
+SCHEMAS: dict[str, tuple[str, int, Any, Layout]] = {
+    "mbp-1": (
+        "bid_px_00",
+        records.MBP_1,
+        databento_dbn.MBP1Msg,
+        _COMMON
+        | {"rtype": _SHORT, "bid_px_00": _PRICE, "ask_px_00": _PRICE}
+        | {"bid_sz_00": _SIZE, "ask_sz_00": _SIZE},
+    ),
+    "mbo": (
+        "order_id",
+        records.MBO,
+        databento_dbn.MBOMsg,
+        _COMMON
+        | {"ts_event": _TEXT, "order_id": _TEXT, "price": _PRICE, "size": _COUNT, "side": _SIDE}
+        | {"action": Column("choice", choices=tuple("ACMRTFN")), "sequence": _COUNT}
+        | {"flags": Column("whole", low=0, high=255)},
+    ),
+    "imbalance": (
+        "paired_qty",
+        records.IMBALANCE,
+        databento_dbn.ImbalanceMsg,
+        _COMMON
+        | dict.fromkeys(("ref_price", "cont_book_clr_price", "auct_interest_clr_price"), _PRICE)
+        | {"paired_qty": _SIZE, "total_imbalance_qty": _SIZE, "side": _SIDE, "auction_type": _TEXT},
+    ),
+    "status": (
+        "is_trading",
+        records.STATUS,
+        databento_dbn.StatusMsg,
+        _COMMON | {"action": _SHORT, "is_trading": _TEXT},
+    ),
+}
+_QUOTE_TYPES = (records.MBP_1, records.MBP_10, records.BBO_1S)
+# No price is $10,000,000, and in billionths every price of a cent or more is at least this.
+_LEAST_FIXED_PRICE = 1e7
+
+
+def describe(file: File) -> Source | None:
+    """Read the whole export once, as it has no metadata. None if it has no rows."""
+    start, end, venue, schema = LAST_TIME, 0, 0, ""
+    symbols: set[str] = set()
+    in_dollars, is_ordered, highest = False, True, 0.0
+    for schema, rows in _pieces(file):
+        times = rows["ts_recv"].to_numpy()
+        is_ordered &= bool((times >= np.maximum.accumulate(times).clip(end) - MAX_DISORDER).all())
+        start, end = min(start, int(times.min())), max(end, int(times.max()) + 1)
+        venue = int(VENUE_OF[rows["publisher_id"][0]])
+        if "symbol" in rows:
+            symbols.update(map(ticker, id_text(rows["symbol"].unique()).drop_nulls()))
+        for name in (name for name, column in SCHEMAS[schema][3].items() if column is _PRICE):
+            prices = np.abs(rows[name].cast(pl.Float64).to_numpy())
+            in_dollars |= bool((prices % 1 > 0).any())
+            highest = max(highest, prices[prices < 9e18].max(initial=0))
+    if not schema:
+        return None
+    return Source(
+        file,
+        "export",
+        dbn.ROLES[schema],
+        start,
+        end,
+        venue,
+        depth="full" if schema == "mbo" else "1",
+        symbols=frozenset(symbols) or None,
+        in_dollars=in_dollars or highest < _LEAST_FIXED_PRICE,
+        is_ordered=is_ordered,
+    )
+
+
+def blocks(source: Source, stocks: Stocks, counts: Counter[str]) -> Iterator[Block]:
+    symbology = Symbology()
+    dbn.add_companions(symbology, source)
+    decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, source.end)
+    instruments: dict[str | None, int] = {None: 0}
+    pieces = (
+        _records(schema, _with_instruments(rows, instruments, symbology), source.in_dollars)
+        for schema, rows in _pieces(source.file)
+    )
+    for piece in pieces if source.is_ordered else _in_time_order(source.file, pieces):
+        yield decoder.decode(piece.tobytes())
+    yield decoder.decode(b"", whole=True)
+
+
+def _with_instruments(
+    rows: pl.DataFrame, instruments: dict[str | None, int], symbology: Symbology
+) -> pl.DataFrame:
+    """The rows with ids of our own for their symbols, as the vendor's change from day to day."""
+    if "symbol" not in rows:
+        return rows
+    written = rows["symbol"].unique()
+    symbols = id_text(written)
+    for symbol in symbols:
+        if symbol not in instruments:
+            instruments[symbol] = len(instruments)
+            symbology.add(instruments[symbol], symbol)
+    ids = [instruments[symbol] for symbol in symbols]
+    return rows.with_columns(instrument_id=rows["symbol"].replace_strict(written, ids))
+
+
+def _in_time_order(file: File, pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        require_memory(3 * (size := size + piece.nbytes), f"Sorting {file} by ts_recv")
+    every = np.concatenate(held)
+    order = pl.DataFrame({name: every[name] for name in ("publisher_id", "instrument_id")})
+    step = pl.col("time").diff().over(order.columns)
+    if len(
+        late := order.with_columns(time=every["ts_recv"].astype(np.int64)).select(
+            (step < -MAX_DISORDER).arg_true()
+        )
+    ):
+        raise InputError(
+            f"{file}, row {late[0, 0] + 1:,}: ts_recv runs backwards within one symbol. "
+            "Keep each symbol's rows in the order that Databento delivers them."
+        )
+    places = every["ts_recv"].argsort(kind="stable")
+    for first in range(0, len(places), PIECE_ROWS):
+        yield every[places[first : first + PIECE_ROWS]]
+
+
+def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
+    _, record_type, message, layout = SCHEMAS[schema]
+    built = np.zeros(len(rows), np.dtype(message._dtypes))
+    for name in set(layout) & set(rows.columns) - {"symbol"}:
+        cells, column = rows[name], layout[name]
+        if column is _PRICE:
+            prices = cells.cast(pl.Float64).to_numpy() * (DOLLAR if in_dollars else 1)
+            defined = np.abs(prices) < 9e18
+            built[name] = np.rint(np.where(defined, prices, 0))
+            built[name][~defined] = NO_PRICE
+        elif column is _SIZE:
+            undefined = ALL_SHARES if schema == "imbalance" else 0
+            built[name] = cells.cast(pl.Float64).fill_nan(None).fill_null(undefined).to_numpy()
+        elif column.choices:
+            built[name] = np.array(column.choices, "S1")[cells.to_numpy()]
+        elif cells.dtype == pl.String:
+            letter = cells.str.strip_chars().str.to_uppercase().fill_null("")
+            built[name] = np.select([(letter == it).to_numpy() for it in "CY"], [b"C", b"Y"], b"~")
+        else:
+            built[name] = cells.to_numpy()
+    built["length"], built["rtype"] = built.itemsize // 4, record_type
+    return built
+
+
+def _pieces(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The schema and the checked rows, a piece at a time."""
+    with file.open() as stream:
+        is_parquet = stream.read(4) == b"PAR1"
+    for schema, raw, where in _parquet_pieces(file) if is_parquet else _csv_pieces(file):
+        layout = {name: it for name, it in SCHEMAS[schema][3].items() if name not in _EXACT}
+        rows = checked(
+            raw.select(name for name in SCHEMAS[schema][3] if name in raw), layout, where
+        )
+        if not len(rows):
+            continue
+        if schema == "mbp-1" and not rows["rtype"].is_in(_QUOTE_TYPES).all():
+            dbn.role_of(file, f"of rtype {rows['rtype'].max()!s}")
+        exact = (_exact(rows[name], rows[ROW], where) for name in _EXACT if name in rows)
+        yield schema, rows.with_columns(exact)
+
+
+def _exact(cells: pl.Series, places: pl.Series, where: Where) -> pl.Series:
+    """Order ids, and times as nanoseconds or ISO text, without losing a digit."""
+    is_time = cells.name in _TIMES
+    if cells.dtype == pl.Datetime:
+        values = cells.dt.epoch("ns")
+    elif cells.dtype.is_integer():
+        values = cells
+    else:
+        text = cells.cast(pl.String).str.strip_chars()
+        values = text.cast(pl.UInt64, strict=False)
+        if values.has_nulls() and is_time:
+            values = values.fill_null(_iso_nanoseconds(text).cast(pl.UInt64, strict=False))
+        if values.has_nulls():
+            whole = text.str.extract(r"^(\d{1,15})\.0+$").cast(pl.UInt64)
+            values = values.fill_null(whole)
+    values = values.cast(pl.UInt64, strict=False)
+    is_right = values.is_not_null()
+    if cells.name == "ts_recv":
+        is_right &= values.is_between(LAST_TIME // 5, LAST_TIME - 1)  # from 1996: not microseconds
+    if not is_right.all():
+        row = int((~is_right).arg_true()[0])
+        wanted = "nanoseconds or a time such as 2024-01-31T14:30:00.5Z" if is_time else "an id"
+        cell = str(cells[row] or "")[:60]
+        raise InputError(f'{where(places[row])}: {cells.name} is "{cell}", which is not {wanted}.')
+    return values.cast(pl.Int64) if cells.name == "ts_recv" else values
+
+
+def _iso_nanoseconds(text: pl.Series) -> pl.Series:
+    def read(cells: pl.Series, spelling: str) -> pl.Series:
+        return cells.str.to_datetime(spelling, time_unit="ns", strict=False).dt.epoch("ns")
+
+    times = read(text, "%Y-%m-%dT%H:%M:%S.%9fZ")  # the vendor's own, which Polars reads fastest
+    if times.has_nulls():
+        # pandas writes a space and an offset. Without an offset, a time is in UTC.
+        text = text.str.replace(" ", "T", literal=True)
+        for spelling in ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"):
+            times = times.fill_null(read(text, spelling))
+    return times
+
+
+def _schema_of(file: File, header: list[str]) -> str:
+    names = {plain_name(name).replace("_", "") for name in header}
+    if ".tbbo" in file.name.lower():  # it has mbp-1's columns, but quotes only at trades
+        dbn.role_of(file, "tbbo")
+    if not names & {"symbol", "instrumentid"}:
+        raise InputError(f"{file} has no column symbol.")
+    for schema, (telling, *_) in SCHEMAS.items():
+        if telling.replace("_", "") in names:
+            return schema
+    raise InputError(
+        f"{file} has none of the columns order_id, bid_px_00 and paired_qty, so its schema is not "
+        "mbo, mbp-1, bbo-1s or imbalance."
+    )
+
+
+def _csv_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
+    with file.open() as stream:
+        start = stream.read(csv_files.LONGEST_LINE)
+        header = csv_files.find_header(start, {"publisher_id": _SHORT}, str(file))
+        schema = _schema_of(file, list(header.names))
+        layout = SCHEMAS[schema][3]
+        header = csv_files.find_header(start, layout, str(file))
+        for line, _, raw in csv_files.pieces(stream, start, header, layout, str(file)):
+            yield schema, raw, _counting_from(f"{file}, line", line)
+
+
+def _parquet_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
+    row = 1
+    for raw in parquet.frames(file.path, PIECE_ROWS):
+        schema = _schema_of(file, raw.columns)
+        named = renamed(raw, SCHEMAS[schema][3], str(file))
+        yield schema, named, _counting_from(f"{file}, row", row)
+        row += len(raw)
+
+
+def _counting_from(place: str, first: int) -> Where:
+    return lambda row: f"{place} {first + row}"

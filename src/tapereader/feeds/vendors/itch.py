@@ -1,0 +1,271 @@
+"""Nasdaq TotalView-ITCH 5.0 into book updates and closing imbalances."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+
+import numpy as np
+
+from tapereader.errors import InputError
+from tapereader.feeds import updates
+from tapereader.feeds.intrinsics import big16, big32, big64
+from tapereader.feeds.updates import (
+    ADD,
+    ALL_SHARES,
+    ASK,
+    BID,
+    EXECUTED,
+    HALT,
+    NO_PRICE,
+    NO_SIDE,
+    REDUCE,
+    REPLACED,
+    RESUME,
+    UNWANTED,
+    Block,
+    Stocks,
+)
+from tapereader.feeds.vendors import venues
+from tapereader.feeds.vendors.source import File, Source
+from tapereader.market import calendar
+from tapereader.market.calendar import DAY, MAX_DISORDER
+from tapereader.runtime.jit import lean_kernel
+
+TICK = updates.DOLLAR // 10_000
+SIMULATED_SYMBOL = b"SIMULATE"  # a test symbol in the directory marks our simulator's files
+
+LENGTHS = {
+    **{"S": 12, "R": 39, "H": 25, "Y": 20, "L": 26, "V": 35, "W": 12, "K": 28, "J": 35, "h": 21},
+    **{"A": 36, "F": 40, "E": 31, "C": 36, "X": 23, "D": 19, "U": 35},
+    **{"P": 44, "Q": 40, "B": 19, "I": 50, "N": 20, "O": 48},
+}
+# For each message that changes an order: its update, flags, and the offset of its shares.
+ORDER_MESSAGES = {
+    "A": (ADD, 0, 20),
+    "F": (ADD, 0, 20),
+    "E": (REDUCE, EXECUTED, 19),
+    "C": (REDUCE, EXECUTED, 19),  # the book loses shares at the order's price, not the printed one
+    "X": (REDUCE, 0, 19),
+    "D": (REDUCE, 0, 0),
+    "U": (REDUCE, REPLACED, 0),
+}
+SYMBOL_OFFSETS = {"R": 11, "H": 11, "h": 11, "A": 24, "F": 24, "I": 28}
+
+# The same by type byte. Looking a layout up is faster than branching on a type that is random.
+LAYOUT = np.zeros(
+    256, [(name, "u1") for name in ("length", "order", "kind", "flags", "shares_at", "symbol_at")]
+)
+for _type, _length in LENGTHS.items():
+    _order = (_type in ORDER_MESSAGES, *ORDER_MESSAGES.get(_type, (0, 0, 0)))
+    LAYOUT[ord(_type)] = (_length, *_order, SYMBOL_OFFSETS.get(_type, 0))
+
+REPLACE, IMBALANCE, DIRECTORY, TRADING_ACTION, OPERATIONAL_HALT = b"UIRHh"
+BUY, SELL, NEITHER, CLOSING, TRADING = b"BSNCT"
+MARKET_CODES = {venues.NASDAQ: ord("Q"), venues.NASDAQ_BX: ord("B"), venues.NASDAQ_PSX: ord("X")}
+
+LISTING = np.dtype([("symbol", "i8"), ("stock", "i8")])
+UNLISTED = -2
+CURSOR = np.dtype(
+    [
+        (name, "i8")
+        for name in (
+            *("at", "clock", "midnight", "venue", "market", "updates", "imbalances"),
+            *("messages", "unknown", "closing", "unlisted"),
+        )
+    ]
+)
+NEEDS_BYTES, NEW_LISTING, WRONG_LENGTH, WRONG_TIME = range(4)
+
+_NAMES = (
+    r"(?<!\d)(?P<month>\d\d)(?P<day>\d\d)(?P<year>20\d\d)\.NASDAQ_ITCH",
+    r"S(?P<month>\d\d)(?P<day>\d\d)(?P<year>\d\d)-v50",
+    r"(?<!\d)(?P<year>20\d\d)[-_]?(?P<month>\d\d)[-_]?(?P<day>\d\d)(?!\d)",
+    r"(?<!\d)(?P<month>\d\d)(?P<day>\d\d)(?P<year>20\d\d)(?!\d)",
+)
+
+
+def date_in_name(name: str) -> date | None:
+    """The day of an ITCH file, which its messages do not state.
+
+    >>> [str(date_in_name(name)) for name in ("01302020.NASDAQ_ITCH50.gz", "S112825-v50.txt")]
+    ['2020-01-30', '2025-11-28']
+    """
+    for pattern in _NAMES:
+        if found := re.search(pattern, name, re.IGNORECASE):
+            try:
+                return date(2000 + int(found["year"][-2:]), int(found["month"]), int(found["day"]))
+            except ValueError:
+                continue
+    return None
+
+
+def looks_like_itch(head: bytes) -> bool:
+    """Whether the bytes start with a length prefix that an ITCH message could have."""
+    return len(head) > 2 and head[0] == 0 and bool(head[1] or LAYOUT[head[2]]["length"])
+
+
+def describe(file: File, head: bytes, day: date | None) -> Source:
+    day = day or date_in_name(file.name)
+    if day is None:
+        raise InputError(f"{file}: ITCH has no date inside, and the name has none. Give --date.")
+    venue = venues.NASDAQ
+    if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH", file.name.upper()):
+        venue = venues.NASDAQ_BX if market[1] == "BX" else venues.NASDAQ_PSX
+    start = calendar.midnight(day)
+    simulated = SIMULATED_SYMBOL in head
+    return Source(file, "itch", "everything", start, start + DAY, venue, simulated=simulated)
+
+
+def blocks(source: Source, stocks: Stocks, counts: Counter[str]) -> Iterator[Block]:
+    listings = np.zeros(1 << 16, LISTING)
+    listings["stock"] = UNLISTED
+    cursors = np.zeros(1, CURSOR)
+    cursor = cursors[0]
+    cursor["midnight"], cursor["venue"] = source.start, source.venue
+    cursor["market"] = MARKET_CODES[source.venue]
+    passed, rest = 0, b""
+    for chunk in source.file.chunks():
+        data = np.frombuffer(rest + chunk, np.uint8)
+        changes = np.empty(len(data) // 18 + 2, updates.UPDATE)
+        imbalances = np.empty(len(data) // LENGTHS["I"] + 1, updates.IMBALANCE)
+        while stop := _decode(data, LAYOUT, listings, changes, imbalances, cursors):
+            at = int(cursor["at"])
+            message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
+            if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
+                raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
+        counts["messages"] += int(cursor["messages"])
+        counts["unknown_messages"] += int(cursor["unknown"])
+        counts["unknown_orders"] += int(cursor["unlisted"])
+        counts["closing_imbalances"] += int(cursor["closing"])
+        now = source.start + int(cursor["clock"])
+        yield Block(changes[: cursor["updates"]], imbalances[: cursor["imbalances"]], now)
+        passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()
+        cursors[["at", "updates", "imbalances", "messages", "unknown", "closing", "unlisted"]] = 0
+    if rest not in (b"", b"\0\0"):  # a length of zero may close a session
+        raise InputError(
+            f"{source.file}, byte {passed:,}: the file ends inside a message, so it was cut short."
+        )
+
+
+def _problem(stop: int, message: bytes) -> str | None:
+    length, letter = int.from_bytes(message[:2]), chr(message[2])
+    if stop == WRONG_TIME:
+        return "the time is past midnight or runs backwards; the file is corrupt or not one day"
+    if stop == WRONG_LENGTH and letter in LENGTHS:
+        return (
+            f"a message of type {letter} has {length} bytes, not {LENGTHS[letter]}; "
+            "the file is corrupt or not ITCH 5.0"
+        )
+    if stop == WRONG_LENGTH:
+        return f"a message of unknown type {letter!r} has no length, so it cannot be skipped"
+    return None
+
+
+def _list(message: bytes, listings: np.ndarray, stocks: Stocks, counts: Counter[str]) -> str | None:
+    """Tie a message's stock locate to its symbol, or say why that cannot be."""
+    body = message[2:]
+    listing = listings[int.from_bytes(body[1:3])]
+    padded = body[LAYOUT[body[0]]["symbol_at"] :][:8]
+    if not re.fullmatch(rb"[!-~][ -~]*\0*", padded):
+        return f"the symbol {padded!r} is not text; the file is corrupt"
+    symbol = padded.rstrip(b" \0").decode()
+    if listing["stock"] != UNLISTED and body[0] != DIRECTORY:
+        return f"{symbol} has the stock locate of another symbol; the file is corrupt"
+    # Nasdaq sends made-up orders for its test symbols, such as ZVZZT, all day.
+    is_test = body[0] == DIRECTORY and body[29:30] == b"T" and stocks.wanted is None
+    counts["test_symbols"] += is_test and padded != SIMULATED_SYMBOL
+    listing["symbol"] = int.from_bytes(padded)
+    listing["stock"] = UNWANTED if is_test else stocks.number(symbol)
+    return None
+
+
+@lean_kernel
+def _decode(
+    data: np.ndarray,
+    layouts: np.ndarray,
+    listings: np.ndarray,
+    changes: np.ndarray,
+    imbalances: np.ndarray,
+    cursors: np.ndarray,
+) -> int:
+    """Decode from the cursor on, until the bytes run out or a message needs Python."""
+    cursor = cursors[0]
+    at, now, count, messages = cursor.at, cursor.clock, cursor.updates, cursor.messages
+    stop = NEEDS_BYTES
+    while at + 3 <= len(data):
+        body = at + 2
+        length, letter = big16(data, at), data[body]
+        layout = layouts[letter]
+        if length != layout.length or length == 0:
+            if length == 0:
+                length = layout.length
+            elif layout.order or layout.symbol_at:
+                length = 0
+            if length == 0:
+                stop = WRONG_LENGTH
+                break
+        if body + length > len(data):
+            break
+        if length != layout.length:
+            cursor.unknown += 1
+            at, messages = body + length, messages + 1
+            continue
+
+        time = big64(data, body + 3) & 0xFFFF_FFFF_FFFF
+        if time >= DAY or time < now - MAX_DISORDER:
+            stop = WRONG_TIME
+            break
+        listing = listings[big16(data, body + 1)]
+        stock = listing.stock
+        is_new = (big64(data, body + layout.symbol_at) != listing.symbol) | (stock == UNLISTED)
+        if is_new & (layout.symbol_at != 0):
+            stop = NEW_LISTING
+            break
+        at, now, messages = body + length, max(now, time), messages + 1
+
+        change = changes[count]
+        change.time, change.stock, change.venue = cursor.midnight + now, stock, cursor.venue
+        change.stamp = 0
+        if layout.order:
+            if stock < 0:
+                cursor.unlisted += stock == UNLISTED
+                continue
+            change.kind, change.flags = layout.kind, layout.flags
+            change.order_id = big64(data, body + 11)
+            change.size = big32(data, body + layout.shares_at) | ALL_SHARES * (
+                layout.shares_at == 0
+            )
+            # Only an add has a side and a price. Other messages' bytes land here, unused.
+            adds = layout.kind == ADD
+            change.side = BID if data[body + 19 * adds] == BUY else ASK
+            change.price = big32(data, body + 32 * adds) * TICK or NO_PRICE
+            count += 1
+            if letter == REPLACE:
+                changes[count] = change
+                new = changes[count]
+                new.kind, new.flags, new.side = ADD, 0, NO_SIDE
+                new.order_id, new.size = big64(data, body + 19), big32(data, body + 27)
+                new.price = big32(data, body + 31) * TICK or NO_PRICE
+                count += 1
+        elif letter == IMBALANCE and data[body + 48] == CLOSING:
+            cursor.closing += 1
+            if stock >= 0:
+                row, direction = imbalances[cursor.imbalances], data[body + 27]
+                row.time, row.stock, row.venue = change.time, stock, cursor.venue
+                row.direction = np.int64(direction == BUY) - np.int64(direction == SELL)
+                computed = row.direction != 0 or direction == NEITHER
+                row.paired = big64(data, body + 11)
+                row.unpaired = big64(data, body + 19) if computed else np.nan
+                row.far, row.near = big32(data, body + 36) * TICK, big32(data, body + 40) * TICK
+                row.reference = big32(data, body + 44) * TICK
+                cursor.imbalances += 1
+        elif stock >= 0 and (
+            letter == TRADING_ACTION
+            or (letter == OPERATIONAL_HALT and data[body + 19] == cursor.market)
+        ):
+            state = data[body + 19 + (letter == OPERATIONAL_HALT)]
+            change.kind, change.flags, change.order_id = RESUME if state == TRADING else HALT, 0, 0
+            count += 1
+    cursor.at, cursor.clock, cursor.updates, cursor.messages = at, now, count, messages
+    return stop

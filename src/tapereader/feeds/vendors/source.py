@@ -1,0 +1,82 @@
+"""A vendor's file: what it holds, and its bytes, decompressed on a second thread."""
+
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Literal
+from zipfile import BadZipFile, ZipFile
+
+from tapereader.errors import InputError
+from tapereader.io.files import open_binary, open_decompressed, reading
+
+CHUNK = 1 << 20
+CHUNKS_AHEAD = 8
+ZIP_DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, zlib.error)
+
+Role = Literal["orders", "quotes", "imbalances", "status", "definitions", "everything"]
+
+
+@dataclass(frozen=True)
+class File:
+    """A path or URL, or one member of the zip that is there."""
+
+    path: str
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.member}" if self.member else self.path
+
+    @property
+    def name(self) -> str:
+        return (self.member or self.path).replace("\\", "/").rpartition("/")[2]
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        if self.member is None:
+            with reading(self.path), open_decompressed(self.path) as stream:
+                yield stream
+            return
+        try:
+            with open_binary(self.path) as archive, ZipFile(archive).open(self.member) as stream:
+                yield stream
+        except ZIP_DAMAGE as error:
+            raise InputError(f"{self} is cut short or damaged: {error}") from None
+
+    def chunks(self, size: int = CHUNK, skip: int = 0) -> Iterator[bytes]:
+        """The decompressed bytes, read a bounded way ahead on another thread."""
+        with self.open() as stream:
+            stream.read(skip)
+            reader = ThreadPoolExecutor(1)
+            try:
+                ahead = deque(reader.submit(stream.read, size) for _ in range(CHUNKS_AHEAD))
+                while chunk := ahead.popleft().result():
+                    ahead.append(reader.submit(stream.read, size))
+                    yield chunk
+            finally:
+                reader.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a look at the start of a file tells."""
+
+    file: File
+    format: Literal["itch", "dbn", "export", "lobster"]
+    role: Role
+    start: int  # UTC nanoseconds
+    end: int  # exclusive
+    venue: int
+    depth: str = "full"
+    end_is_promised: bool = False  # the vendor says that nothing is missing up to `end`
+    symbols: frozenset[str] | None = None  # None for all that the venue has
+    simulated: bool = False
+    companions: tuple[File, ...] = ()  # LOBSTER's book, or what names Databento's instruments
+    in_dollars: bool = False  # an export with decimal prices
+    is_ordered: bool = True  # False for an export that holds one symbol after another
+
+    @property
+    def vendor(self) -> str:
+        return "databento" if self.format in ("dbn", "export") else self.format

@@ -1,0 +1,1 @@
+"""Scoring a classifier and comparing stocks, and the report pages that show the results."""

@@ -1,0 +1,191 @@
+"""The pages of identify's evaluations, profiles and comparisons of stocks."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from tapereader.report.canvas import GREY, Canvas, Scale
+from tapereader.report.cells import exists, number
+from tapereader.report.layout import Chart, Key, Layout, Section, Tile
+from tapereader.report.line_charts import by_recipe, draw_lines, floats, has_points, line_chart
+from tapereader.report.row_charts import bar_chart, range_chart, recipes_bar_chart, share_chart
+from tapereader.report.square_charts import confusion_chart, map_chart
+from tapereader.result import Result
+
+Tables = Mapping[str, pl.DataFrame]
+
+_RIGHT = Scale("Windows named rightly (%)", percent=True)
+_DISTANCE = "(1 = typical distance)"
+_SCORE_TERMS = (
+    ("top3_accuracy", "How often the true stock is among the three likeliest."),
+    ("log_loss", "The mean of minus the log of the true stock's probability. Lower is better."),
+    ("calibration_error", "The mean gap between stated probability and accuracy, over ten bins."),
+    ("recall", "The share of a stock's windows that are named rightly."),
+    ("precision", "The share of the windows given a stock's name that are its own."),
+)
+_PROFILE_TERMS = (
+    ("mean_spread", "The best ask less the best bid, in the data's price units."),
+    ("median_order", "The size of a new order, in shares. So is mean_order."),
+    ("mean_quote_size", "The shares at the best bid or ask."),
+    ("trade_share", "The share of events that are trades."),
+)
+
+
+def evaluation(result: Result) -> Layout:
+    tables = result.tables
+    first = tables["scores"]["recipe"][0]
+    of_first = f" ({first})" * (len(tables["scores"]) > 1)
+    by_stock = recipes_bar_chart(
+        "Accuracy by stock",
+        "Stocks at the top are the easiest to recognise.",
+        tables["per_stock"].select("recipe", "stock", "recall"),
+        _RIGHT,
+    )
+    confusion = confusion_chart(tables["confusion"].filter(recipe=first))
+    alike = map_chart(tables["map"].filter(recipe=first))
+    trust = [_calibration(tables["calibration"]), _over_time(tables["over_time"])]
+    return Layout(
+        "Stock identification",
+        _tiles(tables),
+        [
+            Section(f"Which stocks does it tell apart{of_first}?", [confusion, by_stock, alike]),
+            Section("Can it be trusted?", [*trust, *_training_curves(tables["training_curve"])]),
+            Section("How do the scored stocks trade?", _profiles(tables)),
+        ],
+        ("scores", "comparison", "per_stock", "profiles"),
+        _SCORE_TERMS + _PROFILE_TERMS,
+    )
+
+
+def profile(result: Result) -> Layout:
+    section = Section("How does each stock trade?", _profiles(result.tables))
+    return Layout("Stock profiles", (), [section], result.shown, _PROFILE_TERMS)
+
+
+def similar(result: Result) -> Layout:
+    tables = result.tables
+    charts = [map_chart(tables["map"])]
+    if len(tables["similar"]):
+        nearest = bar_chart(
+            "Distance to the nearest stock",
+            "Stocks at the top stand alone; those at the bottom have a near twin.",
+            tables["similar"].filter(rank=1).select("stock", "distance"),
+            Scale(f"Distance {_DISTANCE}"),
+        )
+        charts.append(nearest)
+    drift = bar_chart(
+        "Drift since training",
+        "Near 1, a stock differs from its old self as much as from another stock.",
+        tables["drift"].select("stock", "drift"),
+        Scale(f"Drift {_DISTANCE}"),
+    )
+    section = Section("Which stocks are alike, and which have changed?", [*charts, drift])
+    return Layout("Similar stocks", (), [section], result.shown)
+
+
+def _tiles(tables: Tables) -> list[Tile]:
+    it = tables["scores"].row(0, named=True)
+
+    def interval(name: str) -> str:
+        low, high = it[f"{name}_low"], it[f"{name}_high"]
+        return f"95% interval {low:.1%} to {high:.1%}" if exists(low) else "too few for an interval"
+
+    scored = f"{it['windows']:,} windows of {len(tables['profiles']):,} stocks"
+    return [
+        Tile(number(it["accuracy"], ".1%"), "named rightly", interval("accuracy")),
+        Tile(number(it["top3_accuracy"], ".1%"), "among the three likeliest", scored),
+        Tile(number(it["log_loss"], ".3f"), "log loss", "lower is better"),
+        Tile(
+            number(it["calibration_error"], ".1%"),
+            "calibration error",
+            interval("calibration_error"),
+        ),
+    ]
+
+
+def _calibration(table: pl.DataFrame) -> Chart:
+    canvas = Canvas(Scale("Probability stated for the name (%)", percent=True), _RIGHT)
+    draw_lines(canvas, by_recipe(table, "confidence", "accuracy"))
+    for key in canvas.keys:
+        bins = table.filter(recipe=key.name)
+        areas = 300 * floats(bins["windows"] / bins["windows"].sum())
+        points = floats(bins["confidence"]), floats(bins["accuracy"])
+        canvas.axes.scatter(*points, areas, color=key.colour, alpha=0.3, linewidths=0)
+    canvas.axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, zorder=1.5)
+    canvas.keys.append(Key("perfect calibration", GREY))
+    caption = "Below the diagonal the model is too sure. Larger halos hold more windows."
+    return canvas.chart("Calibration", caption)
+
+
+def _over_time(table: pl.DataFrame) -> Chart:
+    title, lines = "Accuracy over time", by_recipe(table, "since_training", "accuracy")
+    if not has_points(lines):
+        return Chart(
+            title, "This needs dates or times on both the training and the scored windows."
+        )
+    canvas = Canvas(Scale(f"{table['unit'][0].capitalize()} since training ended"), _RIGHT)
+    draw_lines(canvas, lines)
+    canvas.axes.set_ylim(0, 1.03)
+    return canvas.chart(title, "A falling line shows stocks drifting, and how soon to retrain.")
+
+
+def _training_curves(table: pl.DataFrame) -> list[Chart]:
+    parts = table.partition_by("recipe", maintain_order=True)
+    return [_training_curve(part, f" ({part['recipe'][0]})" * (len(parts) > 1)) for part in parts]
+
+
+def _training_curve(table: pl.DataFrame, of_recipe: str) -> Chart:
+    """The first network's stages end to end. Members stop at different batches, so no mean."""
+    lines, start = {}, 0
+    member = table.filter(member=table["member"][0])
+    for stage in member.partition_by("stage", maintain_order=True):
+        lines[stage["stage"][0]] = (stage["batch"] + start, stage["loss"])
+        held_out = {"held-out windows": (stage["batch"] + start, stage["held_out_loss"])}
+        lines |= held_out if has_points(held_out) else {}
+        start += stage["batch"][-1]
+    members = table["member"].n_unique()
+    caption = "Loss should fall and level off."
+    if "held-out windows" in lines:
+        caption = "Loss should fall; a rise in held-out loss is overfitting."
+    return line_chart(
+        f"Training curve{of_recipe}",
+        caption + f" This is the first of {members} networks." * (members > 1),
+        lines,
+        Scale("Batches", whole=True),
+        Scale("Log loss (nats)"),
+    )
+
+
+def _profiles(tables: Tables) -> list[Chart]:
+    profiles, venues = tables["profiles"], tables["venues"]
+    charts = [
+        range_chart(
+            "Spread",
+            "Widest at the top. A long bar is a spread that varies much.",
+            tables["spreads"],
+            Scale("Ask less bid (price units)"),
+        ),
+        range_chart(
+            "Order size",
+            "A mean far right of the median shows a few large orders.",
+            tables["order_sizes"],
+            Scale("Shares in an order"),
+        ),
+        bar_chart(
+            "Trade frequency",
+            "At the top, more events are trades rather than orders or cancels.",
+            profiles.select("stock", "trade_share"),
+            Scale("Trades among events (%)", percent=True),
+        ),
+    ]
+    if venues["venue"].n_unique() == 1:
+        return [*charts, Chart("Venues", "Every event is on the same venue.")]
+    return charts + [
+        share_chart(
+            f"Venues of {what}s",
+            f"Each bar divides one stock's {what}s among the venues.",
+            venues.select("stock", "venue", f"{what}_share"),
+            Scale(f"Share of the stock's {what}s (%)", percent=True),
+        )
+        for what in ("event", "trade")
+    ]

@@ -1,0 +1,1 @@
+"""A window's events as the numbers that the networks read."""

@@ -1,0 +1,1 @@
+"""The networks that name a stock: the default token network and the published GRU."""

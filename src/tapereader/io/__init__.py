@@ -1,0 +1,1 @@
+"""Paths and URLs, atomic writing, the model folder and checkpoints."""

@@ -1,0 +1,169 @@
+"""The model folder: a JSON manifest and the files that it lists, none of which holds code.
+
+Each file's name carries its checksum, so a new model's files sit beside the old one's until the
+manifest is replaced in one step. A reader therefore always finds one whole model.
+"""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tapereader.errors import InputError
+from tapereader.io import files, outputs
+from tapereader.io.files import PathLike
+from tapereader.io.stored_values import restored
+from tapereader.version import __version__
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_STORED_NAME = re.compile(r"[\w-]+\.[0-9a-f]{12}\.[\w.]+")
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    kind: str
+    metadata: dict[str, Any]
+    files: dict[str, bytes]
+    path: str = "the model"
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    """What every manifest has, whichever job it is for."""
+
+    kind: Literal["auction", "identify"]
+    files: dict[str, str]
+
+
+def check_destination(path: PathLike) -> None:
+    """Refuse a path that holds anything but a model. Call it before training, too."""
+    if files.is_remote(path):
+        names = [Path(name).name for name in files.filesystem(path).find(str(path))]
+    elif Path(path).is_dir():
+        names = [entry.name for entry in Path(path).iterdir()]
+    elif Path(path).exists():
+        raise InputError(f"{path} is a file. A model needs a folder of its own.")
+    else:
+        with outputs.scratch(Path(path).resolve()):
+            return
+    others = [name for name in names if name[0] != "." and not _STORED_NAME.fullmatch(name)]
+    if others and not (MANIFEST in names and b'"tapereader"' in files.read_bytes(_in(path))):
+        raise InputError(
+            f"{path} holds {others[0]} and is not a tapereader model. Choose another folder."
+        )
+
+
+def write_model(
+    path: PathLike, kind: str, metadata: dict[str, Any], contents: dict[str, bytes]
+) -> None:
+    check_destination(path)
+    sums = {name: _checksum(content) for name, content in contents.items()}
+    manifest = {
+        "tapereader": __version__,
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "files": sums,
+        "metadata": json.loads(json.dumps(metadata)),
+    }
+    manifest["checksum"] = _manifest_checksum(manifest)
+    stored = {_stored_name(name, sums[name]): content for name, content in contents.items()}
+    stored[MANIFEST] = json.dumps(manifest, indent=1).encode()
+    if files.is_remote(path):
+        _write_all(path, stored)
+        return
+    folder = Path(path).resolve()
+    if not folder.exists() and _made_whole(folder, stored):
+        return
+    from filelock import FileLock
+
+    # Or one writer's tidying could delete the files of another.
+    with FileLock(folder / ".lock"):
+        _write_all(folder, stored)
+        for file in folder.iterdir():
+            if _STORED_NAME.fullmatch(file.name) and file.name not in stored:
+                file.unlink()
+
+
+def _made_whole(folder: Path, stored: dict[str, bytes]) -> bool:
+    """Make a new folder in one step, unless another writer gets there first."""
+    with outputs.scratch(folder) as draft:
+        _write_all(draft, stored)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+            return False
+    return True
+
+
+def read_model(path: PathLike) -> StoredModel:
+    if not files.is_remote(path) and not Path(path).is_dir():
+        cause = "is not a model folder" if Path(path).exists() else "does not exist"
+        raise InputError(f"{path} {cause}.")
+    while True:
+        text = files.read_bytes(_in(path))
+        try:
+            return _read_listed(path, _parse_manifest(text, _in(path)))
+        except InputError:
+            # A writer may have replaced the model between our two reads.
+            if files.read_bytes(_in(path)) == text:
+                raise
+
+
+def _parse_manifest(text: bytes, name: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(text)
+        if (version := manifest["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has format version {version}, and this tapereader reads up to "
+                f"{FORMAT_VERSION}. Upgrade tapereader."
+            )
+        if manifest.pop("checksum") == _manifest_checksum(manifest):
+            restored(_Manifest, manifest)
+            return manifest
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    raise InputError(f"{name} is damaged or was edited. Copy the model again, or train it anew.")
+
+
+def _read_listed(path: PathLike, manifest: dict[str, Any]) -> StoredModel:
+    contents = {}
+    for name, checksum in manifest["files"].items():
+        if not _STORED_NAME.fullmatch(stored := _stored_name(name, checksum)):
+            raise InputError(f'{_in(path)} lists "{name}", which is not a file of the model.')
+        contents[name] = files.read_bytes(_in(path, stored))
+        if _checksum(contents[name]) != checksum:
+            raise InputError(
+                f"{_in(path, stored)} is damaged: it does not match its checksum. "
+                "Copy the model again, or train it anew."
+            )
+    return StoredModel(manifest["kind"], manifest.get("metadata", {}), contents, str(path))
+
+
+def _write_all(folder: PathLike, stored: dict[str, bytes]) -> None:
+    for name, content in stored.items():
+        with outputs.atomic_file(_in(folder, name)) as temporary:
+            temporary.write_bytes(content)
+
+
+def _in(folder: PathLike, name: str = MANIFEST) -> str:
+    return f"{str(folder).rstrip('/')}/{name}"
+
+
+def _stored_name(name: str, checksum: str) -> str:
+    stem, _, suffix = name.partition(".")
+    return f"{stem}.{checksum[:12]}.{suffix}"
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _manifest_checksum(manifest: dict[str, Any]) -> str:
+    return _checksum(json.dumps(manifest, sort_keys=True).encode())

@@ -1,0 +1,1 @@
+"""CSV and Parquet files and callers' frames, read as typed columns and written back."""

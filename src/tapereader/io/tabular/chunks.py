@@ -1,0 +1,247 @@
+"""Any DATA as a run of checked pieces, each of which can be read again from where it came.
+
+That is what keeps memory flat, and what lets a cluster's workers read their own share.
+"""
+
+import os
+import re
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io import files
+from tapereader.io.tabular import csv_files
+from tapereader.io.tabular.columns import ROW, Layout, checked, column_names, narrowed
+from tapereader.io.tabular.frames import to_polars
+from tapereader.runtime.compute import Answer, Compute
+from tapereader.runtime.forks import refuse_if_forked
+
+PIECE_ROWS = 1 << 18
+# Pieces stay in memory up to this many bytes a table. Later ones are read again when needed.
+HELD_BYTES = 96 << 20
+_CHECKING_THREADS = 4
+PARQUET = (".parquet", ".pq")
+TEXT = (".csv", ".tsv")
+
+
+@dataclass(eq=False)
+class Piece:
+    """Some rows of one source.
+
+    `shared` says that `read` works on any machine that sees the same storage, and `text_ids`
+    that the source has types and gave its stock ids as text.
+    """
+
+    source: str
+    unit: str
+    first: int
+    layout: Layout
+    read: Callable[[], pl.DataFrame] | None
+    shared: bool = False
+    text_ids: bool = False
+    held: pl.DataFrame | None = field(default=None, repr=False)
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.first + row}"
+
+    def check(self, raw: pl.DataFrame) -> pl.DataFrame:
+        return checked(raw, self.layout, self.where)
+
+    def load(self) -> pl.DataFrame:
+        if self.held is not None:
+            return self.held
+        assert self.read is not None
+        return self.check(self.read())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"held": None} if self.shared else {"held": self.load(), "read": None})
+
+
+class RecentPieces:
+    """Loads pieces, remembering the last few, as neighbouring blocks share one."""
+
+    def __init__(self) -> None:
+        self._recent: dict[Piece, pl.DataFrame] = {}
+        self._lock = threading.Lock()
+
+    def load(self, piece: Piece) -> pl.DataFrame:
+        if piece.held is not None:
+            return piece.held
+        with self._lock:
+            if piece not in self._recent:
+                self._recent = dict(list(self._recent.items())[-2:]) | {piece: piece.load()}
+            return self._recent[piece]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return RecentPieces, ()
+
+
+def data_name(data: Any) -> str:
+    """What messages and reports call `data`."""
+    paths = as_paths(data)
+    if not paths:
+        return "the frame"
+    return paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+
+
+def as_paths(data: Any) -> list[str]:
+    """The paths that `data` names; none if it is a frame."""
+    items = data if isinstance(data, list | tuple) else [data]
+    paths = all(isinstance(item, str | os.PathLike) for item in items)
+    return [os.fspath(item) for item in items] if paths else []
+
+
+def scan(
+    data: Any, layout: Layout, look: Callable[[pl.DataFrame], Answer]
+) -> Iterator[tuple[Piece, Answer]]:
+    """Each piece of `data` that has rows, with what `look` makes of those rows, once checked."""
+    refuse_if_forked()
+    room, is_empty = HELD_BYTES, True
+
+    def looked(job: tuple[Piece, pl.DataFrame]) -> tuple[Piece, Answer] | None:
+        piece, raw = job
+        rows = piece.check(raw)
+        if piece.unit == "row" and "stock_id" in raw:
+            piece.text_ids = not raw["stock_id"].dtype.is_numeric()
+        if piece.read is None:
+            piece.held = rows  # the caller's own memory, which narrowing would only add to
+        elif room > 0:
+            piece.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
+        return (piece, look(rows)) if len(rows) else None
+
+    # One piece is checked while the next is read.
+    compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
+    for piece, answer in filter(None, compute.map(looked, _raw_pieces(data, layout))):
+        if piece.read and piece.held is not None:
+            room -= int(piece.held.estimated_size())
+            piece.held = piece.held if room > 0 else None
+        is_empty = False
+        yield piece, answer
+    if is_empty:
+        raise InputError(f"{data_name(data)} has no rows.")
+
+
+def read_whole(data: Any, layout: Layout) -> pl.DataFrame:
+    """A small table, such as labels or index weights, checked and in one frame."""
+    return stacked([rows for _, rows in scan(data, layout, lambda rows: rows.drop(ROW))])
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Pieces one after another, though their columns differ in order, width or presence."""
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+
+
+def _raw_pieces(data: Any, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    if not (paths := as_paths(data)):
+        several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
+        for number, item in enumerate(data if several else [data], 1):
+            source = f"frame {number}" if several else "the frame"
+            frame = renamed(to_polars(item, source), layout, source)
+            for first in range(0, len(frame), PIECE_ROWS):
+                yield Piece(source, "row", first, layout, None), frame.slice(first, PIECE_ROWS)
+    for path in paths:
+        for file in _table_files(path):
+            parquet = file.lower().endswith(PARQUET)
+            yield from (_parquet_pieces if parquet else _csv_pieces)(file, layout)
+
+
+def _table_files(path: str) -> list[str]:
+    if (found := files.files_under(path)) is None:
+        return [path]
+    packed = tuple(text + archive for text in TEXT for archive in files.COMPRESSED)
+    if tables := [file for file in found if file.lower().endswith(PARQUET + TEXT + packed)]:
+        return tables
+    raise InputError(f"{path} holds no CSV or Parquet file.")
+
+
+def renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
+    names = column_names(frame.columns, layout, source)
+    if names == frame.columns:
+        return frame
+    return pl.DataFrame(cells.alias(name) for cells, name in zip(frame, names, strict=True))
+
+
+def _anywhere(path: str) -> str:
+    return path if files.is_remote(path) else str(Path(path).absolute())
+
+
+def _parquet_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    from tapereader.io.tabular import parquet
+
+    with parquet.opened(path) as file:
+        sizes = [file.metadata.row_group(it).num_rows for it in range(file.num_row_groups)]
+        groups: list[int] = []
+        first = rows = 0
+        for group, size in enumerate(sizes):
+            groups.append(group)
+            if (rows := rows + size) >= PIECE_ROWS // 2 or group == len(sizes) - 1:
+                read = partial(_read_parquet, _anywhere(path), path, groups, layout)
+                raw = _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
+                yield Piece(path, "row", first + 1, layout, read, shared=True), raw
+                first, rows, groups = first + rows, 0, []
+
+
+def _read_parquet(path: str, source: str, groups: list[int], layout: Layout) -> pl.DataFrame:
+    from tapereader.io.tabular import parquet
+
+    with parquet.opened(path) as file:
+        return _named(parquet.as_frame(file.read_row_groups(groups)), source, layout)
+
+
+def _named(frame: pl.DataFrame, path: str, layout: Layout) -> pl.DataFrame:
+    # A partitioned folder keeps a column in its names, as in date_id=3/part.parquet.
+    for name, value in re.findall(r"/(\w+)=([^/]+)(?=/)", _anywhere(path)):
+        if name in layout and name not in frame.columns:
+            frame = frame.with_columns(pl.lit(value).alias(name))
+    return renamed(frame, layout, path)
+
+
+def _csv_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    with files.open_decompressed(path) as file:
+        start = file.read(csv_files.LONGEST_LINE)
+        header = csv_files.find_header(start, layout, path)
+        in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
+        spill, offset = None if in_place else _Spill(), header.size
+        for line, text, raw in csv_files.pieces(file, start, header, layout, path):
+            fetch = spill.add(text) if spill else partial(_span, _anywhere(path), offset, len(text))
+            parse = partial(csv_files.parse, header=header, layout=layout, source=path, line=line)
+            yield Piece(path, "line", line, layout, partial(_chain, fetch, parse), in_place), raw
+            offset += len(text)
+
+
+def _chain(fetch: Callable[[], bytes], parse: Callable[[bytes], pl.DataFrame]) -> pl.DataFrame:
+    return parse(fetch())
+
+
+def _span(path: str, offset: int, size: int) -> bytes:
+    with files.open_binary(path) as file:
+        file.seek(offset)
+        if len(text := file.read(size)) != size:
+            raise InputError(f"{path} changed while it was in use.")
+        return text
+
+
+class _Spill:
+    """Unpacked text in a temporary file, since an archive cannot be read again from its middle."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(2 * csv_files.PIECE_BYTES)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def add(self, text: bytes) -> Callable[[], bytes]:
+        offset = self._file.seek(0, os.SEEK_END)
+        return partial(self._fetch, offset, self._file.write(text))
+
+    def _fetch(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)

@@ -1,0 +1,214 @@
+"""What a column may hold, and the check that turns raw cells into typed ones."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NoReturn, cast
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io.tabular.ids import compact_ids
+from tapereader.io.tabular.number_text import clock_seconds, has_decimal_comma, parsed, unread
+from tapereader.runtime.forks import refuse_if_forked
+
+ROW = "__row"
+Where = Callable[[int], str]
+
+_TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
+_TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
+_SAMPLED = 2000
+NUMERIC = ("number", "whole", "clock")
+LARGEST = 1e30
+
+
+@dataclass(frozen=True)
+class Column:
+    """`choices` become their positions. Only a number may be empty, and only if `gaps`."""
+
+    kind: Literal["number", "whole", "id", "day", "clock", "choice", "truth", "text"]
+    required: bool = True
+    gaps: bool = False
+    low: float = -LARGEST
+    high: float = LARGEST
+    step: int = 1
+    percent: bool = False  # whether 5% may stand for 0.05
+    choices: tuple[str, ...] = ()
+
+
+Layout = Mapping[str, Column]
+
+
+def plain_name(name: str) -> str:
+    """A header cell as we spell it: " Bid Price" is "bid_price"."""
+    return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().lower())
+
+
+def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str]:
+    """The header with our columns in our spelling, and a name for any cell that lacks one."""
+    ours = {name.replace("_", ""): name for name in layout}
+    names: list[str] = []
+    for position, cell in enumerate(header):
+        name = cell if cell in layout else ours.get(plain_name(cell).replace("_", ""), cell.strip())
+        if name in names and name in layout:
+            raise InputError(f"{source} has two columns named {name}.")
+        names.append(name if name and name not in names and name != ROW else f"__{position}")
+    if missing := [name for name, it in layout.items() if it.required and name not in names]:
+        raise InputError(f"{source} has no column {', '.join(missing)}.")
+    return names
+
+
+def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
+    """Type and check `raw`, less its empty rows. Column ROW keeps each row's place in `raw`."""
+    refuse_if_forked()
+    raw = _without_empty_rows(raw.with_row_index(ROW), layout)
+    rows = raw[ROW]
+    comma = uses_decimal_comma(raw, layout)
+    return pl.DataFrame(
+        typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
+        if cells.name in layout
+        else _extra(cells, comma)
+        for cells in raw.get_columns()
+        if cells.name == ROW or not cells.name.startswith("__")
+    )
+
+
+def _extra(cells: pl.Series, comma: bool) -> pl.Series:
+    """A user's own column as it stands, but for decimal commas, which only its file can tell of."""
+    if not (comma and cells.dtype == pl.String and cells.str.contains("[,.]").any()):
+        return cells
+    text = cells.str.strip_chars()
+    numbers = parsed(text, comma)
+    return cells if unread(text, numbers).any() else numbers
+
+
+def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -> pl.Series:
+    def refuse(bad: pl.Series, cause: str) -> NoReturn:
+        row = int(bad.arg_true()[0])
+        if (cell := cells[row]) is None or str(cell).strip() == "":
+            raise InputError(f"{where(row)}: {cells.name} is empty.")
+        raise InputError(f'{where(row)}: {cells.name} is "{str(cell)[:60]}", which is {cause}.')
+
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise InputError(f"{where(0)}: {cells.name} holds {cells.dtype}, not plain values.")
+    if column.kind == "text":
+        return cells.cast(pl.String)
+    if column.kind in NUMERIC:
+        return _checked_numbers(cells, column, comma, refuse)
+    if column.kind == "id":
+        values, cause = compact_ids(cells), "not an id"
+    elif column.kind == "day":
+        values, cause = _days(cells), "not a day"
+    elif column.kind == "truth":
+        values, cause = _coded(cells, _TRUTHS).cast(pl.Boolean), "not true or false"
+    else:
+        codes = {choice.lower(): code for code, choice in enumerate(column.choices)}
+        values, cause = _coded(cells, codes), f"not one of {', '.join(column.choices)}"
+    if values.has_nulls() and not column.gaps:
+        refuse(values.is_null(), cause)
+    return values
+
+
+def narrowed(cells: pl.Series) -> pl.Series:
+    """The same numbers in the narrowest type that holds every one exactly.
+
+    >>> narrowed(pl.Series([1.0, 300.0])).dtype, narrowed(pl.Series([600000.41])).dtype
+    (Float32, Float64)
+    """
+    if cells.dtype.is_signed_integer():
+        return cells.shrink_dtype()
+    if cells.dtype != pl.Float64:
+        return cells
+    if all(it is None or it != it or float(np.float32(it)) == it for it in cells.tail(8).to_list()):
+        narrow = cells.cast(pl.Float32)
+        return narrow if narrow.cast(pl.Float64).equals(cells) else cells
+    return cells
+
+
+def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
+    return any(
+        has_decimal_comma(cells)
+        for cells in raw
+        if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
+    )
+
+
+def _checked_numbers(
+    cells: pl.Series, column: Column, comma: bool, refuse: Callable[[pl.Series, str], NoReturn]
+) -> pl.Series:
+    if cells.dtype.is_integer() or cells.dtype.is_float():
+        numbers = cells
+    elif cells.dtype == pl.Time and column.kind == "clock":
+        numbers = cells.cast(pl.Int64) / 1e9
+    elif cells.dtype in (pl.Boolean, pl.Null) or cells.dtype.is_decimal():
+        numbers = cells.cast(pl.Float64)
+    else:
+        text = cells.cast(pl.String).str.strip_chars()
+        numbers = parsed(text, comma)
+        if column.percent:
+            hundredths = parsed(text.str.extract(r"^(.*?)\s*%$"), comma) / 100
+            numbers = numbers.fill_null(hundredths)
+        if column.kind == "clock":
+            numbers = numbers.fill_null(clock_seconds(text))
+        if (is_unread := unread(text, numbers)).any():
+            marks = " in a file with decimal commas" if comma else ""
+            refuse(is_unread, f"not a number{marks}")
+    if not len(numbers):
+        return numbers
+    # Polars' least and greatest skip empty values, and a sum does not.
+    may_be_empty = not column.gaps and (numbers.has_nulls() or math.isnan(numbers.sum()))
+    if may_be_empty and (empty := np.isnan(numbers.to_numpy())).any():
+        refuse(pl.Series(empty), "not a number")
+    lowest, highest = cast(tuple[float | None, float], (numbers.min(), numbers.max()))
+    if lowest is not None and (lowest < column.low or highest > column.high):
+        values = numbers.to_numpy()
+        outside = pl.Series((values < column.low) | (values > column.high))
+        refuse(outside, f"outside {column.low:g} to {column.high:g}")
+    if column.kind != "whole":
+        return numbers
+    wholes = numbers.cast(pl.Int64)
+    if column.step > 1 or numbers.dtype.is_float():
+        nearest = wholes if column.step == 1 else wholes // column.step * column.step
+        if (off := nearest.cast(numbers.dtype) != numbers).any():
+            wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
+            refuse(off, f"not {wanted}")
+    return wholes
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """Day values as they stand, for `read_days` to settle once it has seen them all."""
+    if cells.dtype.is_integer() or cells.dtype == pl.Date:
+        return cells
+    return cells.dt.date() if cells.dtype == pl.Datetime else compact_ids(cells)
+
+
+def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
+    if cells.dtype == pl.Boolean and codes is _TRUTHS:
+        return cells
+    text = cells.cast(pl.String)
+
+    def known(spellings: Iterable[str | None]) -> dict[str, int]:
+        plain = {it: it.strip().lower() for it in spellings if it is not None}
+        return {it: codes[word] for it, word in plain.items() if word in codes}
+
+    # A few comparisons are much quicker than looking each cell up, and mostly leave none over.
+    values = np.full(len(text), -1, np.int8)
+    for spelling, code in known(text.head(_SAMPLED).unique()).items():
+        values += (text == spelling).fill_null(False).cast(pl.Int8).to_numpy() * np.int8(code + 1)
+    coded = pl.Series(cells.name, values)
+    if len(rest := np.flatnonzero(values < 0)):
+        left = text.gather(rest)
+        found = left.replace_strict(known(left.unique()), default=None, return_dtype=pl.Int8)
+        coded = coded.scatter(rest, found)
+    return coded
+
+
+def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    telling = [raw.get_column(name) for name, it in layout.items() if it.required and not it.gaps]
+    # A line of spaces fills its first cell, so one column alone may have no gap to show for it.
+    if len(telling) > 1 and not any(cells.has_nulls() for cells in telling):
+        return raw
+    cells = pl.col(name for name in layout if name in raw.columns).cast(pl.String)
+    return raw.filter(pl.any_horizontal(cells.str.strip_chars() != ""))

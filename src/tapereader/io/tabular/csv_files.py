@@ -1,0 +1,139 @@
+"""CSV files: find our header, cut the rest at line ends, and let Polars parse each piece."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, plain_name
+
+PIECE_BYTES = 12 << 20
+LONGEST_LINE = 1 << 20
+_HEADER_WITHIN_LINES = 100
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    separator: str
+    line_end: bytes
+    line: int
+    size: int
+
+
+def find_header(start: bytes, layout: Layout, source: str) -> Header:
+    """The first line of `start` that holds our column names under a comma, semicolon or tab."""
+    ours = {name.replace("_", "") for name in layout}
+    best: tuple[int, list[str]] = (0, [])
+    size = 0
+    lines = (found[0] for found in re.finditer(rb"[^\r\n]*(\r\n?|\n)|.+", start))
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
+        size += len(line)
+        text = line.decode("utf-8-sig", errors="replace").strip("\r\n")[: csv.field_size_limit()]
+        for separator in ",;\t":
+            cells = next(csv.reader([text], delimiter=separator), [])
+            found = {plain_name(cell).replace("_", "") for cell in cells} & ours
+            if all(name.replace("_", "") in found for name, it in layout.items() if it.required):
+                names = tuple(column_names(cells, layout, source))
+                return Header(
+                    names, separator, b"\r" if line[-1:] == b"\r" else b"\n", number, size
+                )
+            best = max(best, (len(found), cells), key=lambda candidate: candidate[0])
+    if not start.strip():
+        raise InputError(f"{source} is empty.")
+    if best[0]:
+        column_names(best[1], layout, source)
+    required = ", ".join(name for name, column in layout.items() if column.required)
+    raise InputError(
+        f"{source} has no header with the columns {required}. It must be UTF-8 text, "
+        "separated by commas, semicolons or tabs."
+    )
+
+
+def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
+    """`start` and the rest of `file`, in pieces that end where a row ends."""
+    rest = start
+    while len(more := file.read(PIECE_BYTES)) == PIECE_BYTES:
+        cut = more.rfind(line_end) + 1
+        # An odd count of quotes means that this line end lies inside a quoted cell.
+        if b'"' in rest or b'"' in more:
+            while cut and (rest.count(b'"') + more.count(b'"', 0, cut)) % 2:
+                cut = more.rfind(line_end, 0, max(more.rfind(b'"', 0, cut), 0)) + 1
+        if not cut or len(more) - cut > LONGEST_LINE:
+            raise InputError(f"{source} has an unclosed quote or a line longer than 1 MiB.")
+        yield b"".join((rest, memoryview(more)[:cut]))
+        rest = more[cut:]
+    while more:
+        rest, more = rest + more, file.read(PIECE_BYTES)
+    if rest:
+        yield rest
+
+
+def pieces(
+    file: IO[bytes], start: bytes, header: Header, layout: Layout, source: str
+) -> Iterator[tuple[int, bytes, pl.DataFrame]]:
+    """Each piece's first line, text and rows. `start` is what has been read of `file` so far."""
+    line = header.line + 1
+    for text in _whole_lines(file, start[header.size :], header.line_end, source):
+        rows = parse(text, header, layout, source, line)
+        yield line, text, rows
+        line += text.count(header.line_end) if b'"' in text else len(rows)
+
+
+def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:
+    """The rows of `text`, which starts at `line`. Numbers that Polars cannot read stay text."""
+    numeric = frozenset(name for name, column in layout.items() if column.kind in NUMERIC)
+    # A header of our own keeps a blank or short first line from setting the width.
+    every = [str(place) for place in range(len(header.names))]
+    headed = header.separator.join(every).encode() + header.line_end + text
+    # Clock times such as 09:30:00, and R's NA, need not cost the other columns their speed.
+    attempts = [(numeric, ""), (numeric - {"time"}, ""), (numeric, "NA"), (frozenset[str](), "")]
+    for as_numbers, empty in dict.fromkeys(attempts):
+        places = [str(place) for place, name in enumerate(header.names) if name in as_numbers]
+        try:
+            rows = pl.read_csv(
+                headed,
+                separator=header.separator,
+                eol_char=header.line_end.decode(),
+                schema={place: pl.Float64 if place in places else pl.String for place in every},
+                null_values=dict.fromkeys(places, empty) if empty else None,
+            )
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            continue
+        rows.columns = list(header.names)
+        if rows[:, -1].has_nulls() and (
+            b'"' in text or text.count(header.separator.encode()) != len(rows) * (rows.width - 1)
+        ):
+            _check_widths(text, header, source, line)
+        return rows
+    _check_widths(text, header, source, line)
+    raise InputError(f"{source} cannot be read as CSV after line {line - 1}: {cause}")
+
+
+def _check_widths(text: bytes, header: Header, source: str, line: int) -> None:
+    """Name the first line that is short, long or unreadable; Polars pads short lines silently."""
+    try:
+        lines = io.StringIO(text.decode(), newline="")
+    except UnicodeDecodeError as error:
+        line += text.count(header.line_end, 0, error.start)
+        raise InputError(f"{source}, line {line} is not UTF-8 text. Save it as UTF-8.") from None
+    reader = csv.reader(lines, delimiter=header.separator, strict=True)
+    starts = line
+    try:
+        for cells in reader:
+            if len(cells) != len(header.names) and any(cell.strip() for cell in cells):
+                cut = " Is the file cut short?" if len(cells) < len(header.names) else ""
+                raise InputError(
+                    f"{source}, line {starts} has {len(cells)} cells, "
+                    f"and the header has {len(header.names)}.{cut}"
+                )
+            starts = line + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{source}, line {starts} is not valid CSV: {error}.") from None

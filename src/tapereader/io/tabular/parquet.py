@@ -1,0 +1,84 @@
+"""Parquet files through Arrow, a piece at a time. Importing this loads pyarrow."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+
+from tapereader.errors import InputError
+from tapereader.io import files
+
+_TABLES_WAITING = 2
+
+
+@contextmanager
+def opened(path: str, coded: Sequence[str] = ()) -> Iterator[Any]:
+    """A `ParquetFile`, any damage to which is an error that names it.
+
+    The text columns among `coded` are read as dictionaries.
+    """
+    with files.open_binary(path) as file:
+        try:
+            about = pyarrow.parquet.read_metadata(file)
+            present = [name for name in coded if name in about.schema.names]
+            yield pyarrow.parquet.ParquetFile(file, metadata=about, read_dictionary=present)
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is cut short or is not Parquet: {error}") from None
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
+    table.validate(full=True)
+    return pl.DataFrame(table)
+
+
+def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:
+    with opened(path, coded) as file:
+        yield from file.iter_batches(rows)
+
+
+def frames(path: str, rows: int) -> Iterator[pl.DataFrame]:
+    with opened(path) as file:
+        yield from map(as_frame, file.iter_batches(rows))
+
+
+def write(
+    tables: Iterable[Any],
+    path: Path,
+    group_rows: int,
+    footer: Callable[[int], Mapping[bytes, str]] = lambda rows: {},
+) -> int:
+    """Write Arrow tables on a second thread, as it costs more than making them. Gives the rows."""
+    rest = iter(tables)
+    waiting, rows = deque[Future[None]](), 0
+    schema = (first := next(rest)).schema
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    with (
+        pyarrow.parquet.ParquetWriter(
+            path,
+            schema,
+            # On measured values, dictionaries and statistics rarely pay, and triple the time.
+            use_dictionary=coded + [it.name for it in schema if it.type == pa.large_string()],
+            write_statistics=[name for name in schema.names if name in ("date", "date_id")],
+            write_batch_size=1 << 15,
+            store_schema=not coded,  # so that dictionaries are read back as plain text
+        ) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        for table in chain([first], rest):
+            table = table if table.schema == schema else table.cast(schema)
+            waiting.append(thread.submit(writer.write, table, group_rows))
+            rows += len(table)
+            if len(waiting) > _TABLES_WAITING:
+                waiting.popleft().result()
+        for written in waiting:
+            written.result()
+        writer.add_key_value_metadata(footer(rows))
+    return rows

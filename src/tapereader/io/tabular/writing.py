@@ -1,0 +1,83 @@
+"""Tables to CSV or Parquet, streamed, and whole or not at all."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io import files, outputs
+from tapereader.io.files import PathLike
+from tapereader.io.tabular.chunks import PARQUET, PIECE_ROWS
+from tapereader.io.tabular.frames import to_polars
+
+SUFFIXES = (*PARQUET, ".csv", ".csv.gz", ".csv.zst", ".tsv")
+
+
+def is_table_path(path: PathLike) -> bool:
+    return str(path).lower().endswith(SUFFIXES)
+
+
+def check_table_path(path: PathLike) -> None:
+    """Refuse a path that `write_table` would refuse. Call it before long work."""
+    if not files.is_remote(path) and Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not is_table_path(path):
+        raise InputError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
+
+
+def write_table(frames: Any, path: PathLike) -> int:
+    """Write a frame, or Polars frames one after another, by `path`'s suffix. Returns the rows."""
+    check_table_path(path)
+    several = isinstance(frames, Iterator | list)
+    parts = iter(frames if several else [to_polars(frames)])
+    name = str(path).lower()
+    with outputs.atomic_file(path) as temporary:
+        if (first := next(parts, None)) is None:
+            raise InputError(f"there are no rows to write to {path}.")
+        if name.endswith(PARQUET):
+            return _write_parquet(first, parts, temporary)
+        return _write_csv(chain([first], parts), name, temporary)
+
+
+def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+    later = list(islice(rest, 1))
+    if not later and len(first) <= PIECE_ROWS:
+        # Polars is loaded already, but cannot add to a file, or raise OSError for a full disk.
+        first.write_parquet(content := io.BytesIO(), compression="snappy")
+        path.write_bytes(content.getbuffer())
+        return len(first)
+    from tapereader.io.tabular import parquet
+
+    tables = (frame.to_arrow() for frame in chain([first], later, rest))
+    return parquet.write(tables, path, PIECE_ROWS)
+
+
+def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
+    rows = 0
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(path.open("wb"))
+        compression: Any = {".gz": "gzip", ".zst": "zstd"}.get(Path(name).suffix, "uncompressed")
+        for number, frame in enumerate(frames):
+            _spreadsheet_safe(frame).write_csv(
+                file,
+                include_header=number == 0,
+                separator="\t" if name.endswith(".tsv") else ",",
+                compression=compression,
+                check_extension=False,
+            )
+            rows += len(frame)
+    return rows
+
+
+def _spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+    """Empty cells for NaN, and an apostrophe before text that a spreadsheet would calculate."""
+    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    safe = frame.with_columns(
+        text.str.replace(r"^([=+@\t\r-])", "'$1"), pl.col(pl.Float32, pl.Float64).fill_nan(None)
+    )
+    return safe.rename(lambda name: f"'{name}" if name.startswith(tuple("=+@-\t\r")) else name)

@@ -1,0 +1,73 @@
+"""From a raw feed to live forecasts, with the numbers that converting and then predicting give."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from tapereader.feeds.convert.conversion import Day, Symbols
+from tapereader.feeds.convert.folder import Folder
+from tapereader.feeds.convert.tasks import AuctionTask
+from tapereader.io import files, outputs
+from tapereader.io.tabular.chunks import as_paths
+from tapereader.live import feed_days
+from tapereader.market.index import read_index
+from tapereader.market.symbols import read_symbols
+from tapereader.tables.snapshots import KEY
+
+
+class Session(Protocol):
+    """What `model.live()` gives."""
+
+    @property
+    def incomplete(self) -> np.ndarray: ...
+
+    def update(self, rows: pl.DataFrame, /) -> np.ndarray: ...
+
+    def reveal(self, targets: pl.DataFrame, /) -> object: ...
+
+
+def forecast_feed(
+    session: Session,
+    source: Any,
+    *,
+    symbols: Symbols = None,
+    index: Any = None,
+    save_days: files.PathLike | None = None,
+    delay: float = 1.0,
+    date: Day = None,
+) -> Iterator[pl.DataFrame]:
+    """Yield each instant's forecasts as soon as the feed's clock passes its cut.
+
+    `source` is ITCH or Databento files, or any iterable of Databento's records, such as its live
+    client. A frame holds the key, `forecast`, `opening_wap` and `incomplete`. After each close,
+    the day's targets are revealed to the session and the day is saved in the folder `save_days`.
+    The other arguments are as in `convert_auction`.
+    """
+    task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
+    if task.symbols:
+        task.index.check_size(len(task.symbols), "the list of symbols")
+    steps = feed_days.follow(task, source, date)
+    folder = None
+    if save_days is not None:
+        outputs.refuse_overwrite(save_days, as_paths(source))
+        folder = Folder.at(save_days, task)
+        folder.claim()
+    return _forecasts(session, steps, folder)
+
+
+def _forecasts(
+    session: Session, steps: Iterator[pl.DataFrame | feed_days.ClosedDay], folder: Folder | None
+) -> Iterator[pl.DataFrame]:
+    for step in steps:
+        if isinstance(step, pl.DataFrame):
+            forecast = pl.Series("forecast", session.update(step))
+            incomplete = pl.Series("incomplete", session.incomplete)
+            yield pl.DataFrame([*step[list(KEY)], forecast, step["opening_wap"], incomplete])
+            continue
+        name = str(step.day)
+        # A feed that broke off does not replace a day that is already there.
+        if folder and (step.is_whole or not folder.holds(name)):
+            folder.write(name, [step.table.to_arrow()], step.origin, step.outcome, sources={})
+        session.reveal(step.table.select(*KEY, "target"))

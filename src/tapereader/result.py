@@ -1,0 +1,76 @@
+"""What every command that evaluates, profiles, explains or compares gives back."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io.files import PathLike
+from tapereader.io.outputs import atomic_file
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """An answer in one sentence, its figures, and the tables behind them.
+
+    `summary` is what --json prints, `shown` names the tables that a terminal shows, and `record`
+    says which data, split and settings gave the answer.
+    """
+
+    kind: str
+    headline: str
+    summary: dict[str, Any]
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    shown: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.summary[name]
+
+    def __repr__(self) -> str:
+        from tapereader.report.terminal import as_text
+
+        return as_text(self.headline, {name: self.tables[name] for name in self.shown}, self.notes)
+
+    def _repr_html_(self) -> str:
+        from tapereader.report.page import as_html
+
+        return as_html(self, whole_page=False)
+
+    def to_html(self) -> str:
+        """The report, as one page that needs no other file."""
+        from tapereader.report.page import as_html
+
+        return as_html(self, whole_page=True)
+
+    def save_report(self, path: PathLike) -> None:
+        """Write the report to `path`, whole or not at all."""
+        check_report_path(path)
+        with atomic_file(path) as temporary:
+            temporary.write_text(self.to_html(), encoding="utf-8")
+
+    def to_json(self) -> str:
+        return json.dumps(_plain(self.summary), indent=2, default=str)
+
+
+def check_report_path(path: PathLike) -> None:
+    """Refuse a name that is not a page's, which a slip could point at the user's data."""
+    if not str(path).lower().endswith((".html", ".htm")):
+        raise InputError(f"{path} must end in .html.")
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's own types, with null for a figure that does not exist."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,108 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+
+import tapereader as tr
+from tapereader.identify.scores import best_temperature, calibration_error, softmax
+from tapereader.identify.training import splits
+
+TINY = {"batches": 3, "batch_size": 16, "members": 1}
+
+
+def test_figures_and_tables_match_scikit_learns(classifier, later, truth):
+    result = tr.evaluate_identify(later, model=classifier)
+    probabilities, named = classifier.predict_proba(later), classifier.predict(later)
+    assert result["accuracy"] == pytest.approx(metrics.accuracy_score(truth, named))
+    assert result["log_loss"] == pytest.approx(metrics.log_loss(truth, probabilities))
+    assert result["top3_accuracy"] == metrics.top_k_accuracy_score(truth, probabilities, k=3)
+    low, high = result["accuracy_interval"]
+    assert low < result["accuracy"] < high < low + 0.2
+    tables, confusion = result.tables, np.zeros((4, 4))
+    assert np.allclose(
+        tables["per_stock"]["recall"], metrics.recall_score(truth, named, average=None)
+    )
+    confusion[tables["confusion"]["stock"], tables["confusion"]["named"]] = tables["confusion"][
+        "windows"
+    ]
+    assert np.array_equal(confusion, metrics.confusion_matrix(truth, named))
+    accuracy, confidence = calibration_curve(named == truth, probabilities.max(axis=1), n_bins=10)
+    assert np.allclose(
+        tables["calibration"].select("accuracy", "confidence"), np.c_[accuracy, confidence]
+    )
+    gap = np.average(np.abs(accuracy - confidence), weights=tables["calibration"]["windows"])
+    assert result["calibration_error"] == pytest.approx(gap)
+    over_time = tables["over_time"]
+    assert (over_time["windows"].sum(), over_time["unit"][0]) == (240, "days")
+    assert 0 < over_time["since_training"].min() < over_time["since_training"].max() < 3
+
+
+def test_training_windows_are_left_out_whatever_their_names(classifier, earlier, later):
+    renamed = earlier.head(3000).with_columns(
+        pl.col("obs_id") + 10**6, pl.col("price").cast(pl.Float32)
+    )
+    both = pl.concat([renamed, later], how="vertical_relaxed").drop("date", "time")
+    result = tr.evaluate_identify(both, model=classifier)
+    assert (result["windows"], result["left_out"]) == (240, 30)
+    assert "Left out 30 windows" in result.notes[0]
+    assert result["accuracy"] == classifier.score(later)
+
+
+def test_training_events_cut_into_other_windows_are_recognised(classifier, earlier):
+    recut = earlier.slice(37, 5000).with_columns(obs_id=pl.int_range(5000) // 100, stock=0)
+    with pytest.raises(tr.InputError, match="trained on all 50 windows"):
+        tr.evaluate_identify(recut, model=classifier)
+
+
+def test_stocks_never_trained_on_count_as_wrong(classifier):
+    events = tr.simulate_events(stocks=8, days=1, first_day=8)
+    result = tr.evaluate_identify(events, model=classifier)
+    assert result["unseen_stock_windows"] == 80
+    assert result["accuracy"] == classifier.score(events.filter(pl.col("stock") < 4)) / 2
+    with pytest.warns(tr.DataWarning, match="knows none"):
+        tr.evaluate_identify(events.filter(stock=7), model=classifier)
+
+
+def test_recipes_share_one_split_by_time(earlier):
+    result = tr.evaluate_identify(earlier, recipes=["default", "published"], settings=TINY)
+    assert [figures["windows"] for figures in result.summary.values()] == [160, 160]
+    assert (result.tables["over_time"]["since_training"] > 0).all()
+    gain = result["default"]["accuracy"] - result["published"]["accuracy"]
+    assert result.tables["comparison"]["gain"].item() == pytest.approx(gain)
+
+
+@pytest.mark.parametrize(("split", "words"), [(None, "thinnest books"), ("random", "overstates")])
+def test_without_times_the_result_says_what_it_is_worth(earlier, split, words):
+    result = tr.evaluate_identify(earlier.drop("date", "time"), settings=TINY, split=split)
+    assert words in result.notes[0]
+    assert result.tables["over_time"].is_empty()
+
+
+def test_a_split_by_time_needs_times(earlier):
+    with pytest.raises(tr.InputError, match="cannot be split by time"):
+        tr.evaluate_identify(earlier.drop("date", "time"), split="time")
+
+
+def test_a_split_by_time_holds_out_whole_late_days_in_any_row_order(earlier):
+    windows = tr.read_windows(earlier).take(np.random.default_rng(0).permutation(640))
+    held = splits.latest(windows, 0.25)
+    assert np.array_equal(held, windows.index["date"] >= 6)
+
+
+def test_the_regime_is_each_stocks_own_thinnest_books(window):
+    rows = [(0, "A", "B", 0.0, 0.0, 0.01, 100)]
+    sizes = [900, 100, 500, 700, 9000, 7000, 5000, 8000]
+    events = pl.concat(window(rows, obs_id=n, bid_size=size) for n, size in enumerate(sizes))
+    held = splits.held_out(tr.read_windows(events), np.arange(8) // 4, "regime", 0.25, seed=0)
+    assert np.flatnonzero(held).tolist() == [1, 6]
+
+
+def test_a_planted_temperature_is_found_and_mends_calibration():
+    random = np.random.default_rng(0)
+    logits = 2 * random.standard_normal((5000, 5))
+    stocks = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert best_temperature(3 * logits, stocks) == pytest.approx(3, rel=0.05)
+    right, units = logits.argmax(axis=1) == stocks, np.arange(5000) // 50
+    assert calibration_error(softmax(logits).max(axis=1), right, units)[0] < 0.03
+    assert calibration_error(softmax(3 * logits).max(axis=1), right, units)[1] > 0.15

@@ -1,0 +1,46 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import tapereader as tr
+from tapereader.identify.training.adaptation import balanced, smoothed, stated_mix
+
+
+def test_adapting_recovers_accuracy_lost_to_drift_without_reading_labels():
+    earlier = tr.simulate_events(stocks=6, days=30)
+    later = tr.simulate_events(stocks=6, days=20, first_day=75)
+    classifier = tr.StockClassifier(settings={"batches": 400, "members": 1, "width": 24})
+    before = classifier.fit(earlier).score(later)
+    mislabelled = later.with_columns((pl.col("stock") + 1) % 6)
+    assert 1 - classifier.fit(earlier, adapt_to=mislabelled).score(later) < 0.8 * (1 - before)
+
+
+def test_only_a_stated_mix_moves_the_shares(earlier, later, quick):
+    def share_of_stock_0(**how):
+        classifier = tr.StockClassifier(settings=quick | {"members": 1, "batches": 150})
+        return np.mean(classifier.fit(earlier, adapt_to=lopsided, **how).predict(lopsided) == 0)
+
+    lopsided = later.filter((pl.col("stock") == 0) | (pl.col("obs_id") % 10 == 0))
+    unstated = share_of_stock_0()
+    assert unstated == pytest.approx((lopsided["stock"] == 0).mean(), abs=0.1)
+    assert share_of_stock_0(mix="equal") < unstated - 0.15
+
+
+def test_balancing_reaches_the_shares():
+    probabilities = np.random.default_rng(0).dirichlet([5, 1, 1], 200)
+    result = balanced(probabilities, np.array([0.2, 0.8, 0.0]))
+    assert np.allclose(result.mean(axis=0), [0.2, 0.8, 0])
+    assert np.allclose(result.sum(axis=1), 1)
+
+
+def test_a_window_takes_its_neighbours_stock():
+    embeddings = np.repeat(np.eye(2, dtype=np.float32), 6, axis=0)
+    probabilities = np.repeat(np.eye(2), 6, axis=0)
+    probabilities[0] = 0.1, 0.9
+    assert smoothed(probabilities, embeddings, 4).argmax(axis=1).tolist() == [0] * 6 + [1] * 6
+
+
+@pytest.mark.parametrize("mix", ["even", "A=1,B=x", "A=-1,B=2", "A=0", "Z=1", {}])
+def test_a_bad_mix_is_refused(mix):
+    with pytest.raises(tr.InputError, match="the mix"):
+        stated_mix(mix, ["A", "B"])

@@ -1,0 +1,225 @@
+import copy
+import io
+import json
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tapereader as tr
+from tapereader.auction import training
+from tapereader.live import json_lines
+from tapereader.live.json_lines import Server, replay
+from tapereader.live.refitting import DAYS_AWAITED
+
+KEY = ["stock_id", "date_id", "seconds_in_bucket"]
+
+
+def instants(frame):
+    return frame.drop("target").partition_by("date_id", "seconds_in_bucket")
+
+
+def through(session, frame):
+    return np.concatenate([session.update(instant) for instant in instants(frame)])
+
+
+def assert_as_batch(live, model, frame):
+    tolerance = 1e-4 * (model.recipe == "ensemble")
+    np.testing.assert_allclose(live, model.predict(frame), rtol=0, atol=tolerance)
+
+
+def served(server, lines):
+    answers = io.StringIO()
+    server.serve(io.BytesIO("\n".join(lines).encode("utf-8", "surrogateescape")), answers)
+    return [json.loads(line) for line in answers.getvalue().splitlines()]
+
+
+def forecasts_in(answers):
+    return [row["forecast"] for answer in answers for row in answer.get("forecasts", [])]
+
+
+@pytest.fixture(scope="module", params=["default", "ensemble", "published"])
+def real_model(request, shared):
+    quick = {"trees": 8, "epochs": 0.5, "width": 12, "validation": "latest", "leaves": 31}
+    table = tr.read_snapshots(shared / "optiver/whole_days.csv.gz").between(0, 450)
+    return tr.AuctionForecaster(request.param, quick).fit(table)
+
+
+def test_real_days_live_equal_batch(real_model, shared):
+    frame = tr.read_snapshots(shared / "optiver/whole_days.csv.gz").to_frame()
+    session, features, forecasts = real_model.live(), [], []
+    for instant in instants(frame):
+        forecasts.append(session.update(instant))
+        features.append(session.features)
+    assert_as_batch(np.concatenate(forecasts), real_model, frame)
+    batch = real_model.fitted_.space.matrix(tr.read_snapshots(frame).block())
+    np.testing.assert_array_equal(np.concatenate(features), batch.T)
+
+
+def test_the_contest_loop_equals_batch(real_model, shared):
+    folder = shared / "optiver/example_test_files"
+    env = tr.LocalEnvironment(folder)
+    tr.run_contest(real_model, env)
+    test = pd.read_csv(folder / "test.csv")
+    assert env.submission["row_id"].tolist() == test["row_id"].tolist()
+    assert_as_batch(env.submission["target"], real_model, test)
+
+
+def test_the_contest_loop_refits_on_revealed_targets(default, shared):
+    session = tr.run_contest(default, tr.LocalEnvironment(shared / "optiver/example_test_files"), 1)
+    assert session.version == 3 and session.refitter.fitted.days[-2:] == (478, 479)
+
+
+def test_the_environment_takes_exactly_one_whole_answer_an_instant(shared):
+    env = tr.LocalEnvironment(shared / "optiver/example_test_files")
+    loop = env.iter_test()
+    test, revealed, sample = next(loop)
+    assert (len(test), len(revealed), list(sample)) == (200, 11000, ["row_id", "target"])
+    with pytest.raises(tr.InputError, match="each of this instant's row_ids"):
+        env.predict(sample.head(199))
+    env.predict(sample)
+    with pytest.raises(tr.InputError, match="exactly one"):
+        env.predict(sample)
+    assert next(loop)[1]["revealed_target"].isna().tolist() == [True]
+    with pytest.raises(tr.InputError, match="before taking the next"):
+        next(loop)
+
+
+@settings(max_examples=4)
+@given(seed=st.integers(0, 1000))
+def test_live_equals_batch_with_gaps_row_orders_and_restarts(model, later, tmp_path_factory, seed):
+    random = np.random.default_rng(seed)
+    frame = later.filter(
+        pl.col("date_id") < 15,
+        random.random(len(later)) < 0.8,
+        pl.col("time_id").is_in(random.choice(later["time_id"].unique(), 90)),
+        (pl.col("stock_id") != 2) | (pl.col("seconds_in_bucket") > 200),
+        (pl.col("stock_id") != 7) | (pl.col("seconds_in_bucket") < 100),
+    )
+    frame = frame.with_columns(pl.when(pl.Series(random.random(len(frame)) < 0.9)).then("bid_size"))
+    frame = frame.sample(fraction=1, shuffle=True, seed=seed).sort("time_id", maintain_order=True)
+    lines = [json.dumps({"rows": instant.to_dicts()}) for instant in instants(frame)]
+    state, answers = tmp_path_factory.mktemp("state"), []
+    for part in np.split(lines, np.sort(random.choice(len(lines), 2))):
+        answers += served(Server(model, state=state), part)
+    assert_as_batch(forecasts_in(answers), model, frame)
+
+
+def test_sessions_and_days_share_no_state(model, later):
+    one, other = model.live(), model.live()
+    day, next_day = later.filter(date_id=13), later.filter(date_id=14)
+    pairs = [
+        (one.update(a), other.update(b))
+        for a, b in zip(instants(day), instants(next_day), strict=True)
+    ]
+    assert_as_batch(np.concatenate([a for a, _ in pairs]), model, day)
+    np.testing.assert_array_equal(through(one, next_day), np.concatenate([b for _, b in pairs]))
+
+
+def test_repeats_and_refusals_leave_the_session_unharmed(model, later):
+    day, session = later.filter(date_id=13), model.live()
+    parts = instants(day)
+    answers = [session.update(part) for part in parts[:5]]
+    np.testing.assert_array_equal(session.update(parts[4].reverse().to_pandas()), answers[4][::-1])
+    for bad, message in (
+        (parts[2], "second 20 came late, after day 13, second 40"),
+        (parts[4].with_columns(wap=2.0), "came again with other values"),
+        (parts[4].head(3), "came again with other values"),
+        (pl.concat(parts[5:7]), "more than one instant"),
+        (pl.concat([parts[5], parts[5][3]]), r"two rows for stock 3 \(rows 3 and 12\)"),
+        (parts[5].with_columns(wap=pl.lit("x")), 'row 0: wap is "x"'),
+        (parts[5].with_columns(wap=float("inf"), date_id=99), "outside"),
+        (parts[5].drop("wap"), "no column wap"),
+        (parts[5].clear(), "no rows"),
+    ):
+        with pytest.raises(tr.InputError, match=message):
+            session.update(bad)
+    assert_as_batch(np.concatenate(answers + [session.update(it) for it in parts[5:]]), model, day)
+
+
+def test_a_mid_day_start_is_flagged_until_it_catches_up(model, later):
+    day, session = later.filter(date_id=13), model.live()
+    parts = instants(day)
+    session.update(parts[20])
+    assert session.incomplete.all()
+    caught_up = session.catch_up(pl.concat(parts[:21]).reverse())[::-1]
+    rest = [session.update(part) for part in parts[21:]]
+    assert not session.incomplete.any()
+    assert_as_batch(np.concatenate([caught_up, *rest]), model, day)
+
+
+def test_live_bands_equal_batch_bands(default, later):
+    session, first = default.live(), instants(later)[0].reverse()
+    session.update(first)
+    np.testing.assert_array_equal(session.interval(0.9), default.predict_interval(first, 0.9))
+
+
+def test_a_refit_never_delays_a_forecast_and_takes_over_only_between_days(
+    default, later, monkeypatch
+):
+    update, release = training.update, threading.Event()
+    monkeypatch.setattr(training, "update", lambda *it: release.wait(30) and update(*it))
+    first, second, third = later.partition_by("date_id")
+    session = default.live(refit_every=1)
+    through(session, first)
+    session.reveal(first.select(*KEY, "target"))
+    morning = through(session, second.head(120))
+    release.set()
+    session.wait()
+    assert_as_batch([*morning, *through(session, second[120:])], default, second)
+    assert session.version == 1
+    assert_as_batch(through(session, third), copy.copy(default).update(first), third)
+    assert (session.version, default.version_) == (2, 1)
+
+
+def test_days_whose_targets_never_come_are_forgotten(default, later):
+    session = default.live(refit_every=1)
+    for day in range(20, 40):
+        session.update(instants(later)[0].with_columns(date_id=day))
+    assert sum(bool(session.refitter.rows_of(day)) for day in range(40)) == DAYS_AWAITED + 1
+
+
+@pytest.mark.parametrize("cuts", [[56, 112], [55, 56, 70, 112]])
+def test_restarts_keep_the_forecasts_and_model_versions(default, later, tmp_path, cuts):
+    lines, answers = list(replay(later)), []
+    for part in np.split(lines, cuts):
+        answers += served(Server(default, refit_every=1, state=tmp_path), part)
+        with max(tmp_path.glob("day_*")).open("ab") as file:
+            file.write(b'{"rows": [{"half a li')
+    tr.evaluate_auction(later, model=default, refit_every=1, out=tmp_path / "backtest.csv")
+    assert forecasts_in(answers) == pl.read_csv(tmp_path / "backtest.csv")["forecast"].to_list()
+    assert [it["model_version"] for it in answers if it.get("seconds_in_bucket") == 540] == [
+        1,
+        2,
+        3,
+    ]
+
+
+def test_a_state_folder_belongs_to_one_model_and_one_process(models, tmp_path):
+    server = Server(models["default"], state=tmp_path / "state")
+    with pytest.raises(tr.InputError, match="in use by another live session"):
+        Server(models["default"], state=tmp_path / "state")
+    server.close()
+    with pytest.raises(tr.InputError, match="state of another model"):
+        Server(models["published"], state=tmp_path / "state")
+    with pytest.raises(tr.InputError, match="not empty"):
+        Server(models["default"], state=tmp_path)
+
+
+def test_each_bad_line_gets_an_error_and_the_session_goes_on(default, later, monkeypatch):
+    monkeypatch.setattr(json_lines, "LONGEST_LINE", 200_000)
+    good = list(replay(later.head(24), reveal=False))
+    bad = ["{", "7", "{}", '{"rows": 3}', '{"rows": []}', '{"rows": [{"a": 1}]}', "[" * 100_000]
+    bad += [
+        "\udcff",
+        "x" * 500_000,
+        '{"targets": [{"stock_id": 1}]}',
+        '{"rows": {"a": [1], "b": []}}',
+    ]
+    answers = served(Server(default), [good[0], *bad, "", good[1]])
+    assert [it["line"] for it in answers if "error" in it] == list(range(2, 2 + len(bad)))
+    assert_as_batch(forecasts_in(answers), default, later.head(24))

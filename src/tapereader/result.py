@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.outputs import atomic_file
+from tapereader.report.layout import Layout
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,7 +21,7 @@ class Result:
     """An answer in one sentence, its figures, and the tables behind them.
 
     `summary` is what --json prints, `shown` names the tables that a terminal shows, and `record`
-    says which data, split and settings gave the answer.
+    says which data, split and settings gave the answer. `layout` draws the report's charts.
     """
 
     kind: str
@@ -29,6 +31,7 @@ class Result:
     shown: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     record: dict[str, Any] = field(default_factory=dict)
+    layout: Callable[[Result], Layout] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self.summary[name]
@@ -39,15 +42,11 @@ class Result:
         return as_text(self.headline, {name: self.tables[name] for name in self.shown}, self.notes)
 
     def _repr_html_(self) -> str:
-        from tapereader.report.page import as_html
-
-        return as_html(self, whole_page=False)
+        return self._html(whole_page=False)
 
     def to_html(self) -> str:
         """The report, as one page that needs no other file."""
-        from tapereader.report.page import as_html
-
-        return as_html(self, whole_page=True)
+        return self._html(whole_page=True)
 
     def save_report(self, path: PathLike) -> None:
         """Write the report to `path`, whole or not at all."""
@@ -57,6 +56,19 @@ class Result:
 
     def to_json(self) -> str:
         return json.dumps(_plain(self.summary), indent=2, default=str)
+
+    def _html(self, whole_page: bool) -> str:
+        from tapereader.report.canvas import chart_style
+        from tapereader.report.page import as_html
+
+        layout = Layout(self.kind.capitalize(), tables=list(self.tables))
+        if self.layout:
+            with chart_style():
+                layout = self.layout(self)
+        record = {"simulated": self.summary.get("simulated")} | self.record
+        return as_html(
+            layout, self.headline, self.notes, self.tables, self.shown, record, whole_page
+        )
 
 
 def check_report_path(path: PathLike) -> None:

@@ -106,12 +106,12 @@ class AuctionForecaster(AuctionEstimator):
         """Which features matter: overall, or for the row given by `stock`, `day` and `second`."""
         from tapereader.auction.evaluation.explanation import explain
 
-        self.require_fitted()
+        self._require_fitted()
         return explain(self.fitted_, self.recipe, data, **row)
 
     def describe(self, name: PathLike = "the model") -> Result:
         """What this model was trained on."""
-        self.require_fitted()
+        self._require_fitted()
         fitted = self.fitted_
         first, last = (fitted.calendar.text(day) for day in (fitted.days[0], fitted.days[-1]))
         summary = {
@@ -140,11 +140,11 @@ class AuctionForecaster(AuctionEstimator):
         """A session that forecasts one instant at a time. See `LiveSession` for the options."""
         from tapereader.live.session import LiveSession
 
-        self.require_fitted()
+        self._require_fitted()
         return LiveSession(self.fitted_, self.seed, self.compute, **options)
 
     def save(self, path: PathLike) -> None:
-        self.require_fitted()
+        self._require_fitted()
         metadata, files = self.fitted_.to_stored()
         model_folder.write_model(path, "auction", self.identity | metadata, files)
 
@@ -164,7 +164,7 @@ class AuctionForecaster(AuctionEstimator):
 
     def unseen_days(self, data: Any) -> Snapshots:
         """`data` without the days that this model has trained on."""
-        self.require_fitted()
+        self._require_fitted()
         table = read_snapshots(data)
         if table.calendar.dated != self.fitted_.calendar.dated:
             kinds = ("day numbers", "dates") if table.calendar.dated else ("dates", "day numbers")
@@ -207,7 +207,7 @@ class AuctionForecaster(AuctionEstimator):
     def _frames(
         self, table: Snapshots, interval: float | None, keys: bool
     ) -> Iterator[pl.DataFrame]:
-        self.require_fitted()
+        self._require_fitted()
         check_interval(interval)
         fitted = self.fitted_.running_on(self.compute)
         fitted.check_table(table)

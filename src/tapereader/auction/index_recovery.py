@@ -11,10 +11,11 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.ids import id_text
+from tapereader.market.spec import NASDAQ
+from tapereader.market.target import HORIZON
 from tapereader.market.weights import weights_by_date
 from tapereader.runtime.progress import log
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
-from tapereader.tables.snapshots import HORIZON, INSTANTS, SECONDS_APART
 
 Source = Literal["file", "column", "regression", "equal"]
 MOST_REGRESSED = 6_000
@@ -53,15 +54,15 @@ class Index:
         """The block's own targets, or else those that its wap implies."""
         if "target" in block.cells.columns:
             return block.numbers("target")
-        return self.moves(block, HORIZON)
+        return self.moves(block, NASDAQ.instants(HORIZON))
 
     def moves(self, block: SnapshotBlock, instants: int) -> np.ndarray:
         """Each stock's return over the next instants less the index's. For labels, not features."""
         ratio = np.full(len(block), np.nan)
-        wap, now = block.numbers("wap"), block.second // SECONDS_APART
+        wap, now = block.numbers("wap"), block.second // NASDAQ.step
         for day in block.day_spans():
             slot, stocks = block.slots(day)
-            grid = np.full((INSTANTS + instants, stocks), np.nan)
+            grid = np.full((61 + instants, stocks), np.nan)
             grid[now[day], slot] = np.where(wap[day] > 0, wap[day], np.nan)
             ratio[day] = grid[now[day] + instants, slot] / grid[now[day], slot]
         return 10_000 * (ratio - block.instant_mean(ratio, self.of_rows(block)))

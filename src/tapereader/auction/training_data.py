@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace, Made
+from tapereader.market.spec import NASDAQ
+from tapereader.market.target import HORIZON
 from tapereader.tables import SnapshotBlock, Snapshots
-from tapereader.tables.snapshots import HORIZON
 
 Batch = tuple[np.ndarray, np.ndarray]
 _EARLY_INSTANTS = 2
@@ -64,7 +65,9 @@ class Examples:
             index = self.space.index
             labels = index.targets(block)
             if self.discount:
-                late = index.moves(block, HORIZON) - index.moves(block, _EARLY_INSTANTS)
+                late = index.moves(block, NASDAQ.instants(HORIZON)) - index.moves(
+                    block, _EARLY_INSTANTS
+                )
                 labels = labels - self.discount * np.nan_to_num(late)
             days = [self.day_made[block.day[day.start]] for day in block.day_spans()]
             made = {name: np.concatenate([day[name] for day in days]) for name in days[0]}

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.estimator import Estimator
 from tapereader.identify.answers import Question, answer
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model, restore_model, save_model
@@ -20,6 +19,7 @@ from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel, check_destination
 from tapereader.io.tabular.ids import typed_ids
+from tapereader.runtime.estimator import Estimator
 from tapereader.runtime.resources import require_memory
 from tapereader.settings import resolve
 from tapereader.tables import Windows, read_windows
@@ -101,7 +101,7 @@ class StockClassifier(Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each window's probability of being each of `classes_`."""
-        self.require_fitted()
+        self._require_fitted()
         windows, model = read_windows(X), self.model_
         probabilities = _room_for(len(windows), len(model.stocks), np.float64)
         for positions, logits, _ in model.outputs(windows, self.compute):
@@ -131,7 +131,7 @@ class StockClassifier(Estimator):
 
     def embed(self, X: Any) -> np.ndarray:
         """A vector for each window; windows that trade alike lie close together."""
-        self.require_fitted()
+        self._require_fitted()
         windows = read_windows(X)
         vectors = _room_for(len(windows), self.model_.centres.shape[1], np.float32)
         for positions, _, embeddings in self.model_.outputs(windows, self.compute):
@@ -146,7 +146,7 @@ class StockClassifier(Estimator):
         return float(np.mean(places_among(names, named) == stocks))
 
     def save(self, path: PathLike) -> None:
-        self.require_fitted()
+        self._require_fitted()
         save_model(self.model_, path, self.recipe)
 
     @classmethod
@@ -165,7 +165,7 @@ class StockClassifier(Estimator):
         return tags
 
     def _answer(self, windows: Windows, question: Question) -> pl.DataFrame:
-        self.require_fitted()
+        self._require_fitted()
         return answer(self.model_, windows, question, self.compute)
 
 

@@ -22,7 +22,7 @@ from tapereader.feeds.vendors.databento import dbn, records
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.market import calendar
-from tapereader.tables.snapshots import SECONDS_APART
+from tapereader.market.spec import NASDAQ
 
 
 class ClosedDay(NamedTuple):
@@ -67,7 +67,7 @@ def _follow_records(task: AuctionTask, feed: Iterable[Any]) -> Iterator[pl.DataF
         return {"source": "databento", "depth": depth, "simulated": simulated}
 
     def next_cut(now: int) -> int:
-        step = SECONDS_APART * calendar.SECOND
+        step = NASDAQ.step * calendar.SECOND
         return now + min((phase - now) % step for phase in (0, round(task.delay * calendar.SECOND)))
 
     tape, day_before = Tape(dbn.live_blocks(feed, decoder, next_cut)), 0

@@ -1,1 +1,1 @@
-"""Results, and how they look in a terminal, a page or a notebook. Computes nothing."""
+"""Charts, tables and templates, for a terminal, a page or a notebook. Computes nothing."""

@@ -1,28 +1,17 @@
 """A result as HTML that needs no script, font or other file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 import polars as pl
 
-from tapereader.auction.evaluation import pages as auction_pages
-from tapereader.identify.evaluation import pages as identify_pages
-from tapereader.report.canvas import chart_style
 from tapereader.report.cells import Column, printable, text_columns, title_of
 from tapereader.report.layout import Layout
-from tapereader.result import Result
 from tapereader.version import __version__
 
 MOST_ROWS, MOST_COLUMNS = 6000, 24
-_LAYOUTS: dict[str, Callable[[Result], Layout]] = {
-    "auction evaluation": auction_pages.evaluation,
-    "auction explanation": auction_pages.explanation,
-    "identify evaluation": identify_pages.evaluation,
-    "identify profile": identify_pages.profile,
-    "identify similar": identify_pages.similar,
-}
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("tapereader.report"),
     autoescape=True,
@@ -42,17 +31,23 @@ class _Table:
     cut: str = ""
 
 
-def as_html(result: Result, whole_page: bool) -> str:
+def as_html(
+    layout: Layout,
+    headline: str,
+    notes: Sequence[str],
+    tables: Mapping[str, pl.DataFrame],
+    shown: Sequence[str],
+    record: Mapping[str, Any],
+    whole_page: bool,
+) -> str:
     """A whole page, or a fragment whose styles reach nothing outside it."""
-    with chart_style():
-        layout = _LAYOUTS.get(result.kind, _plain_layout)(result)
-    record = dict(result.record)
+    record = dict(record)
     record["version"] = f"tapereader {record.pop('version', __version__)}"
     settings = record.pop("settings", None)
-    simulated = record.pop("simulated", result.summary.get("simulated"))
-    tables = [(name, result.tables[name]) for name in layout.tables]
+    simulated = record.pop("simulated")
     return _templates.get_template("page.html" if whole_page else "result.html").render(
-        result=result,
+        headline=headline,
+        notes=notes,
         layout=layout,
         simulated=simulated,
         record={
@@ -60,13 +55,9 @@ def as_html(result: Result, whole_page: bool) -> str:
             for name, value in record.items()
             if value is not None
         },
-        tables=[_table(name, table, name in result.shown) for name, table in tables if len(table)],
+        tables=[_table(it, tables[it], it in shown) for it in layout.tables if len(tables[it])],
         settings=_settings(settings) if settings else None,
     )
-
-
-def _plain_layout(result: Result) -> Layout:
-    return Layout(title_of(result.kind), tables=list(result.tables))
 
 
 def _table(name: str, table: pl.DataFrame, is_open: bool) -> _Table:

@@ -13,11 +13,13 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.market.spec import NASDAQ
+from tapereader.market.target import HORIZON
 from tapereader.runtime.progress import bar
-from tapereader.tables.snapshots import HORIZON, MOST_STOCKS, SECONDS_APART
+from tapereader.tables.snapshots import MOST_STOCKS
 
 _SHOWN, _NEAR_FROM = 55, 30
-_STEPS = _SHOWN + HORIZON
+_STEPS = _SHOWN + NASDAQ.instants(HORIZON)
 _BASIS_POINT = 1e-4
 
 
@@ -129,7 +131,7 @@ def _day(stocks: _Stocks, day: int, random: np.random.Generator, signal: float) 
 
     present = (stocks.listed <= day) & (random.random(count) > 2e-4)
     halted = present & (random.random(count) < 4e-5)
-    ratio = wap[HORIZON:] / wap[:_SHOWN]
+    ratio = wap[NASDAQ.instants(HORIZON) :] / wap[:_SHOWN]
     members = stocks.weight * (present & ~halted)
     target = 10_000 * (ratio - (ratio @ members / members.sum())[:, None])
 
@@ -141,7 +143,7 @@ def _day(stocks: _Stocks, day: int, random: np.random.Generator, signal: float) 
         {
             "stock_id": np.tile(np.flatnonzero(present), _SHOWN),
             "date_id": np.full(len(instant), day),
-            "seconds_in_bucket": instant * SECONDS_APART,
+            "seconds_in_bucket": instant * NASDAQ.step,
             "imbalance_size": shown(unmatched, 2),
             "imbalance_buy_sell_flag": np.nan_to_num(shown(flag, 0)).astype(np.int64),
             "reference_price": shown(bid + inside * stocks.tick, 6),

@@ -12,9 +12,11 @@ import polars as pl
 from isal import isal_zlib
 
 from tapereader.errors import InputError, suggest
-from tapereader.feeds.convert.snapshots import CUTS, HORIZON, INSTANTS
+from tapereader.feeds.convert.snapshots import CUTS, INSTANTS
 from tapereader.io import files, outputs
 from tapereader.market import calendar
+from tapereader.market.spec import NASDAQ
+from tapereader.market.target import HORIZON
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import require_memory
@@ -33,7 +35,6 @@ from tapereader.simulate.messages import (
     joined,
     taken,
 )
-from tapereader.tables.snapshots import SECONDS_APART
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -163,14 +164,14 @@ def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
 
 def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
     """Each column by cut and stock. Quotes go on past second 540, to where the targets lead."""
-    place = auction["seconds_in_bucket"].to_numpy() // SECONDS_APART, auction["stock_id"].to_numpy()
+    place = auction["seconds_in_bucket"].to_numpy() // NASDAQ.step, auction["stock_id"].to_numpy()
     grid = {}
     for cells in auction.select(
         pl.col(pl.Float32, pl.Float64), flag=pl.col("imbalance_buy_sell_flag")
     ):
         grid[cells.name] = np.full((CUTS, stocks), np.nan)
         grid[cells.name][place] = cells.to_numpy()
-    last, after = slice(INSTANTS - HORIZON, INSTANTS), slice(INSTANTS, CUTS)
+    last, after = slice(INSTANTS - NASDAQ.instants(HORIZON), INSTANTS), slice(INSTANTS, CUTS)
     for side in ("bid", "ask"):
         grid[f"{side}_price"][after] = grid[f"{side}_price"][last] * (
             1 + grid["target"][last] / 1e4
@@ -180,7 +181,7 @@ def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
 
 
 def _instants(start: int, shape: tuple[int, ...]) -> np.ndarray:
-    return start + np.indices(shape)[0] * SECONDS_APART * calendar.SECOND
+    return start + np.indices(shape)[0] * NASDAQ.step * calendar.SECOND
 
 
 def _closing_quotes(

@@ -17,13 +17,11 @@ from tapereader.io.tabular.columns import ROW, Column
 from tapereader.io.tabular.dates import Calendar
 from tapereader.io.tabular.frames import FrameKind
 from tapereader.io.tabular.runs import runs_of
+from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
 from tapereader.runtime.forks import refuse_if_forked
 from tapereader.tables import origin
 from tapereader.tables.origin import Origin
 
-SECONDS_APART = 10
-INSTANTS = 61
-HORIZON = 6  # instants from a row to the end of its target
 MOST_STOCKS = 100_000
 BLOCK_ROWS = 1 << 16
 
@@ -35,9 +33,7 @@ MARKET = (
 KEY_LAYOUT = {
     "stock_id": Column("id"),
     "date_id": Column("day"),
-    "seconds_in_bucket": Column(
-        "whole", low=0, high=SECONDS_APART * (INSTANTS - 1), step=SECONDS_APART
-    ),
+    "seconds_in_bucket": Column("whole", low=0, high=CLOSE, step=NASDAQ.step),
 }
 LAYOUT = {
     **KEY_LAYOUT,
@@ -108,6 +104,13 @@ class SnapshotBlock:
         counted = np.cumsum(np.bincount(self.stock[day]) > 0, dtype=np.uint32)
         return counted[self.stock[day]] - np.uint32(1), int(counted[-1])
 
+    def later(self, values: np.ndarray, seconds: int) -> np.ndarray:
+        """For each row, its stock's value that many seconds later; NaN if it has no row then."""
+        key = packed_key(self.day, self.second, self.stock)
+        wanted = packed_key(self.day, self.second + seconds, self.stock)
+        found = np.searchsorted(key, wanted).clip(max=len(self) - 1)
+        return np.where(key[found] == wanted, values[found], np.nan)
+
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A numeric column, with NaN where it is empty or absent."""
         if name not in self.cells.columns:
@@ -167,6 +170,7 @@ class Snapshots:
     kind: FrameKind
     day_rows: dict[int, DayRows]
     _parts: list[Part]
+    spec: AuctionSpec = NASDAQ
     _recent: RecentPieces = field(default_factory=RecentPieces)
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tapereader.auction.evaluation import report_layout
 from tapereader.auction.model import Fitted
 from tapereader.errors import InputError
 from tapereader.io.tabular.ids import id_text
@@ -55,7 +56,16 @@ def explain(
     headline = f"{', '.join(top['feature'])} matter most, with {top['share'].sum():.0%} of {basis}."
     notes += ("Only the trees are explained, not the networks.",) * bool(fitted.networks)
     summary, tables = {"importance": shares.to_dicts()}, {"importance": shares}
-    return Result("auction explanation", headline, summary, tables, ("importance",), notes, record)
+    return Result(
+        "auction explanation",
+        headline,
+        summary,
+        tables,
+        ("importance",),
+        notes,
+        record,
+        report_layout,
+    )
 
 
 def _shares(fitted: Fitted, sizes: np.ndarray) -> pl.DataFrame:
@@ -109,5 +119,12 @@ def _one_forecast(
     summary = {"forecast": forecast, "base": base, "rest": rest, "contributions": parts.to_dicts()}
     tables = {"contributions": parts}
     return Result(
-        "auction explanation", headline, summary, tables, tuple(tables), (note, *notes), record
+        "auction explanation",
+        headline,
+        summary,
+        tables,
+        tuple(tables),
+        (note, *notes),
+        record,
+        report_layout,
     )

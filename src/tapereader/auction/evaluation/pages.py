@@ -247,3 +247,6 @@ def _gaps(tables: Tables) -> list[Chart]:
             "Column",
         )
     return [by_day, by_column]
+
+
+LAYOUTS = {"auction evaluation": evaluation, "auction explanation": explanation}

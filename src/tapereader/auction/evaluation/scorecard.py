@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tapereader.auction.evaluation import report_layout
 from tapereader.auction.evaluation.folds import Outcome, Survey
 from tapereader.auction.evaluation.scores import Tally
 from tapereader.errors import InputError
@@ -78,6 +79,7 @@ def scorecard(
             "Errors and returns are in basis points. Intervals are 95%, from resampling days.",
         ),
         record | {"index": weights["source"][0]},
+        report_layout,
     )
 
 

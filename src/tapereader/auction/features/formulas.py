@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tapereader.auction.features.step import Op, run_instants
-from tapereader.tables.snapshots import INSTANTS, SECONDS_APART
+from tapereader.market.spec import NASDAQ
 
 
 class Formula:
@@ -66,7 +66,7 @@ class Formula:
 
     def at(self, second: int) -> Formula:
         """The stock's value at that second of the day; empty until then."""
-        return Formula(Op.AT, self, detail=second // SECONDS_APART)
+        return Formula(Op.AT, self, detail=second // NASDAQ.step)
 
     def change(self, instants: int) -> Formula:
         return self - self.ago(instants)
@@ -141,7 +141,7 @@ class Program:
 
     def blank_day(self, stocks: int) -> np.ndarray:
         """The memory of a day not yet begun, for up to that many stocks."""
-        return np.full((len(self._series), INSTANTS, stocks), np.nan)
+        return np.full((len(self._series), 61, stocks), np.nan)
 
     def run(
         self,
@@ -154,7 +154,7 @@ class Program:
         at: int = 0,
     ) -> None:
         """Step through the instants of one day that lie between `edges`, updating `memory`."""
-        instants = seconds[edges[:-1]] // SECONDS_APART
+        instants = seconds[edges[:-1]] // NASDAQ.step
         work = np.empty((self._registers, memory.shape[2]))
         run_instants(
             self._code, self._numbers, inputs, edges, instants, slots, memory, work, out, at

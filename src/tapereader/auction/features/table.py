@@ -11,10 +11,10 @@ import polars as pl
 
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.recipes import recipe_named
-from tapereader.estimator import Estimator
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.frames import FrameKind
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.estimator import Estimator
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots, write_table
@@ -61,7 +61,7 @@ class AuctionFeatures(AuctionEstimator):
 
     def transform(self, X: Any) -> Any:
         """A float32 column for each feature, in X's order and kind of frame. NaN is empty."""
-        self.require_fitted()
+        self._require_fitted()
         table, names = read_snapshots(X), self.space_.names
         require_memory(4 * len(names) * len(table), "The whole feature table")
         out = np.empty((len(names), len(table)), np.float32)
@@ -79,7 +79,7 @@ class AuctionFeatures(AuctionEstimator):
 
     def blocks(self, data: Any) -> Iterator[tuple[Any, Any]]:
         """The keys and the features of a few whole days at a time, so that memory stays flat."""
-        self.require_fitted()
+        self._require_fitted()
         table = read_snapshots(data)
         work = partial(_block_features, self.space_)
         for block, features in each_portion(self.compute.map, work, table, "Features"):
@@ -88,7 +88,7 @@ class AuctionFeatures(AuctionEstimator):
 
     def write(self, data: Any, path: PathLike) -> int:
         """Stream the key and the features to a file, in the input's order. Returns the rows."""
-        self.require_fitted()
+        self._require_fitted()
         table = read_snapshots(data)
         frames = each_portion(self.compute.map, partial(_keyed, self.space_), table, "Features")
         return write_table(table.in_input_order(frames), path)

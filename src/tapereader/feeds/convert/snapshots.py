@@ -11,18 +11,19 @@ from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import DOLLAR, IMBALANCE, NO_PRICE, grown
 from tapereader.market import calendar
 from tapereader.market.index import Index
+from tapereader.market.spec import NASDAQ
+from tapereader.market.target import HORIZON
 from tapereader.runtime.jit import lean_kernel
-from tapereader.tables.snapshots import HORIZON, SECONDS_APART
 
 INSTANTS = 55
-CUTS = INSTANTS + HORIZON
+CUTS = INSTANTS + NASDAQ.instants(HORIZON)
 
 
 def cut_times(day: date, delay: float) -> list[int]:
     """When each snapshot is taken: `delay` seconds after its instant, and never after the close."""
     close = calendar.close(day)
     first = close - 10 * calendar.MINUTE + round(delay * calendar.SECOND)
-    return [min(first + cut * SECONDS_APART * calendar.SECOND, close) for cut in range(CUTS)]
+    return [min(first + cut * NASDAQ.step * calendar.SECOND, close) for cut in range(CUTS)]
 
 
 class SnapshotBuilder:
@@ -123,7 +124,9 @@ class SnapshotBuilder:
         return weights / np.where(total > 0, total, np.nan)
 
     def _targets(self, cuts: slice) -> np.ndarray:
-        ratio = self._wap(slice(cuts.start + HORIZON, cuts.stop + HORIZON)) / self._wap(cuts)
+        ratio = self._wap(
+            slice(cuts.start + NASDAQ.instants(HORIZON), cuts.stop + NASDAQ.instants(HORIZON))
+        ) / self._wap(cuts)
         if self.index.is_none:
             return 10_000 * (ratio - 1)
         weights = self._shares_of_index(cuts, ~np.isnan(ratio))
@@ -138,7 +141,7 @@ class SnapshotBuilder:
         columns = {
             "stock_id": pl.Series(self._names, dtype=pl.String).gather(column),
             "date_id": np.full(len(column), self.day, "datetime64[D]"),
-            "seconds_in_bucket": SECONDS_APART * (cuts.start + instant),
+            "seconds_in_bucket": NASDAQ.step * (cuts.start + instant),
             "imbalance_size": imbalance["unpaired"] * reference,
             "imbalance_buy_sell_flag": imbalance["direction"].copy(),
             "reference_price": reference / opening,

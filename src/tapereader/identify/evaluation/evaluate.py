@@ -10,6 +10,7 @@ import polars as pl
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.identify.classifier import StockClassifier
+from tapereader.identify.evaluation import report_layout
 from tapereader.identify.evaluation.profiles import data_record, profile_tables
 from tapereader.identify.evaluation.scorecard import (
     Scorecard,
@@ -73,7 +74,7 @@ def evaluate_identify(
             raise InputError(
                 "a saved model is scored as it is, so it takes no recipe, settings, split or adapt."
             )
-        model.require_fitted()
+        model._require_fitted()
         return _saved_model(read_windows(data, labels), model, compute, seed)
     from tapereader.identify.training.adaptation import adapt_model
     from tapereader.identify.training.fitting import fit_model
@@ -182,6 +183,7 @@ def _result(
         notes.append("The data is simulated.")
     shown = ["scores", "comparison", *(["per_stock", "over_time"] if len(cards) == 1 else [])]
     return Result(
+        layout=report_layout,
         kind="identify evaluation",
         headline=_headline(cards, described),
         summary=summary,

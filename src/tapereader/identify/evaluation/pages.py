@@ -189,3 +189,10 @@ def _profiles(tables: Tables) -> list[Chart]:
         )
         for what in ("event", "trade")
     ]
+
+
+LAYOUTS = {
+    "identify evaluation": evaluation,
+    "identify profile": profile,
+    "identify similar": similar,
+}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tapereader.identify.evaluation import report_layout
 from tapereader.identify.labels import numbered_stocks
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.result import Result
@@ -43,6 +44,7 @@ def profile_stocks(data: Any, labels: Any = None) -> Result:
     }
     stocks = [row | {"venue_shares": shares[row["stock"]]} for row in profiles.to_dicts()]
     return Result(
+        layout=report_layout,
         kind="identify profile",
         headline=headline,
         summary={"windows": len(windows), "stocks": stocks},

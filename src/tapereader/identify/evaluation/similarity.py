@@ -9,6 +9,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.identify.answers import groups_of
 from tapereader.identify.classifier import StockClassifier
+from tapereader.identify.evaluation import report_layout
 from tapereader.identify.evaluation.profiles import data_record
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
@@ -89,7 +90,7 @@ def similar_stocks(
     Distances are between mean embeddings, and 1 is the typical distance between two trained stocks.
     Windows are grouped by `group_by`, else by their labels, else by the stock that they are named.
     """
-    classifier.require_fitted()
+    classifier._require_fitted()
     if top < 1:
         raise InputError(f"top is {top}; it must be at least 1.")
     windows, model = read_windows(data, labels), classifier.model_
@@ -100,6 +101,7 @@ def similar_stocks(
         centres.add(groups[positions], embeddings)
     alike, drift = _alike(names, centres, space, top), _drift(names, centres, space)
     return Result(
+        layout=report_layout,
         kind="identify similar",
         headline=_headline(alike, drift),
         summary={"windows": len(windows), "similar": alike.to_dicts(), "drift": drift.to_dicts()},

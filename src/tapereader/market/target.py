@@ -1,0 +1,3 @@
+"""What a model forecasts."""
+
+HORIZON = 60  # seconds, as in the contest

@@ -49,9 +49,9 @@ def test_row_order_column_order_and_kind_of_frame_do_not_matter(model, later):
 def test_block_size_does_not_matter(default, earlier, later, monkeypatch):
     model = clone(default).set_params(index=default.index_weights_)
     expected = model.fit(earlier).predict(later)
-    monkeypatch.setattr(chunks, "PIECE_ROWS", 500)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 500)
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 1500)
-    assert len(tr.read_snapshots(earlier).portions()) > 5
+    assert len(snapshots.day_batches(tr.read_snapshots(earlier))) > 5
     np.testing.assert_array_equal(model.fit(earlier).predict(later), expected)
 
 

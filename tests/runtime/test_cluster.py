@@ -16,7 +16,7 @@ from distributed import Client
 
 import tapereader as tr
 from tapereader.runtime import compute, resources
-from tapereader.tables import snapshots
+from tapereader.tables import day_batches, snapshots
 
 TREES = {"trees": 10, "leaves": 8}
 NETWORKS_AGREE_WITHIN = 1e-3
@@ -113,7 +113,7 @@ def test_workers_read_their_own_data(cluster, days):
     (days / "03.parquet").unlink()
     assert len(table.on_days([3]).block()) == 550
     with pytest.raises(tr.InputError, match=r"03\.parquet does not exist"):
-        list(compute.Compute(cluster=cluster).map(tr.Snapshots.block, table.portions()))
+        list(compute.Compute(cluster=cluster).map(tr.Snapshots.block, day_batches(table)))
 
 
 def test_each_task_gets_only_its_share_of_the_cores(cluster):

@@ -30,11 +30,11 @@ def read(tmp_path):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    """Many pieces, none of them kept in memory."""
-    monkeypatch.setattr(csv_files, "PIECE_BYTES", 5000)
+def small_chunks(monkeypatch):
+    """Many chunks, none of them kept in memory."""
+    monkeypatch.setattr(csv_files, "CHUNK_BYTES", 5000)
     monkeypatch.setattr(csv_files, "LONGEST_LINE", 1000)
-    monkeypatch.setattr(chunks, "PIECE_ROWS", 100)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
     monkeypatch.setattr(chunks, "HELD_BYTES", 0)
     monkeypatch.setattr(snapshots, "BLOCK_ROWS", 200)
 
@@ -87,7 +87,7 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("way", SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_clean_rows(rows, read, small_pieces, way):
+def test_a_file_as_people_save_it_gives_the_clean_rows(rows, read, small_chunks, way):
     assert_same(read(SAVED_AS[way](rows)), rows.drop("row_id"))
 
 
@@ -95,7 +95,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(rows, read, small_pieces,
     "spelling",
     ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%B %d, %Y", "%F 00:00:00"],
 )
-def test_dates_in_other_spellings(rows, read, small_pieces, spelling):
+def test_dates_in_other_spellings(rows, read, small_chunks, spelling):
     dated = rows.with_columns(date_id=pl.lit(dt.date(2024, 1, 10)) + pl.duration(days="date_id"))
     assert_same(
         read(dated.with_columns(pl.col("date_id").dt.strftime(spelling)).write_csv()), dated
@@ -120,7 +120,7 @@ def test_ids_match_by_their_text(rows, read):
 
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".csv.zst", ".tsv", ".parquet"])
 def test_values_survive_reading_narrowing_and_writing(
-    rows, tmp_path, small_pieces, monkeypatch, suffix
+    rows, tmp_path, small_chunks, monkeypatch, suffix
 ):
     exact = rows.with_columns(
         bid_size=600000.41, ask_size=100.5, stock_id=pl.col("stock_id") + 2_000_000_000
@@ -157,7 +157,7 @@ def test_a_folder_of_files_in_different_formats_and_column_orders(rows, tmp_path
     seed=st.integers(0, 999), order=st.sampled_from(["day", "stock_id", "days reversed", "none"])
 )
 def test_blocks_hold_whole_sorted_days_and_their_row_numbers(
-    rows, tmp_path_factory, small_pieces, seed, order
+    rows, tmp_path_factory, small_chunks, seed, order
 ):
     frame = rows.sample(fraction=0.9, shuffle=True, seed=seed)
     if order != "none":
@@ -166,13 +166,13 @@ def test_blocks_hold_whole_sorted_days_and_their_row_numbers(
     chosen = np.random.default_rng(seed).choice(4, 3, replace=False)
     table = tr.read_snapshots(path).on_days(chosen)
     expected = frame.filter(pl.col("date_id").is_in(chosen.tolist()))
-    for portion in table.portions():
-        block = pickle.loads(pickle.dumps(portion)).block()
+    for batch in snapshots.day_batches(table):
+        block = pickle.loads(pickle.dumps(batch)).block()
         assert_same(block.frame(), frame[block.rows])
-        assert_same(block.frame(), expected[table.placer()(block.rows)])
+        assert_same(block.frame(), expected[snapshots.row_positions(table)(block.rows)])
         assert_same(
             block.frame(),
-            frame.filter(pl.col("date_id").is_in(portion.days.tolist())).sort(
+            frame.filter(pl.col("date_id").is_in(batch.days.tolist())).sort(
                 "date_id", "seconds_in_bucket", "stock_id"
             ),
         )
@@ -195,20 +195,20 @@ def test_blocks_hold_whole_sorted_days_and_their_row_numbers(
         ("row_id", '"open', "line 407 is not valid CSV|unclosed quote"),
     ],
 )
-def test_a_bad_cell_is_named_with_its_line(rows, read, small_pieces, name, cell, message):
+def test_a_bad_cell_is_named_with_its_line(rows, read, small_chunks, name, cell, message):
     with pytest.raises(tr.InputError, match=message):
         read(with_cell(rows, 407, name, cell))
 
 
 @pytest.mark.parametrize("place", [87, 88, 120, 660])
-def test_a_repeated_key_names_both_lines(rows, read, small_pieces, place):
+def test_a_repeated_key_names_both_lines(rows, read, small_chunks, place):
     text = pl.concat([rows[:place], rows[86], rows[place:]]).write_csv()
     message = rf"train.csv has two rows for stock 2, day 0, second 280 \(lines 88 and {place + 2}\)"
     with pytest.raises(tr.InputError, match=message):
         read(text)
 
 
-def test_a_row_repeated_at_any_edge_between_pieces_is_found(rows, small_pieces):
+def test_a_row_repeated_at_any_edge_between_chunks_is_found(rows, small_chunks):
     for place in (99, 100, 164, 199):
         with pytest.raises(tr.InputError, match=f"rows {place} and {place + 1}"):
             tr.read_snapshots(pl.concat([rows[: place + 1], rows[place:]]))
@@ -262,7 +262,7 @@ def test_a_users_column_follows_its_files_decimal_mark(rows, tmp_path, comma, ex
     assert set(tr.auction_features(tmp_path / "a.csv", columns=["own"])["own"]) == {expected}
 
 
-def test_a_column_that_the_first_file_lacks_reaches_a_parquet_file(rows, tmp_path, small_pieces):
+def test_a_column_that_the_first_file_lacks_reaches_a_parquet_file(rows, tmp_path, small_chunks):
     table = tr.read_snapshots([rows[:330].drop("row_id"), rows[330:]])
     tr.AuctionFeatures().fit(table).write(table, tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet")["row_id"][330:].equals(rows["row_id"][330:])

@@ -14,9 +14,9 @@ def events():
 
 
 @pytest.fixture(autouse=True)
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(csv_files, "PIECE_BYTES", 50_000)
-    monkeypatch.setattr(chunks, "PIECE_ROWS", 70)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(csv_files, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 70)
     monkeypatch.setattr(windows, "BLOCK_EVENTS", 200)
 
 

@@ -19,7 +19,7 @@ from tapereader.io.stored_values import finite_arrays, require, restored
 from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
 from tapereader.tables.origin import Origin
-from tapereader.tables.windows import WindowBlock, Windows
+from tapereader.tables.windows import WindowBlock, Windows, map_blocks
 
 KIND = "identify"
 CurveRow = tuple[str, int, int, float | None, float | None, float | None]
@@ -81,7 +81,7 @@ class Model:
                 raise InputError(f"the model's weights overflow on {windows.name}. Train it anew.")
             return block.positions, logits, embeddings
 
-        return windows.map_blocks(answered, ensemble.spread, "Reading windows")
+        return map_blocks(windows, answered, ensemble.spread, "Reading windows")
 
 
 def clock_of(windows: Windows) -> list[str]:

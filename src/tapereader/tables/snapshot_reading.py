@@ -1,5 +1,7 @@
 """Reading auction snapshots: one pass that checks every row and notes where each day lies."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -7,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.io.tabular.chunks import PIECE_ROWS, Piece, data_name, scan, stacked
+from tapereader.io.tabular.chunks import CHUNK_ROWS, Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.dates import Calendar, read_days
-from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import id_order, typed_ids
 from tapereader.io.tabular.runs import runs_of
 from tapereader.runtime.forks import fork_safe
@@ -21,18 +23,18 @@ from tapereader.tables.snapshots import (
     KEY,
     LAYOUT,
     MOST_STOCKS,
+    DatedChunk,
     DayRows,
-    Part,
     Snapshots,
     packed_key,
     stock_codes,
 )
 
-_PIECE = "__piece"
+_CHUNK = "__chunk"
 
 
 class _Look(NamedTuple):
-    """What one piece holds. `dates` has each date_id's rows, counted from the piece's start."""
+    """What one chunk holds. `dates` has each date_id's rows, counted from the chunk's start."""
 
     stocks: list[str]
     dates: dict[Any, DayRows]
@@ -42,7 +44,7 @@ class _Look(NamedTuple):
     origin: Origin
 
     @classmethod
-    def of(cls, rows: pl.DataFrame) -> "_Look":
+    def of(cls, rows: pl.DataFrame) -> _Look:
         ids, seconds = rows["stock_id"], rows["seconds_in_bucket"]
         stocks, (values, lengths) = ids.unique().sort(), runs_of(rows["date_id"])
         dates = _day_rows(values, lengths)
@@ -80,40 +82,42 @@ def _day_rows(values: pl.Series, lengths: np.ndarray) -> dict[Any, DayRows]:
 
 @dataclass
 class _Survey:
-    """What the pass over the pieces has found so far."""
+    """What the pass over the chunks has found so far."""
 
-    pieces: list[Piece] = field(default_factory=list)
+    chunks: list[Chunk] = field(default_factory=list)
     looks: list[_Look] = field(default_factory=list)
     offsets: list[int] = field(default_factory=lambda: [0])
     stocks: set[str] = field(default_factory=set)
 
-    def add(self, piece: Piece, look: _Look) -> None:
+    def add(self, chunk: Chunk, look: _Look) -> None:
         self.stocks.update(look.stocks)
         if len(self.stocks) > MOST_STOCKS:
-            raise InputError(f"{piece.source} has more than {MOST_STOCKS:,} stocks, the limit.")
-        self.pieces.append(piece)
+            raise InputError(f"{chunk.source} has more than {MOST_STOCKS:,} stocks, the limit.")
+        self.chunks.append(chunk)
         self.looks.append(look._replace(stocks=[]))
         self.offsets.append(self.offsets[-1] + sum(rows.count for rows in look.dates.values()))
 
     def where(self, value: Any) -> str:
         number = next(n for n, look in enumerate(self.looks) if value in look.dates)
-        rows = self.pieces[number].load().filter(pl.col("date_id") == value)
-        return f"{self.pieces[number].where(rows[ROW][0])}: date_id"
+        rows = self.chunks[number].load().filter(pl.col("date_id") == value)
+        return f"{self.chunks[number].where(rows[ROW][0])}: date_id"
 
 
 @fork_safe
-def read_snapshots(data: Any) -> Snapshots:
+def read_snapshots(data: Data | Snapshots) -> Snapshots:
     """Read and check auction rows from files, folders or a frame, in any order."""
     if isinstance(data, Snapshots):
         return data
     survey = _Survey()
-    for piece, look in scan(data, LAYOUT, _Look.of):
-        survey.add(piece, look)
+    for chunk, look in scan(data, LAYOUT, _Look.of):
+        survey.add(chunk, look)
     values = dict.fromkeys(value for look in survey.looks for value in look.dates)
     calendar, days = read_days(values, survey.where)
-    parts, day_rows = [], dict[int, DayRows]()
-    for piece, offset, look in zip(survey.pieces, survey.offsets, survey.looks, strict=False):
-        parts.append(Part(piece, offset, {value: days[value] for value in look.dates}, look.dates))
+    chunks, day_rows = [], dict[int, DayRows]()
+    for chunk, offset, look in zip(survey.chunks, survey.offsets, survey.looks, strict=False):
+        chunks.append(
+            DatedChunk(chunk, offset, {value: days[value] for value in look.dates}, look.dates)
+        )
         for value, rows in look.dates.items():
             first, last = rows.first + offset, rows.last + offset
             known = day_rows.get(days[value], DayRows(0, first, last))
@@ -122,9 +126,9 @@ def read_snapshots(data: Any) -> Snapshots:
             )
     columns = dict.fromkeys(name for look in survey.looks for name in look.columns)
     texts = pl.Series("stock_id", sorted(survey.stocks, key=id_order), pl.String)
-    stocks = texts if any(piece.text_ids for piece in survey.pieces) else typed_ids(texts)
-    if not _plainly_unique(survey, parts):
-        parts = _checked_and_sorted(parts, stocks, calendar, survey.offsets[-1])
+    stocks = texts if any(chunk.text_ids for chunk in survey.chunks) else typed_ids(texts)
+    if not _plainly_unique(survey, chunks):
+        chunks = _checked_and_sorted(chunks, stocks, calendar, survey.offsets[-1])
     return Snapshots(
         name=data_name(data),
         calendar=calendar,
@@ -133,17 +137,17 @@ def read_snapshots(data: Any) -> Snapshots:
         origin=Origin.joined(look.origin for look in survey.looks),
         kind=FrameKind.of(data),
         day_rows=dict(sorted(day_rows.items())),
-        _parts=parts,
+        _chunks=chunks,
     )
 
 
-def _plainly_unique(survey: _Survey, parts: list[Part]) -> bool:
+def _plainly_unique(survey: _Survey, chunks: list[DatedChunk]) -> bool:
     """Whether each day is one run of rising keys, as most files have it: none can then repeat."""
     seen: set[int] = set()
     previous_day: int | None = None
     previous_end: tuple[Any, Any] = (None, None)
-    for part, look in zip(parts, survey.looks, strict=True):
-        days, (start, end) = list(part.days.values()), look.ends
+    for dated, look in zip(chunks, survey.looks, strict=True):
+        days, (start, end) = list(dated.days.values()), look.ends
         if days[0] == previous_day:
             if not (type(start[1]) is type(previous_end[1]) and start > previous_end):
                 return False
@@ -156,42 +160,42 @@ def _plainly_unique(survey: _Survey, parts: list[Part]) -> bool:
 
 
 def _checked_and_sorted(
-    parts: list[Part], stocks: pl.Series, calendar: Calendar, rows: int
-) -> list[Part]:
-    """Refuse repeated keys. If days are scattered over the pieces, load them and sort by day."""
-    last_part = {day: number for number, part in enumerate(parts) for day in part.days.values()}
-    scattered = sum(len(part.days) for part in parts) > len(last_part) + 2 * len(parts)
+    chunks: list[DatedChunk], stocks: pl.Series, calendar: Calendar, rows: int
+) -> list[DatedChunk]:
+    """Refuse repeated keys. If days are scattered over the chunks, load them and sort by day."""
+    last_chunk = {day: number for number, dated in enumerate(chunks) for day in dated.days.values()}
+    scattered = sum(len(dated.days) for dated in chunks) > len(last_chunk) + 2 * len(chunks)
     if scattered:
         require_memory(300 * rows, "Sorting rows that are not in day order")
     loaded: list[pl.DataFrame] = []
     waiting: list[pl.DataFrame] = []
-    for number, part in enumerate(parts):
-        cells = part.piece.load().with_row_index(INPUT_ROW)
+    for number, dated in enumerate(chunks):
+        cells = dated.chunk.load().with_row_index(INPUT_ROW)
         cells = cells.with_columns(
-            pl.col(INPUT_ROW).cast(pl.Int64) + part.offset,
-            pl.col("date_id").replace_strict(part.days, return_dtype=pl.Int32),
+            pl.col(INPUT_ROW).cast(pl.Int64) + dated.offset,
+            pl.col("date_id").replace_strict(dated.days, return_dtype=pl.Int32),
             pl.col("stock_id").cast(stocks.dtype),
         )
         if scattered:
             loaded.append(cells)
-        waiting.append(cells.select(*KEY, ROW, pl.lit(number).alias(_PIECE)))
-        if not scattered or number == len(parts) - 1:
+        waiting.append(cells.select(*KEY, ROW, pl.lit(number).alias(_CHUNK)))
+        if not scattered or number == len(chunks) - 1:
             keys = stacked(waiting)
-            _refuse_repeats(keys, parts, stocks, calendar)
-            unfinished = [day for day in keys["date_id"].unique() if last_part[day] > number]
+            _refuse_repeats(keys, chunks, stocks, calendar)
+            unfinished = [day for day in keys["date_id"].unique() if last_chunk[day] > number]
             waiting = [keys.filter(pl.col("date_id").is_in(unfinished))]
     if not scattered:
-        return parts
-    sorted_parts = []
-    for cells in stacked(loaded).sort("date_id").iter_slices(PIECE_ROWS):
-        piece = replace(parts[0].piece, read=None, shared=False, held=cells)
+        return chunks
+    sorted_chunks = []
+    for cells in stacked(loaded).sort("date_id").iter_slices(CHUNK_ROWS):
+        chunk = replace(chunks[0].chunk, read=None, shared=False, held=cells)
         spans = _day_rows(*runs_of(cells["date_id"]))
-        sorted_parts.append(Part(piece, 0, {day: day for day in spans}, spans))
-    return sorted_parts
+        sorted_chunks.append(DatedChunk(chunk, 0, {day: day for day in spans}, spans))
+    return sorted_chunks
 
 
 def _refuse_repeats(
-    keys: pl.DataFrame, parts: list[Part], stocks: pl.Series, calendar: Calendar
+    keys: pl.DataFrame, chunks: list[DatedChunk], stocks: pl.Series, calendar: Calendar
 ) -> None:
     packed = packed_key(
         keys["date_id"].to_numpy(),
@@ -202,7 +206,7 @@ def _refuse_repeats(
     if not len(repeated := ranked[1:][ranked[1:] == ranked[:-1]]):
         return
     one, other = keys.filter(packed == repeated[0]).head(2).iter_rows(named=True)
-    a, b = parts[one[_PIECE]].piece, parts[other[_PIECE]].piece
+    a, b = chunks[one[_CHUNK]].chunk, chunks[other[_CHUNK]].chunk
     places = f"{a.unit}s {a.first + one[ROW]} and {b.first + other[ROW]}"
     if a.source != b.source:
         places = f"{a.unit} {a.first + one[ROW]}, and {b.where(other[ROW])}"

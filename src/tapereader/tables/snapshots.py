@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tapereader.io.tabular.chunks import Piece, RecentPieces, stacked
+from tapereader.io.tabular.chunks import Chunk, RecentChunks, stacked
 from tapereader.io.tabular.columns import ROW, Column
-from tapereader.io.tabular.dates import Calendar
-from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.dates import Calendar, Day
+from tapereader.io.tabular.frames import Frame, FrameKind
 from tapereader.io.tabular.runs import runs_of
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
 from tapereader.runtime.forks import refuse_if_forked
@@ -149,10 +149,10 @@ class DayRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A piece, where it starts in the input, and each date_id's meaning and rows in the piece."""
+class DatedChunk:
+    """A chunk, where it starts in the input, and each date_id's meaning and rows in the chunk."""
 
-    piece: Piece
+    chunk: Chunk
     offset: int
     days: dict[Any, int]
     spans: dict[Any, DayRows]
@@ -169,9 +169,9 @@ class Snapshots:
     origin: Origin
     kind: FrameKind
     day_rows: dict[int, DayRows]
-    _parts: list[Part]
+    _chunks: list[DatedChunk]
     spec: AuctionSpec = NASDAQ
-    _recent: RecentPieces = field(default_factory=RecentPieces)
+    _recent: RecentChunks = field(default_factory=RecentChunks)
 
     def __len__(self) -> int:
         return sum(rows.count for rows in self.day_rows.values())
@@ -186,32 +186,22 @@ class Snapshots:
 
     def on_days(self, days: Iterable[int]) -> Snapshots:
         day_rows = {int(day): self.day_rows[day] for day in sorted(days) if day in self.day_rows}
-        parts = [part for part in self._parts if not day_rows.keys().isdisjoint(part.days.values())]
-        return replace(self, day_rows=day_rows, _parts=parts)
+        chunks = [
+            dated for dated in self._chunks if not day_rows.keys().isdisjoint(dated.days.values())
+        ]
+        return replace(self, day_rows=day_rows, _chunks=chunks)
 
-    def between(self, first: Any = None, last: Any = None) -> Snapshots:
+    def between(self, first: Day | None = None, last: Day | None = None) -> Snapshots:
         """The days from `first` to `last`, inclusive, written as the table writes them."""
         return self.on_days(self.days[self.calendar.within(self.days, first, last, self.name)])
 
-    def portions(self) -> list[Snapshots]:
-        """The table cut into runs of days, each a block long and cheap to send to a worker."""
-        groups: list[list[int]] = []
-        filled = BLOCK_ROWS
-        for day, day_rows in self.day_rows.items():
-            if filled + day_rows.count > BLOCK_ROWS:
-                groups.append([])
-                filled = 0
-            groups[-1].append(day)
-            filled += day_rows.count
-        return [self.on_days(days) for days in groups]
-
     def blocks(self) -> Iterator[SnapshotBlock]:
-        return (portion.block() for portion in self.portions())
+        return (batch.block() for batch in day_batches(self))
 
     def block(self) -> SnapshotBlock:
         """All of these rows as one block."""
         refuse_if_forked()
-        cells = stacked([self._rows_of(part) for part in self._parts])
+        cells = stacked([self._rows_of(dated) for dated in self._chunks])
         rows = cells[INPUT_ROW].to_numpy()
         day, second, stock = (
             cells[name].to_numpy().astype(np.int32, copy=False)
@@ -229,42 +219,17 @@ class Snapshots:
             day, second, stock = day[order], second[order], stock[order]
         return SnapshotBlock(self.name, self.calendar, self.stocks, cells, rows, day, second, stock)
 
-    def placer(self) -> Callable[[NDArray[np.int64]], NDArray[np.int64]]:
-        """A function from blocks' `rows` to their places among this table's own rows."""
-        spans = sorted(self.day_rows.values(), key=lambda rows: rows.first)
-        if max(rows.last for rows in spans) + 1 == len(self):
-            return lambda rows: rows
-        if any(rows.last - rows.first + 1 != rows.count for rows in spans):
-            present = np.sort(np.concatenate([block.rows for block in self.blocks()]))
-            return lambda rows: np.searchsorted(present, rows)
-        firsts, counts = np.array([(rows.first, rows.count) for rows in spans]).T
-        skipped = firsts - (np.cumsum(counts) - counts)
-        return lambda rows: rows - skipped[np.searchsorted(firsts, rows, side="right") - 1]
-
-    def in_input_order(
-        self, answers: Iterable[tuple[NDArray[np.int64], pl.DataFrame]]
-    ) -> Iterator[pl.DataFrame]:
-        """Each block's `rows` and a frame about them, as frames in the input's order.
-
-        They stream if the input is in day order, and are gathered first otherwise.
-        """
-        if any(a.last > b.first for a, b in pairwise(self.day_rows.values())):
-            every_rows, frames = zip(*answers, strict=True)
-            answers = [(np.concatenate(every_rows), stacked(list(frames)))]
-        for rows, frame in answers:
-            yield frame[np.argsort(rows)] if (rows[1:] < rows[:-1]).any() else frame
-
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """The rows in the input's order, in the kind of frame that they came in."""
-        frames = self.in_input_order((block.rows, block.frame()) for block in self.blocks())
+        frames = in_input_order(self, ((block.rows, block.frame()) for block in self.blocks()))
         return self.kind.convert(stacked(list(frames)))
 
-    def _rows_of(self, part: Part) -> pl.DataFrame:
-        spans = [rows for value, rows in part.spans.items() if part.days[value] in self.day_rows]
+    def _rows_of(self, dated: DatedChunk) -> pl.DataFrame:
+        spans = [rows for value, rows in dated.spans.items() if dated.days[value] in self.day_rows]
         places = np.arange(min(it.first for it in spans), max(it.last for it in spans) + 1)
-        cells = self._recent.load(part.piece).slice(int(places[0]), len(places))
+        cells = self._recent.load(dated.chunk).slice(int(places[0]), len(places))
         values, lengths = runs_of(cells["date_id"])
-        run_days = [part.days[value] for value in values]
+        run_days = [dated.days[value] for value in values]
         wanted = np.array([day in self.day_rows for day in run_days])
         if not wanted.all():
             kept = np.flatnonzero(np.repeat(wanted, lengths))
@@ -274,8 +239,48 @@ class Snapshots:
             pl.Series(_STOCK, stock_codes(cells["stock_id"], self.stocks)),
         ]
         if INPUT_ROW not in cells:
-            added.append(pl.Series(INPUT_ROW, places + part.offset))
+            added.append(pl.Series(INPUT_ROW, places + dated.offset))
         return cells.drop("stock_id", "date_id", ROW).hstack(added)
+
+
+def day_batches(table: Snapshots) -> list[Snapshots]:
+    """The table cut into batches of days, each one block long and cheap to send to a worker."""
+    batches: list[list[int]] = []
+    filled = BLOCK_ROWS
+    for day, day_rows in table.day_rows.items():
+        if filled + day_rows.count > BLOCK_ROWS:
+            batches.append([])
+            filled = 0
+        batches[-1].append(day)
+        filled += day_rows.count
+    return [table.on_days(days) for days in batches]
+
+
+def row_positions(table: Snapshots) -> Callable[[NDArray[np.int64]], NDArray[np.int64]]:
+    """A function from blocks' `rows`, which count the whole input, to positions in `table`."""
+    spans = sorted(table.day_rows.values(), key=lambda rows: rows.first)
+    if max(rows.last for rows in spans) + 1 == len(table):
+        return lambda rows: rows
+    if any(rows.last - rows.first + 1 != rows.count for rows in spans):
+        present = np.sort(np.concatenate([block.rows for block in table.blocks()]))
+        return lambda rows: np.searchsorted(present, rows)
+    firsts, counts = np.array([(rows.first, rows.count) for rows in spans]).T
+    skipped = firsts - (np.cumsum(counts) - counts)
+    return lambda rows: rows - skipped[np.searchsorted(firsts, rows, side="right") - 1]
+
+
+def in_input_order(
+    table: Snapshots, answers: Iterable[tuple[NDArray[np.int64], pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    """Each block's `rows` and a frame about them, as frames in the input's order.
+
+    They stream if the input is in day order, and are gathered first otherwise.
+    """
+    if any(a.last > b.first for a, b in pairwise(table.day_rows.values())):
+        every_rows, frames = zip(*answers, strict=True)
+        answers = [(np.concatenate(every_rows), stacked(list(frames)))]
+    for rows, frame in answers:
+        yield frame[np.argsort(rows)] if (rows[1:] < rows[:-1]).any() else frame
 
 
 def stock_codes(ids: pl.Series, stocks: pl.Series) -> NDArray[np.int32]:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tapereader.errors import InputError
-from tapereader.io.tabular.chunks import Piece, data_name, scan, stacked
+from tapereader.io.tabular.chunks import Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.dates import read_days
-from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.io.tabular.runs import run_starts
 from tapereader.runtime.forks import fork_safe
@@ -22,11 +23,11 @@ from tapereader.tables.labels import labels_of
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 
-_PIECE, _START, _LENGTH, _SOURCE = "__piece", "__start", "__length", "__source"
+_CHUNK, _START, _LENGTH, _SOURCE = "__chunk", "__start", "__length", "__source"
 
 
 @fork_safe
-def read_windows(data: Any, labels: Any = None) -> Windows:
+def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -> Windows:
     """Read and check event windows from files, folders or a frame.
 
     `labels` is a file or frame with obs_id and eqt_code_cat (or stock), or one label a window.
@@ -38,27 +39,27 @@ def read_windows(data: Any, labels: Any = None) -> Windows:
 
 
 def _read(data: Any) -> Windows:
-    pieces: list[Piece] = []
+    chunks: list[Chunk] = []
     runs, edges, origins = [], [0], set()
     looks = scan(data, LAYOUT, lambda rows: (_runs(rows), Origin.of(rows)))
-    for piece, (own, piece_origin) in looks:
-        number, source = pl.lit(len(pieces)).alias(_PIECE), pl.lit(piece.source).alias(_SOURCE)
+    for chunk, (own, chunk_origin) in looks:
+        number, source = pl.lit(len(chunks)).alias(_CHUNK), pl.lit(chunk.source).alias(_SOURCE)
         runs.append(own.with_columns(own[_START] + edges[-1], number, source))
-        pieces.append(piece)
+        chunks.append(chunk)
         edges.append(edges[-1] + int(own[_LENGTH].sum()))
-        origins.add(piece_origin)
+        origins.add(chunk_origin)
     starts = stacked(runs)
     if "date" in starts.columns:
-        starts = _with_dates(starts, runs, pieces)
+        starts = _with_dates(starts, runs, chunks)
     index, key = _merged(starts, [_SOURCE, "obs_id"]), [_SOURCE, "obs_id"]
     if index[_LENGTH].n_unique() > 1 and _merged(starts, ["obs_id"])[_LENGTH].n_unique() == 1:
         # One table was cut into files in the middle of its windows.
         index, key = _merged(starts, ["obs_id"]), ["obs_id"]
-    length = _check_index(index, pieces)
+    length = _check_index(index, chunks)
     if len(starts) > len(index) and len(run_starts(*starts[key])) > len(index):
-        pieces, edges = [_gathered(pieces, starts, key)], [0, edges[-1]]
+        chunks, edges = [_gathered(chunks, starts, key)], [0, edges[-1]]
         index = index.with_columns((pl.int_range(len(index)) * length).alias(_START))
-    public = index.drop(ROW, _PIECE, _START, _LENGTH, _SOURCE)
+    public = index.drop(ROW, _CHUNK, _START, _LENGTH, _SOURCE)
     if "time" in public:
         public = public.cast({"time": pl.Float64})
     ids = [typed_ids(public[name]) for name in ("obs_id", "stock") if name in public.columns]
@@ -69,7 +70,7 @@ def _read(data: Any) -> Windows:
         origin=Origin.joined(origins),
         _kind=FrameKind.of(data),
         _starts=index[_START].to_numpy(),
-        _pieces=pieces,
+        _chunks=chunks,
         _edges=np.array(edges),
     )
 
@@ -94,11 +95,11 @@ def _merged(runs: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     )
 
 
-def _where(window: dict[str, Any], pieces: list[Piece]) -> str:
-    return pieces[window[_PIECE]].where(window[ROW])
+def _where(window: dict[str, Any], chunks: list[Chunk]) -> str:
+    return chunks[window[_CHUNK]].where(window[ROW])
 
 
-def _check_index(index: pl.DataFrame, pieces: list[Piece]) -> int:
+def _check_index(index: pl.DataFrame, chunks: list[Chunk]) -> int:
     lengths = index[_LENGTH]
     # Of two lengths that are equally common, the shorter is the likelier to be cut.
     counts = np.bincount(lengths.to_numpy().clip(max=LONGEST_WINDOW + 1))
@@ -115,28 +116,28 @@ def _check_index(index: pl.DataFrame, pieces: list[Piece]) -> int:
         if is_faulty.any():
             window = index.filter(is_faulty).row(0, named=True)
             cause = fault.format(events=window[_LENGTH])
-            raise InputError(f"{_where(window, pieces)}: window {window['obs_id']} {cause}.")
+            raise InputError(f"{_where(window, chunks)}: window {window['obs_id']} {cause}.")
     return length
 
 
 def _with_dates(
-    starts: pl.DataFrame, runs: list[pl.DataFrame], pieces: list[Piece]
+    starts: pl.DataFrame, runs: list[pl.DataFrame], chunks: list[Chunk]
 ) -> pl.DataFrame:
-    if undated := [piece for piece, run in zip(pieces, runs, strict=True) if "date" not in run]:
+    if undated := [chunk for chunk, run in zip(chunks, runs, strict=True) if "date" not in run]:
         raise InputError(f"{undated[0].source} has no column date, though other files have.")
     text = pl.concat([run["date"].cast(pl.String) for run in runs])
     calendar, days = read_days(
         text.unique(maintain_order=True),
-        lambda value: _where(starts.filter(text == value).row(0, named=True), pieces) + ": date",
+        lambda value: _where(starts.filter(text == value).row(0, named=True), chunks) + ": date",
     )
     numbers = text.replace_strict(days, return_dtype=pl.Int32)
     return starts.with_columns(date=numbers.cast(pl.Date if calendar.dated else pl.Int64))
 
 
-def _gathered(pieces: list[Piece], runs: pl.DataFrame, key: list[str]) -> Piece:
+def _gathered(chunks: list[Chunk], runs: pl.DataFrame, key: list[str]) -> Chunk:
     """Interleaved windows, loaded and put one after another."""
     require_memory(150 * runs[_LENGTH].to_numpy().sum(), "Sorting interleaved windows")
     firsts = runs.select(pl.col(_START).min().over(key)).to_numpy().ravel()
     order = np.argsort(np.repeat(firsts, runs[_LENGTH].to_numpy()), kind="stable")
-    events = stacked([piece.load().select(*EVENTS) for piece in pieces])[order]
-    return replace(pieces[0], read=None, shared=False, held=events.rechunk())
+    events = stacked([chunk.load().select(*EVENTS) for chunk in chunks])[order]
+    return replace(chunks[0], read=None, shared=False, held=events.rechunk())

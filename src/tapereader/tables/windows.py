@@ -12,9 +12,9 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from tapereader.errors import InputError
-from tapereader.io.tabular.chunks import Piece, RecentPieces
+from tapereader.io.tabular.chunks import Chunk, RecentChunks
 from tapereader.io.tabular.columns import Column
-from tapereader.io.tabular.dates import Calendar
+from tapereader.io.tabular.dates import Calendar, Day
 from tapereader.io.tabular.frames import FrameKind
 from tapereader.io.tabular.ids import id_text
 from tapereader.runtime.compute import Answer, Compute
@@ -71,9 +71,9 @@ class Windows:
     origin: Origin
     _kind: FrameKind
     _starts: NDArray[np.int64]
-    _pieces: list[Piece]
+    _chunks: list[Chunk]
     _edges: NDArray[np.int64]
-    _recent: RecentPieces = field(default_factory=RecentPieces)
+    _recent: RecentChunks = field(default_factory=RecentChunks)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -102,7 +102,7 @@ class Windows:
         chosen = np.arange(len(self))[np.asarray(positions) if np.size(positions) else slice(0)]
         return replace(self, index=self.index[chosen], _starts=self._starts[chosen])
 
-    def between(self, first: Any = None, last: Any = None) -> Windows:
+    def between(self, first: Day | None = None, last: Day | None = None) -> Windows:
         """The windows dated from `first` to `last`, inclusive."""
         if first is None and last is None:
             return self
@@ -114,22 +114,12 @@ class Windows:
 
     def blocks(self) -> Iterator[WindowBlock]:
         """Every window once, in the order in which they are stored."""
-        return map(self._block, self._portions())
-
-    def map_blocks(
-        self, work: Callable[[WindowBlock], Answer], compute: Compute, label: str
-    ) -> Iterator[Answer]:
-        """`work`'s answer for each block in order, on this machine, under a progress bar."""
-        portions, local = self._portions(), Compute(compute.threads)
-        with bar(label, len(portions)) as advance:
-            for answer in local.map(lambda positions: work(self._block(positions)), portions):
-                yield answer
-                advance()
+        return map(self._block, self._batches())
 
     def like_input(self, frame: pl.DataFrame) -> Any:
         return self._kind.convert(frame)
 
-    def _portions(self) -> list[NDArray[np.int64]]:
+    def _batches(self) -> list[NDArray[np.int64]]:
         order, size = np.argsort(self._starts, kind="stable"), max(1, BLOCK_EVENTS // self.length)
         return np.array_split(order, math.ceil(len(order) / size)) if len(order) else []
 
@@ -137,26 +127,37 @@ class Windows:
         types = {"venue": np.int32, "action": np.int8, "side": np.int8, "trade": np.bool_}
         shape = len(positions), self.length
         arrays: dict[str, Any] = {name: np.empty(shape, types.get(name)) for name in EVENTS}
-        for piece, into, out_of in self._shares(self._starts[positions]):
-            events = self._recent.load(piece)
+        for chunk, into, out_of in self._shares(self._starts[positions]):
+            events = self._recent.load(chunk)
             for name, array in arrays.items():
                 array.ravel()[into] = events[name][out_of].to_numpy()
         arrays["order_id"] = _small_order_ids(arrays["order_id"])
         return WindowBlock(positions, **arrays)
 
-    def _shares(self, starts: NDArray[np.int64]) -> Iterator[tuple[Piece, Any, Any]]:
-        """Each piece that has some of these windows' events, their places, and theirs in it."""
+    def _shares(self, starts: NDArray[np.int64]) -> Iterator[tuple[Chunk, Any, Any]]:
+        """Each chunk that has some of these windows' events, their places, and theirs in it."""
         first, last = int(starts[0]), int(starts[-1]) + self.length
         is_one_run = (np.diff(starts) == self.length).all()
         rows = starts if is_one_run else (starts[:, None] + np.arange(self.length)).ravel()
         lowest, highest = np.searchsorted(self._edges, [first, last - 1], side="right") - 1
         for number in range(lowest, highest + 1):
-            piece, (start, end) = self._pieces[number], self._edges[number : number + 2].tolist()
+            chunk, (start, end) = self._chunks[number], self._edges[number : number + 2].tolist()
             if is_one_run:
                 low, high = max(first, start), min(last, end)
-                yield piece, slice(low - first, high - first), slice(low - start, high - start)
+                yield chunk, slice(low - first, high - first), slice(low - start, high - start)
             elif len(inside := np.flatnonzero((rows >= start) & (rows < end))):
-                yield piece, inside, rows[inside] - start
+                yield chunk, inside, rows[inside] - start
+
+
+def map_blocks(
+    windows: Windows, work: Callable[[WindowBlock], Answer], compute: Compute, label: str
+) -> Iterator[Answer]:
+    """`work`'s answer for each block in order, on this machine, under a progress bar."""
+    batches, local = windows._batches(), Compute(compute.threads)
+    with bar(label, len(batches)) as advance:
+        for answer in local.map(lambda positions: work(windows._block(positions)), batches):
+            yield answer
+            advance()
 
 
 def _small_order_ids(ids: NDArray[np.float64]) -> NDArray[np.int32]:

@@ -22,7 +22,7 @@ from tapereader.feeds.convert.jobs import Part
 from tapereader.feeds.convert.tasks import Outcome, Task
 from tapereader.io import files, outputs
 from tapereader.io.tabular import parquet
-from tapereader.io.tabular.chunks import PARQUET, PIECE_ROWS
+from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
 from tapereader.io.tabular.writing import write_table
 from tapereader.version import __version__
 
@@ -110,7 +110,7 @@ class Folder:
         filled = (with_constants(table, origin) for table in tables if len(table))
         if (first := next(filled, None)) is not None:
             with outputs.atomic_file(self._table(name)) as temporary:
-                parquet.write(chain([first], filled), temporary, PIECE_ROWS, footer)
+                parquet.write(chain([first], filled), temporary, CHUNK_ROWS, footer)
 
     def discard(self, parts: Iterable[Part]) -> None:
         """Remove what an earlier run made of the same files, for days that now have no rows."""
@@ -128,7 +128,7 @@ class Folder:
                 if len(names) == 1 and not files.is_remote(out):
                     Path(self._table(names[0])).replace(temporary)
                 else:
-                    parquet.write(self._tables(names), temporary, PIECE_ROWS)
+                    parquet.write(self._tables(names), temporary, CHUNK_ROWS)
         outputs.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
@@ -150,7 +150,7 @@ class Folder:
         windows = 0
         for name in names:
             earlier = windows
-            for table in parquet.batches(self._table(name), PIECE_ROWS, coded=_TEXTS):
+            for table in parquet.batches(self._table(name), CHUNK_ROWS, coded=_TEXTS):
                 if "obs_id" in table.schema.names:
                     ids = np.from_dlpack(table["obs_id"]) + earlier
                     table = table.set_column(0, table.field(0), numbers(ids))

@@ -11,7 +11,7 @@ from tapereader.identify.labels import numbered_stocks
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
-from tapereader.tables import WindowBlock, Windows, read_windows
+from tapereader.tables import WindowBlock, Windows, map_blocks, read_windows
 from tapereader.version import __version__
 
 # Sizes and spreads are counted by value, to this many digits, so that memory stays flat.
@@ -71,7 +71,7 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
     if "stock" in windows.index.columns:
         names, stocks = numbered_stocks(windows)
     sums, counts = np.empty((len(windows), 5)), {name: _Counts() for name in _COUNTED}
-    tallies = windows.map_blocks(partial(_tally, stocks), compute, "Profiling")
+    tallies = map_blocks(windows, partial(_tally, stocks), compute, "Profiling")
     for positions, own_sums, own_counts in tallies:
         sums[positions] = own_sums
         for name, own in zip(_COUNTED, own_counts, strict=True):

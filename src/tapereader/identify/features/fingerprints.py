@@ -8,7 +8,7 @@ shares 49 events in a row with a training window.
 import numpy as np
 
 from tapereader.runtime.compute import Compute
-from tapereader.tables.windows import WindowBlock, Windows
+from tapereader.tables.windows import WindowBlock, Windows, map_blocks
 
 RUN = 25
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -39,7 +39,7 @@ def known_windows(
         return block.positions[matches // hashes.shape[1]]
 
     for positions in (
-        windows.map_blocks(look_up, compute, "Checking") if run <= windows.length else ()
+        map_blocks(windows, look_up, compute, "Checking") if run <= windows.length else ()
     ):
         found[positions] = True
     return found

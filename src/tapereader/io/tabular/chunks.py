@@ -1,4 +1,4 @@
-"""Any DATA as a run of checked pieces, each of which can be read again from where it came.
+"""Any DATA as a run of checked chunks, each of which can be read again from where it came.
 
 That is what keeps memory flat, and what lets a cluster's workers read their own share.
 """
@@ -24,8 +24,8 @@ from tapereader.io.tabular.frames import to_polars
 from tapereader.runtime.compute import Answer, Compute
 from tapereader.runtime.forks import refuse_if_forked
 
-PIECE_ROWS = 1 << 18
-# Pieces stay in memory up to this many bytes a table. Later ones are read again when needed.
+CHUNK_ROWS = 1 << 18
+# Chunks stay in memory up to this many bytes a table. Later ones are read again when needed.
 HELD_BYTES = 96 << 20
 _CHECKING_THREADS = 4
 PARQUET = (".parquet", ".pq")
@@ -33,7 +33,7 @@ TEXT = (".csv", ".tsv")
 
 
 @dataclass(eq=False)
-class Piece:
+class Chunk:
     """Some rows of one source.
 
     `shared` says that `read` works on any machine that sees the same storage, and `text_ids`
@@ -65,23 +65,23 @@ class Piece:
         return vars(self) | ({"held": None} if self.shared else {"held": self.load(), "read": None})
 
 
-class RecentPieces:
-    """Loads pieces, remembering the last few, as neighbouring blocks share one."""
+class RecentChunks:
+    """Loads chunks, remembering the last few, as neighbouring blocks share one."""
 
     def __init__(self) -> None:
-        self._recent: dict[Piece, pl.DataFrame] = {}
+        self._recent: dict[Chunk, pl.DataFrame] = {}
         self._lock = threading.Lock()
 
-    def load(self, piece: Piece) -> pl.DataFrame:
-        if piece.held is not None:
-            return piece.held
+    def load(self, chunk: Chunk) -> pl.DataFrame:
+        if chunk.held is not None:
+            return chunk.held
         with self._lock:
-            if piece not in self._recent:
-                self._recent = dict(list(self._recent.items())[-2:]) | {piece: piece.load()}
-            return self._recent[piece]
+            if chunk not in self._recent:
+                self._recent = dict(list(self._recent.items())[-2:]) | {chunk: chunk.load()}
+            return self._recent[chunk]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return RecentPieces, ()
+        return RecentChunks, ()
 
 
 def data_name(data: Any) -> str:
@@ -101,30 +101,30 @@ def as_paths(data: Any) -> list[str]:
 
 def scan(
     data: Any, layout: Layout, look: Callable[[pl.DataFrame], Answer]
-) -> Iterator[tuple[Piece, Answer]]:
-    """Each piece of `data` that has rows, with what `look` makes of those rows, once checked."""
+) -> Iterator[tuple[Chunk, Answer]]:
+    """Each chunk of `data` that has rows, with what `look` makes of those rows, once checked."""
     refuse_if_forked()
     room, is_empty = HELD_BYTES, True
 
-    def looked(job: tuple[Piece, pl.DataFrame]) -> tuple[Piece, Answer] | None:
-        piece, raw = job
-        rows = piece.check(raw)
-        if piece.unit == "row" and "stock_id" in raw:
-            piece.text_ids = not raw["stock_id"].dtype.is_numeric()
-        if piece.read is None:
-            piece.held = rows  # the caller's own memory, which narrowing would only add to
+    def looked(job: tuple[Chunk, pl.DataFrame]) -> tuple[Chunk, Answer] | None:
+        chunk, raw = job
+        rows = chunk.check(raw)
+        if chunk.unit == "row" and "stock_id" in raw:
+            chunk.text_ids = not raw["stock_id"].dtype.is_numeric()
+        if chunk.read is None:
+            chunk.held = rows  # the caller's own memory, which narrowing would only add to
         elif room > 0:
-            piece.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
-        return (piece, look(rows)) if len(rows) else None
+            chunk.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
+        return (chunk, look(rows)) if len(rows) else None
 
-    # One piece is checked while the next is read.
+    # One chunk is checked while the next is read.
     compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
-    for piece, answer in filter(None, compute.map(looked, _raw_pieces(data, layout))):
-        if piece.read and piece.held is not None:
-            room -= int(piece.held.estimated_size())
-            piece.held = piece.held if room > 0 else None
+    for chunk, answer in filter(None, compute.map(looked, _raw_chunks(data, layout))):
+        if chunk.read and chunk.held is not None:
+            room -= int(chunk.held.estimated_size())
+            chunk.held = chunk.held if room > 0 else None
         is_empty = False
-        yield piece, answer
+        yield chunk, answer
     if is_empty:
         raise InputError(f"{data_name(data)} has no rows.")
 
@@ -135,22 +135,22 @@ def read_whole(data: Any, layout: Layout) -> pl.DataFrame:
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Pieces one after another, though their columns differ in order, width or presence."""
+    """Chunks one after another, though their columns differ in order, width or presence."""
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
 
 
-def _raw_pieces(data: Any, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+def _raw_chunks(data: Any, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
     if not (paths := as_paths(data)):
         several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
         for number, item in enumerate(data if several else [data], 1):
             source = f"frame {number}" if several else "the frame"
             frame = renamed(to_polars(item, source), layout, source)
-            for first in range(0, len(frame), PIECE_ROWS):
-                yield Piece(source, "row", first, layout, None), frame.slice(first, PIECE_ROWS)
+            for first in range(0, len(frame), CHUNK_ROWS):
+                yield Chunk(source, "row", first, layout, None), frame.slice(first, CHUNK_ROWS)
     for path in paths:
         for file in _table_files(path):
             parquet = file.lower().endswith(PARQUET)
-            yield from (_parquet_pieces if parquet else _csv_pieces)(file, layout)
+            yield from (_parquet_chunks if parquet else _csv_chunks)(file, layout)
 
 
 def _table_files(path: str) -> list[str]:
@@ -173,7 +173,7 @@ def _anywhere(path: str) -> str:
     return path if files.is_remote(path) else str(Path(path).absolute())
 
 
-def _parquet_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+def _parquet_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
     from tapereader.io.tabular import parquet
 
     with parquet.opened(path) as file:
@@ -182,10 +182,10 @@ def _parquet_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataF
         first = rows = 0
         for group, size in enumerate(sizes):
             groups.append(group)
-            if (rows := rows + size) >= PIECE_ROWS // 2 or group == len(sizes) - 1:
+            if (rows := rows + size) >= CHUNK_ROWS // 2 or group == len(sizes) - 1:
                 read = partial(_read_parquet, _anywhere(path), path, groups, layout)
                 raw = _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
-                yield Piece(path, "row", first + 1, layout, read, shared=True), raw
+                yield Chunk(path, "row", first + 1, layout, read, shared=True), raw
                 first, rows, groups = first + rows, 0, []
 
 
@@ -204,16 +204,16 @@ def _named(frame: pl.DataFrame, path: str, layout: Layout) -> pl.DataFrame:
     return renamed(frame, layout, path)
 
 
-def _csv_pieces(path: str, layout: Layout) -> Iterator[tuple[Piece, pl.DataFrame]]:
+def _csv_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
     with files.open_decompressed(path) as file:
         start = file.read(csv_files.LONGEST_LINE)
         header = csv_files.find_header(start, layout, path)
         in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
         spill, offset = None if in_place else _Spill(), header.size
-        for line, text, raw in csv_files.pieces(file, start, header, layout, path):
+        for line, text, raw in csv_files.chunks(file, start, header, layout, path):
             fetch = spill.add(text) if spill else partial(_span, _anywhere(path), offset, len(text))
             parse = partial(csv_files.parse, header=header, layout=layout, source=path, line=line)
-            yield Piece(path, "line", line, layout, partial(_chain, fetch, parse), in_place), raw
+            yield Chunk(path, "line", line, layout, partial(_chain, fetch, parse), in_place), raw
             offset += len(text)
 
 
@@ -233,7 +233,7 @@ class _Spill:
     """Unpacked text in a temporary file, since an archive cannot be read again from its middle."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(2 * csv_files.PIECE_BYTES)  # noqa: SIM115
+        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(2 * csv_files.CHUNK_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 

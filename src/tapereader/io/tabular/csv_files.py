@@ -1,4 +1,4 @@
-"""CSV files: find our header, cut the rest at line ends, and let Polars parse each piece."""
+"""CSV files: find our header, cut the rest at line ends, and let Polars parse each chunk."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, plain_name
 
-PIECE_BYTES = 12 << 20
+CHUNK_BYTES = 12 << 20
 LONGEST_LINE = 1 << 20
 _HEADER_WITHIN_LINES = 100
 
@@ -57,9 +57,9 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
 
 
 def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
-    """`start` and the rest of `file`, in pieces that end where a row ends."""
+    """`start` and the rest of `file`, in chunks that end where a row ends."""
     rest = start
-    while len(more := file.read(PIECE_BYTES)) == PIECE_BYTES:
+    while len(more := file.read(CHUNK_BYTES)) == CHUNK_BYTES:
         cut = more.rfind(line_end) + 1
         # An odd count of quotes means that this line end lies inside a quoted cell.
         if b'"' in rest or b'"' in more:
@@ -70,15 +70,15 @@ def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) ->
         yield b"".join((rest, memoryview(more)[:cut]))
         rest = more[cut:]
     while more:
-        rest, more = rest + more, file.read(PIECE_BYTES)
+        rest, more = rest + more, file.read(CHUNK_BYTES)
     if rest:
         yield rest
 
 
-def pieces(
+def chunks(
     file: IO[bytes], start: bytes, header: Header, layout: Layout, source: str
 ) -> Iterator[tuple[int, bytes, pl.DataFrame]]:
-    """Each piece's first line, text and rows. `start` is what has been read of `file` so far."""
+    """Each chunk's first line, text and rows. `start` is what has been read of `file` so far."""
     line = header.line + 1
     for text in _whole_lines(file, start[header.size :], header.line_end, source):
         rows = parse(text, header, layout, source, line)

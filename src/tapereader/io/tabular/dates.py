@@ -12,6 +12,8 @@ import polars as pl
 
 from tapereader.errors import InputError
 
+Day = int | str | dt.date
+
 _EPOCH = dt.date(1970, 1, 1)
 _CLOCK = re.compile(r"[T ]\s*\d{1,2}:\d\d.*$")
 _NUMBER = re.compile(r"-?\d{1,9}(\.0*)?")

@@ -1,13 +1,25 @@
 """Callers' frames in, and the same kind of frame back."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.io.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+# In quotes, so that neither pandas nor Arrow is loaded to say it.
+Frame: TypeAlias = "pl.DataFrame | pd.DataFrame | pa.Table"
+Rows: TypeAlias = "Frame | pl.LazyFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
+Data: TypeAlias = "PathLike | Rows | Sequence[PathLike] | Sequence[Frame]"
 
 
 @dataclass(frozen=True)
@@ -18,7 +30,7 @@ class FrameKind:
     index: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, data: Any) -> "FrameKind":
+    def of(cls, data: Any) -> FrameKind:
         packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
         if "pandas" in packages:
             return cls("pandas", data.index)

@@ -1,4 +1,4 @@
-"""Parquet files through Arrow, a piece at a time. Importing this loads pyarrow."""
+"""Parquet files through Arrow, a chunk at a time. Importing this loads pyarrow."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,5 +1,7 @@
 """Tables to CSV or Parquet, streamed, and whole or not at all."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -12,8 +14,8 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io import files, outputs
 from tapereader.io.files import PathLike
-from tapereader.io.tabular.chunks import PARQUET, PIECE_ROWS
-from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
+from tapereader.io.tabular.frames import Rows, to_polars
 
 SUFFIXES = (*PARQUET, ".csv", ".csv.gz", ".csv.zst", ".tsv")
 
@@ -30,23 +32,24 @@ def check_table_path(path: PathLike) -> None:
         raise InputError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
 
 
-def write_table(frames: Any, path: PathLike) -> int:
+def write_table(frames: Rows | Iterable[pl.DataFrame], path: PathLike) -> int:
     """Write a frame, or Polars frames one after another, by `path`'s suffix. Returns the rows."""
     check_table_path(path)
-    several = isinstance(frames, Iterator | list)
-    parts = iter(frames if several else [to_polars(frames)])
+    chunks: Iterator[Any] = iter(
+        frames if isinstance(frames, Iterator | list) else [to_polars(frames)]
+    )
     name = str(path).lower()
     with outputs.atomic_file(path) as temporary:
-        if (first := next(parts, None)) is None:
+        if (first := next(chunks, None)) is None:
             raise InputError(f"there are no rows to write to {path}.")
         if name.endswith(PARQUET):
-            return _write_parquet(first, parts, temporary)
-        return _write_csv(chain([first], parts), name, temporary)
+            return _write_parquet(first, chunks, temporary)
+        return _write_csv(chain([first], chunks), name, temporary)
 
 
 def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
     later = list(islice(rest, 1))
-    if not later and len(first) <= PIECE_ROWS:
+    if not later and len(first) <= CHUNK_ROWS:
         # Polars is loaded already, but cannot add to a file, or raise OSError for a full disk.
         first.write_parquet(content := io.BytesIO(), compression="snappy")
         path.write_bytes(content.getbuffer())
@@ -54,7 +57,7 @@ def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path
     from tapereader.io.tabular import parquet
 
     tables = (frame.to_arrow() for frame in chain([first], later, rest))
-    return parquet.write(tables, path, PIECE_ROWS)
+    return parquet.write(tables, path, CHUNK_ROWS)
 
 
 def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:

@@ -15,7 +15,7 @@ from tapereader.feeds.vendors.databento.symbology import Symbology, ticker
 from tapereader.feeds.vendors.source import File, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
 from tapereader.io.tabular import csv_files, parquet
-from tapereader.io.tabular.chunks import PIECE_ROWS, renamed
+from tapereader.io.tabular.chunks import CHUNK_ROWS, renamed
 from tapereader.io.tabular.columns import ROW, Column, Layout, Where, checked, plain_name
 from tapereader.io.tabular.ids import id_text
 from tapereader.market.calendar import LAST_TIME, MAX_DISORDER
@@ -155,8 +155,8 @@ def _in_time_order(file: File, pieces: Iterator[np.ndarray]) -> Iterator[np.ndar
             "Keep each symbol's rows in the order that Databento delivers them."
         )
     places = every["ts_recv"].argsort(kind="stable")
-    for first in range(0, len(places), PIECE_ROWS):
-        yield every[places[first : first + PIECE_ROWS]]
+    for first in range(0, len(places), CHUNK_ROWS):
+        yield every[places[first : first + CHUNK_ROWS]]
 
 
 def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
@@ -262,13 +262,13 @@ def _csv_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
         schema = _schema_of(file, list(header.names))
         layout = SCHEMAS[schema][3]
         header = csv_files.find_header(start, layout, str(file))
-        for line, _, raw in csv_files.pieces(stream, start, header, layout, str(file)):
+        for line, _, raw in csv_files.chunks(stream, start, header, layout, str(file)):
             yield schema, raw, _counting_from(f"{file}, line", line)
 
 
 def _parquet_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
     row = 1
-    for raw in parquet.frames(file.path, PIECE_ROWS):
+    for raw in parquet.frames(file.path, CHUNK_ROWS):
         schema = _schema_of(file, raw.columns)
         named = renamed(raw, SCHEMAS[schema][3], str(file))
         yield schema, named, _counting_from(f"{file}, row", row)

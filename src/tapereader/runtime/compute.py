@@ -104,10 +104,9 @@ class Compute:
         return self.torch_device().type == "cpu"
 
     def torch_device(self) -> torch.device:
-        """Set PyTorch's threads and return the device for networks."""
+        """The device for networks. `torch_session` runs work on it."""
         import torch
 
-        torch.set_num_threads(self.cores)
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if self.device == "auto":
             return torch.device("cuda" if present["cuda"] else "cpu")

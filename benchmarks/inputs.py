@@ -54,7 +54,7 @@ def _simulate_lobster(folder, stocks, events):
     import numpy as np
     import polars as pl
 
-    from tapereader.simulate.habits import Stock
+    from tapereader.simulate.behaviour import Stock
     from tapereader.simulate.market import order_flow
 
     folder.mkdir(parents=True)

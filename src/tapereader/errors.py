@@ -22,3 +22,8 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(name.lower(), known, n=1):
         return f'Did you mean "{close[0]}"?'
     return f"Choose from {', '.join(known)}."
+
+
+def require_range(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{name} is {value}; it must be from {least:,} to {most:,}.")

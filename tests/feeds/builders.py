@@ -184,9 +184,9 @@ def save_lobster(folder, messages, quotes, ticker="AAA"):
 
 def read_updates(*paths):
     """The files' merged updates, an empty book for them, and the readers' counts."""
-    part = jobs.Part("", DAY, tuple(find_sources([str(path) for path in paths], None)))
+    part = jobs.Job("", DAY, tuple(find_sources([str(path) for path in paths], None)))
     stocks, counts = Stocks(), Counter()
-    updates = np.concatenate([block.updates for block in jobs.read_blocks([part], stocks, counts)])
+    updates = np.concatenate([block.updates for block in jobs.read_batch([part], stocks, counts)])
     return updates, Book(stocks), counts
 
 
@@ -201,3 +201,15 @@ def replay(*paths):
         )
         for event in events
     ]
+
+
+def depth(book, side):
+    """The price, shares and number of orders of the first stock's levels, best first."""
+    book.wake()
+    start, _, count = book._ladders[side].tolist()
+    levels = book._levels[start : start + count][::-1].tolist()
+    start, capacity, *_ = book._tables[0].tolist()
+    orders = book._orders[start : start + capacity]
+    counts = Counter(orders["price"][(orders["size"] > 0) & (orders["side"] == side)].tolist())
+    sign = 2 * side - 1
+    return [(sign * rank, size, counts[sign * rank]) for rank, size in levels]

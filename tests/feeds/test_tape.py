@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapereader.feeds.tape import NOTHING, Tape, merged
-from tapereader.feeds.updates import UPDATE
+from tapereader.feeds.tape import Tape, merged
+from tapereader.feeds.updates import UPDATE, Chunk
 
 # Each source is blocks of the gaps between its records' times. Zero gaps make ties.
 SOURCES = st.lists(
@@ -21,9 +21,9 @@ def test_merged_sources_come_in_time_order_and_stop_at_each_cut(sources, starts,
             updates["time"], updates["venue"] = now + np.cumsum(block_gaps), number
             updates["order_id"] = len(expected) + np.arange(len(updates))
             now += sum(block_gaps)
-            blocks.append(NOTHING._replace(updates=updates, clock=now))
+            blocks.append(Chunk(now, updates))
             expected += updates[["time", "order_id"]].tolist()
-        streams.append((start, lambda blocks=blocks: iter(blocks)))
+        streams.append((start, iter(blocks)))
     tape, found = Tape(merged(streams)), []
     for cut in range(0, 110, step):
         found += [

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from tapereader.errors import InputError
+from tapereader.simulate.behaviour import Stock
 from tapereader.simulate.events import event_days, simulate_events
-from tapereader.simulate.habits import Stock
 from tapereader.simulate.market import order_flow
 from tapereader.simulate.matching import ADD, ASK, BID, DELETE
 
@@ -78,10 +78,10 @@ def test_a_later_start_continues_the_same_market():
 
 def test_no_days_is_refused_before_any_work():
     with pytest.raises(InputError, match="days is 0"):
-        event_days(days=0)
+        event_days(24, days=0)
 
 
 def test_a_long_day_fills_every_window_and_an_absurd_one_is_refused():
     assert len(simulate_events(3, 1, per_day=20, length=10_000)) == 600_000
-    with pytest.raises(InputError, match="length is 1000000, but must be at most 10,000"):
+    with pytest.raises(InputError, match="length is 1000000; it must be from 2 to 10,000"):
         simulate_events(length=1_000_000)

@@ -1,6 +1,7 @@
 """What every feed is decoded into: book updates and closing imbalances, with integer prices."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -77,12 +78,39 @@ EVENT = np.dtype(
 )
 
 
-class Block(NamedTuple):
-    """A stretch of a feed in time order, and the time that the feed has reached."""
+class Chunk(NamedTuple):
+    """The time that a feed has reached, and its next records, each kind in time order."""
 
-    updates: np.ndarray
-    imbalances: np.ndarray
     clock: int
+    updates: np.ndarray = np.zeros(0, UPDATE)
+    imbalances: np.ndarray = np.zeros(0, IMBALANCE)
+    events: np.ndarray = np.zeros(0, EVENT)  # from a feed that states its quotes, and needs no book
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self[1:]))
+
+
+# A decoder's place in its bytes, how many records it has written, and what it has counted.
+COUNTS = (
+    "messages",
+    "unknown_messages",
+    "unknown_orders",
+    "messages_without_symbol",
+    "closing_imbalances",
+)
+CURSOR = np.dtype([(name, "i8") for name in ("clock", "at", "updates", "imbalances", *COUNTS)])
+
+
+def take_decoded(
+    cursors: np.ndarray, updates: np.ndarray, imbalances: np.ndarray, counts: Counter[str]
+) -> Chunk:
+    """What a decoder wrote. Its counts move to `counts`, and its cursor is ready for more bytes."""
+    cursor = cursors[0].copy()
+    counts.update({name: int(cursor[name]) for name in COUNTS})
+    cursors[["at", "updates", "imbalances", *COUNTS]] = 0
+    filled = updates[: cursor["updates"]], imbalances[: cursor["imbalances"]]
+    return Chunk(int(cursor["clock"]), *filled)
 
 
 UNWANTED = -1
@@ -119,3 +147,17 @@ def grown(array: np.ndarray, length: int) -> np.ndarray:
     longer = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def taken(records: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """`records[which]`, several times as fast: NumPy copies records field by field."""
+    return records.view(f"V{records.itemsize}")[which].view(records.dtype)
+
+
+def joined(arrays: Sequence[np.ndarray], by_time: bool = False) -> np.ndarray:
+    """Arrays of records as one, which is sorted by time if asked and if more than one has rows."""
+    filled = [array for array in arrays if len(array)] or arrays[:1]
+    if len(filled) == 1:
+        return filled[0]
+    records = np.concatenate([it.view(f"V{it.itemsize}") for it in filled]).view(filled[0].dtype)
+    return taken(records, records["time"].argsort(kind="stable")) if by_time else records

@@ -69,5 +69,5 @@ def _forecasts(
         name = str(step.day)
         # A feed that broke off does not replace a day that is already there.
         if folder and (step.is_whole or not folder.holds(name)):
-            folder.write(name, [step.table.to_arrow()], step.origin, step.outcome, sources={})
+            folder.write(name, [step.table.to_arrow()], step.origin, step.stats, sources={})
         session.reveal(step.table.select(*KEY, "target"))

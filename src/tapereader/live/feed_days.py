@@ -14,22 +14,20 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.book.order_book import Book
 from tapereader.feeds.convert import jobs
 from tapereader.feeds.convert.conversion import Day, plan
-from tapereader.feeds.convert.snapshots import CUTS, INSTANTS
-from tapereader.feeds.convert.tasks import AuctionTask, Outcome
+from tapereader.feeds.convert.tasks import AuctionTask, DayStats
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import Stocks
 from tapereader.feeds.vendors.databento import dbn, records
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.market import calendar
-from tapereader.market.spec import NASDAQ
 
 
 class ClosedDay(NamedTuple):
     day: date
     table: pl.DataFrame
     origin: dict[str, str | bool]
-    outcome: Outcome
+    stats: DayStats
     is_whole: bool  # the feed went on to the close
 
 
@@ -42,13 +40,13 @@ def follow(task: AuctionTask, source: Any, day: Day = None) -> Iterator[pl.DataF
     return _follow_records(task, source)
 
 
-def _follow_files(task: AuctionTask, parts: list[jobs.Part]) -> Iterator[pl.DataFrame | ClosedDay]:
-    for run in jobs.runs(parts):
+def _follow_files(task: AuctionTask, days: list[jobs.Job]) -> Iterator[pl.DataFrame | ClosedDay]:
+    for run in jobs.batches(days):
         counts, book = Counter[str](), Book(Stocks(task.wanted))
-        with closing(Tape(jobs.read_blocks(run, book.stocks, counts))) as tape:
-            for part in run:
-                book = jobs.book_at_midnight(part, tape, book)
-                yield from _follow_day(task, part.day, tape, book, part.origin, part.quotes_end)
+        with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
+            for job in run:
+                book = jobs.book_at_midnight(job, tape, book)
+                yield from _follow_day(task, job.day, tape, book, job.origin, job.quotes_end)
             # Damage may show only at the end of a file.
             jobs.book_at_midnight(run[-1], tape, book, days_later=1)
         task.check_imbalances(run, counts["closing_imbalances"])
@@ -67,10 +65,10 @@ def _follow_records(task: AuctionTask, feed: Iterable[Any]) -> Iterator[pl.DataF
         return {"source": "databento", "depth": depth, "simulated": simulated}
 
     def next_cut(now: int) -> int:
-        step = NASDAQ.step * calendar.SECOND
+        step = task.spec.step * calendar.SECOND
         return now + min((phase - now) % step for phase in (0, round(task.delay * calendar.SECOND)))
 
-    tape, day_before = Tape(dbn.live_blocks(feed, decoder, next_cut)), 0
+    tape, day_before = Tape(dbn.live_chunks(feed, decoder, next_cut)), 0
     while True:
         for _ in tape.until(day_before):
             pass
@@ -89,22 +87,22 @@ def _follow_day(
     origin: Callable[[], dict[str, str | bool]],
     quotes_end: int,
 ) -> Iterator[pl.DataFrame | ClosedDay]:
-    builder, outcome = task.builder(day, book), Outcome()
+    builder, stats = task.builder(day, book), DayStats()
     for cut in builder.follow(tape, quotes_end):
-        if cut < INSTANTS and len(rows := builder.rows(cut)):
+        if cut < len(task.spec.seconds) and len(rows := builder.rows(cut)):
             yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
     try:
-        table = task.table(builder, outcome, "the feed")
+        table = task.table(builder, stats, "the feed")
     except InputError as error:
         # A day without an index has no targets, but tomorrow's forecasts must still come.
         warnings.warn(f"no targets are revealed or saved: {error}", DataWarning, stacklevel=2)
         return
-    lacking = sorted(set(task.symbols or outcome.stocks) - set(table["stock_id"]))
-    if lacking and outcome.stocks and (task.symbols or not len(table)):
-        reason = outcome.stocks.get(lacking[0], "absent from the feed")
+    lacking = sorted(set(task.symbols or stats.stocks) - set(table["stock_id"]))
+    if lacking and stats.stocks and (task.symbols or not len(table)):
+        reason = stats.stocks.get(lacking[0], "absent from the feed")
         message = (
             f"{len(lacking):,} stocks had no forecast on {day}, such as {lacking[0]}: {reason}."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
     if len(table):
-        yield ClosedDay(day, table, origin(), outcome, builder.cuts == CUTS)
+        yield ClosedDay(day, table, origin(), stats, builder.is_whole)

@@ -2,10 +2,12 @@
 
 import re
 from datetime import date, datetime, time, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from tapereader.errors import InputError
 from tapereader.io.tabular.dates import as_date, read_days
+from tapereader.market.spec import CLOSE
 
 SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
@@ -17,9 +19,6 @@ LAST_TIME = 4_102_444_800 * SECOND  # the year 2100
 MAX_DISORDER = MINUTE
 
 NEW_YORK = ZoneInfo("America/New_York")
-# By month, weekday and its rank: King's and Washington's birthdays, Labor Day and Thanksgiving.
-_NTH_WEEKDAY_HOLIDAYS = {(1, 0, 3), (2, 0, 3), (9, 0, 1), (11, 3, 4)}
-_CLOSURES = {"2007-01-02", "2012-10-29", "2012-10-30", "2018-12-05", "2025-01-09"}
 
 
 def midnight(day: date) -> int:
@@ -36,37 +35,28 @@ def utc_date(nanoseconds: int) -> date:
 
 
 def close(day: date) -> int:
-    """When US exchanges close: 13:00 on 3 July, after Thanksgiving and on 24 December, else 16:00.
+    """When US exchanges close: 13:00 on half days, else 16:00.
 
     >>> (close(date(2024, 11, 29)) - midnight(date(2024, 11, 29))) // HOUR
     13
     """
-    holiday_eve = (day.month, day.day) in {(7, 3), (12, 24)} and day.weekday() < 4
-    after_thanksgiving = day.month == 11 and 23 <= day.day <= 29 and day.weekday() == 4
-    return midnight(day) + (13 if holiday_eve or after_thanksgiving else 16) * HOUR
+    return midnight(day) + (13 if day in _special_days("half_day", day.year) else 16) * HOUR
+
+
+def auction_start(day: date) -> int:
+    """Second 0 of the closing auction."""
+    return close(day) - CLOSE * SECOND
 
 
 def is_trading_day(day: date) -> bool:
-    """Whether US stock exchanges open. Closures that no rule foretells are known from 2007."""
-    month, number, weekday = day.month, day.day, day.weekday()
-    # A holiday on a Saturday moves to Friday, except New Year's; one on a Sunday moves to Monday.
-    falls_on = [day, day + timedelta({0: -1, 4: 1}.get(weekday, 0))]
-    fixed = {(1, 1), (7, 4), (12, 25), *([(6, 19)] if day.year > 2021 else [])}
-    return not (
-        weekday > 4
-        or any((it.month, it.day) in fixed and it.year == day.year for it in falls_on)
-        or (month, weekday, (number + 6) // 7) in _NTH_WEEKDAY_HOLIDAYS
-        or (month == 5 and weekday == 0 and number > 24)
-        or day + timedelta(2) == _easter(day.year)
-        or str(day) in _CLOSURES
-    )
+    return day.weekday() < 5 and day not in _special_days("public", day.year)
 
 
-def _easter(year: int) -> date:
-    """The Sunday after the paschal full moon, for 1900 to 2099."""
-    moon = (204 - 11 * (year % 19)) % 30
-    full_moon = date(year, 3, 21) + timedelta(moon - (moon > 27))
-    return full_moon + timedelta(7 - full_moon.isoweekday() % 7)
+@cache
+def _special_days(category: str, year: int) -> frozenset[date]:
+    import holidays
+
+    return frozenset(holidays.financial_holidays("NYSE", years=year, categories=(category,)))
 
 
 def hours_of(day: date, hours: str | None) -> tuple[int, int]:

@@ -8,10 +8,11 @@ from typing import Any
 import databento_dbn as dbn
 import numpy as np
 
+from tapereader.feeds.updates import taken
 from tapereader.feeds.vendors.databento.dbn import SIMULATED_DATASET
 from tapereader.feeds.vendors.itch import TICK
 from tapereader.market import calendar
-from tapereader.simulate.messages import FeedDay, taken
+from tapereader.simulate.messages import FeedDay
 
 NASDAQ_PUBLISHER = 2
 LATENCY = 20_000  # nanoseconds from ts_event to ts_recv, which is the time that ITCH gets

@@ -1,24 +1,23 @@
 """Windows of simulated order-book events, in CFM's shape."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from tapereader.errors import InputError
-from tapereader.runtime.jit import kernel
+from tapereader.errors import require_range
 from tapereader.runtime.resources import require_memory
-from tapereader.simulate.habits import Stock
+from tapereader.simulate.behaviour import Stock
 from tapereader.simulate.market import order_flow
 from tapereader.simulate.matching import ADD, STUB_ASK, STUB_BID
+from tapereader.tables.order_ids import number_orders
 from tapereader.tables.windows import LONGEST_WINDOW
 
 # Events that fill the empty book before the first window, and that pass between windows on average.
 WARM_UP, PAUSE = 600, 50
 MOST_STOCKS, MOST_DAYS, MOST_EVENTS = 100_000, 100_000, 50_000_000
 # CFM's 24 million rows hold eight negative bid sizes.
-GLITCH_CHANCE = 8 / 24_240_000
+GLITCH_PROBABILITY = 8 / 24_240_000
 
 
 def simulate_events(
@@ -41,25 +40,15 @@ def simulate_events(
 
 
 def event_days(
-    stocks: int = 24,
-    days: int = 20,
-    per_day: int = 20,
-    seed: int = 0,
-    length: int = 100,
-    first_day: int = 0,
+    stocks: int, days: int, per_day: int = 20, seed: int = 0, length: int = 100, first_day: int = 0
 ) -> Iterator[pl.DataFrame]:
     """The rows of `simulate_events`, a day at a time."""
-    for name, value, least, most in [
-        ("stocks", stocks, 1, MOST_STOCKS),
-        ("days", days, 1, MOST_DAYS),
-        ("length", length, 2, LONGEST_WINDOW),
-        ("per_day", per_day, 1, MOST_EVENTS // max(length, PAUSE)),
-        ("seed", seed, 0, math.inf),
-        ("first_day", first_day, 0, MOST_DAYS),
-    ]:
-        if not least <= value <= most:
-            bound = f"at least {least}" if value < least else f"at most {most:,}"
-            raise InputError(f"{name} is {value}, but must be {bound}.")
+    require_range("stocks", stocks, 1, MOST_STOCKS)
+    require_range("days", days, 1, MOST_DAYS)
+    require_range("length", length, 2, LONGEST_WINDOW)
+    require_range("per_day", per_day, 1, MOST_EVENTS // max(length, PAUSE))
+    require_range("seed", seed, 0, 2**128)
+    require_range("first_day", first_day, 0, MOST_DAYS)
     require_memory(400 * stocks * per_day * length, "One day of these windows")
     market = [Stock(number, seed) for number in range(stocks)]
     return (_day(market, day, per_day, length) for day in range(first_day, first_day + days))
@@ -73,7 +62,7 @@ def _day(market: list[Stock], day: int, per_day: int, length: int) -> pl.DataFra
     windows = windows[order]
     events = windows.reshape(-1)
     first_bid = windows["bid"][:, :1]
-    glitch = random.random(len(events)) < GLITCH_CHANCE
+    glitch = random.random(len(events)) < GLITCH_PROBABILITY
 
     def dollars(name: str) -> np.ndarray:
         return (windows[name] - first_bid).ravel() / 10_000
@@ -82,7 +71,7 @@ def _day(market: list[Stock], day: int, per_day: int, length: int) -> pl.DataFra
         {
             "obs_id": (day * len(windows) + np.arange(len(windows))).repeat(length),
             "venue": events["venue"].copy(),
-            "order_id": _renumbered(windows["order_id"].copy()).ravel(),
+            "order_id": number_orders(windows["order_id"].astype(np.int64)).ravel(),
             "action": pl.Series(["A", "D", "U"]).gather(events["action"].astype(np.uint32)),
             "side": pl.Series(["A", "B"]).gather(events["side"].astype(np.uint32)),
             "price": dollars("price"),
@@ -114,20 +103,3 @@ def _windows(stock: Stock, day: int, count: int, length: int) -> np.ndarray:
             return flow[rows[starts[:, None] + np.arange(length)]]
         # A long day can have more events with an empty side than were spare.
         spare += needed // 10 + spare
-
-
-@kernel
-def _renumbered(order_ids: np.ndarray) -> np.ndarray:
-    """Each window's orders, counted from 0 as they first appear."""
-    numbers = np.empty_like(order_ids)
-    known = np.zeros(order_ids.max() + 1, np.int32)
-    for window in range(len(order_ids)):
-        count = 0
-        for event, order in enumerate(order_ids[window]):
-            if known[order] == 0:
-                count += 1
-                known[order] = count
-            numbers[window, event] = known[order] - 1
-        for order in order_ids[window]:
-            known[order] = 0
-    return numbers

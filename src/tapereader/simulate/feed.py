@@ -1,7 +1,7 @@
 """Raw feeds of a simulated exchange, from the first order to the closing imbalances."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import partial
 from itertools import count, islice
@@ -11,30 +11,19 @@ import numpy as np
 import polars as pl
 from isal import isal_zlib
 
-from tapereader.errors import InputError, suggest
-from tapereader.feeds.convert.snapshots import CUTS, INSTANTS
+from tapereader.errors import InputError, require_range, suggest
+from tapereader.feeds.updates import joined, taken
 from tapereader.io import files, outputs
 from tapereader.market import calendar
-from tapereader.market.spec import NASDAQ
+from tapereader.market.spec import NASDAQ, AuctionSpec
 from tapereader.market.target import HORIZON
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import require_memory
-from tapereader.simulate import dbn, itch, market, matching
+from tapereader.simulate import dbn, itch, market, matching, messages
 from tapereader.simulate.auction import auction_days
-from tapereader.simulate.habits import Stock
-from tapereader.simulate.messages import (
-    ADD,
-    CANCEL,
-    DELETE,
-    EXECUTE,
-    IMBALANCE_MESSAGE,
-    ORDER_MESSAGE,
-    REPLACE,
-    FeedDay,
-    joined,
-    taken,
-)
+from tapereader.simulate.behaviour import Stock
+from tapereader.simulate.messages import ADD, CANCEL, DELETE, EXECUTE, REPLACE, FeedDay
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -65,15 +54,10 @@ def simulate_feed(
     """
     if format not in FORMATS:
         raise InputError(f'no format "{format}". {suggest(format, FORMATS)}')
-    limits = {
-        "stocks": (stocks, 2, 20_000),
-        "days": (days, 1, 10_000),
-        "seed": (seed, 0, 2**63),
-        "events": (events, 200, 10**8),
-    }
-    for name, (value, least, most) in limits.items():
-        if not least <= value <= most:
-            raise InputError(f"{name} is {value}; it must be from {least:,} to {most:,}.")
+    require_range("stocks", stocks, 2, 20_000)
+    require_range("days", days, 1, 10_000)
+    require_range("seed", seed, 0, 2**63)
+    require_range("events", events, 200, 10**8)
     compute = Compute(threads)
     require_memory(stocks * events * _BYTES_PER_EVENT * min(compute.cores, days), "That feed")
     folder = str(out_folder).rstrip("/")
@@ -89,25 +73,28 @@ def simulate_feed(
     return paths
 
 
-def feed_day(stocks: list[Stock], number: int, events: int, auction: pl.DataFrame) -> FeedDay:
+def feed_day(
+    stocks: list[Stock], number: int, events: int, auction: pl.DataFrame, spec: AuctionSpec = NASDAQ
+) -> FeedDay:
     """One day's messages, given that day's rows of the simulated auction table."""
     dates = (FIRST_DATE + timedelta(days) for days in count())
     day = next(islice(filter(calendar.is_trading_day, dates), number, None))
     random = np.random.default_rng([stocks[0].seed, 7, number])
-    auction_start = calendar.close(day) - calendar.midnight(day) - 10 * calendar.MINUTE
+    auction_start = calendar.auction_start(day) - calendar.midnight(day)
     flows, prices = [], np.empty(len(stocks))
     for stock in stocks:
         end = auction_start / calendar.SECOND - 3
         tape = market.order_flow(stock, number, events, venues=1, end=end)
         prices[stock.number] = np.median(tape["price"][-100:])
         flows.append(_continuous(tape, stock.number, auction_start - 2 * calendar.SECOND))
-    grid = _grid(auction, len(stocks))
-    flows.append(_closing_quotes(grid, prices, events + 1, auction_start, random))
-    orders = joined(flows)
+    grid = _grid(auction, len(stocks), spec)
+    instants = auction_start + np.indices(grid["wap"].shape)[0] * spec.step * calendar.SECOND
+    flows.append(_closing_quotes(grid, prices, events + 1, instants, random))
+    orders = joined(flows, by_time=True)
     del flows
-    orders = _numbered(taken(orders, orders["time"].argsort(kind="stable")), events + 1 + 2 * CUTS)
+    orders = _numbered(orders, events + 1 + 2 * len(instants))
     symbols = [f"SIM{stock.number:0{len(str(len(stocks) - 1))}}" for stock in stocks]
-    return FeedDay(day, symbols, orders, _imbalances(grid, prices, auction_start, random))
+    return FeedDay(day, symbols, orders, _imbalances(grid, prices, instants, random))
 
 
 def _write_day(
@@ -124,24 +111,19 @@ def _write_day(
 
 
 def _write(path: str, chunks: Iterable[bytes]) -> str:
-    with outputs.atomic_file(path) as temporary, temporary.open("wb") as file:
-        file.writelines(_compressed(path, chunks))
-    return path
-
-
-def _compressed(path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
     gzip_framing = 16 + isal_zlib.MAX_WBITS
-    packer = (
-        isal_zlib.compressobj(wbits=gzip_framing) if path.endswith(".gz") else zstd.ZstdCompressor()
-    )
-    yield from map(packer.compress, chunks)
-    yield packer.flush()
+    is_gzip = path.endswith(".gz")
+    packer = isal_zlib.compressobj(wbits=gzip_framing) if is_gzip else zstd.ZstdCompressor()
+    with outputs.atomic_file(path) as temporary, temporary.open("wb") as file:
+        file.writelines(map(packer.compress, chunks))
+        file.write(packer.flush())
+    return path
 
 
 def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
     """A stock's order flow as messages, and at `end` a delete for each order that is left."""
     is_add = tape["action"] == matching.ADD
-    rows = np.zeros(len(tape), ORDER_MESSAGE)
+    rows = np.zeros(len(tape), messages.ORDER_MESSAGE)
     for name in ("time", "order_id", "price", "shares"):
         rows[name] = tape[name]
     rows["stock"], rows["is_bid"] = stock, tape["side"] == matching.BID
@@ -153,54 +135,44 @@ def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
     left["time"], left["kind"], left["shares"] = end, DELETE, shares_left[left["order_id"]]
     new = np.flatnonzero(tape["replaces"])
     rows["kind"][new - 1] = REPLACE
-    for name, new_name in (
-        ("order_id", "new_id"),
-        ("price", "new_price"),
-        ("shares", "new_shares"),
-    ):
-        rows[new_name][new - 1] = rows[name][new]
+    rows[["new_id", "new_price", "new_shares"]][new - 1] = rows[["order_id", "price", "shares"]][
+        new
+    ]
     return joined([taken(rows, ~tape["replaces"]), left])
 
 
-def _grid(auction: pl.DataFrame, stocks: int) -> dict[str, np.ndarray]:
-    """Each column by cut and stock. Quotes go on past second 540, to where the targets lead."""
-    place = auction["seconds_in_bucket"].to_numpy() // NASDAQ.step, auction["stock_id"].to_numpy()
-    grid = {}
-    for cells in auction.select(
-        pl.col(pl.Float32, pl.Float64), flag=pl.col("imbalance_buy_sell_flag")
-    ):
-        grid[cells.name] = np.full((CUTS, stocks), np.nan)
+def _grid(auction: pl.DataFrame, stocks: int, spec: AuctionSpec) -> dict[str, np.ndarray]:
+    """Each column by cut and stock. Quotes go on to where the last targets lead."""
+    place = auction["seconds_in_bucket"].to_numpy() // spec.step, auction["stock_id"].to_numpy()
+    grid, shown, ahead = {}, len(spec.seconds), spec.instants(HORIZON)
+    for cells in auction.select(pl.col(pl.Float64), flag="imbalance_buy_sell_flag"):
+        grid[cells.name] = np.full((shown + ahead, stocks), np.nan)
         grid[cells.name][place] = cells.to_numpy()
-    last, after = slice(INSTANTS - NASDAQ.instants(HORIZON), INSTANTS), slice(INSTANTS, CUTS)
+    last, after = slice(shown - ahead, shown), slice(shown, None)
+    growth = 1 + grid["target"][last] / 1e4
     for side in ("bid", "ask"):
-        grid[f"{side}_price"][after] = grid[f"{side}_price"][last] * (
-            1 + grid["target"][last] / 1e4
-        )
+        grid[f"{side}_price"][after] = grid[f"{side}_price"][last] * growth
         grid[f"{side}_size"][after] = grid[f"{side}_size"][last]
     return grid
-
-
-def _instants(start: int, shape: tuple[int, ...]) -> np.ndarray:
-    return start + np.indices(shape)[0] * NASDAQ.step * calendar.SECOND
 
 
 def _closing_quotes(
     grid: dict[str, np.ndarray],
     prices: np.ndarray,
     first_id: int,
-    start: int,
+    instants: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
     """One bid and one ask for each stock, replaced just before each instant."""
     bid = np.rint(grid["bid_price"] * prices)
     ask = np.maximum(np.rint(grid["ask_price"] * prices), bid + 1)
-    times = _instants(start, bid.shape) - random.integers(1, calendar.SECOND, bid.shape)
+    times = instants - random.integers(1, calendar.SECOND, bid.shape)
     stock, cut = (~np.isnan(bid + ask + grid["bid_size"] + grid["ask_size"])).T.nonzero()
     is_first = np.diff(stock, prepend=-1) > 0
     rising = np.diff(bid[cut, stock], prepend=0) > 0
     sides = []
     for is_bid, price, value in ((True, bid, grid["bid_size"]), (False, ask, grid["ask_size"])):
-        rows = np.zeros(len(cut), ORDER_MESSAGE)
+        rows = np.zeros(len(cut), messages.ORDER_MESSAGE)
         rows["stock"], rows["is_bid"] = stock, is_bid
         rows["kind"] = np.where(is_first, ADD, REPLACE)
         # The side that is moving away goes first, so that the two never cross.
@@ -217,14 +189,17 @@ def _closing_quotes(
 
 
 def _imbalances(
-    grid: dict[str, np.ndarray], prices: np.ndarray, start: int, random: np.random.Generator
+    grid: dict[str, np.ndarray],
+    prices: np.ndarray,
+    instants: np.ndarray,
+    random: np.random.Generator,
 ) -> np.ndarray:
     """Each instant's imbalance, sent a fraction of a second late, as Nasdaq's are."""
     reference = grid["reference_price"] * prices
     is_known = ~np.isnan(reference)
     late = random.integers(calendar.SECOND // 5, 3 * calendar.SECOND // 5, reference.shape)
     columns = {
-        "time": _instants(start, reference.shape) + late,
+        "time": instants + late,
         "stock": np.indices(reference.shape)[1],
         "direction": grid["flag"],
         "reference": reference,
@@ -233,7 +208,7 @@ def _imbalances(
         "paired": 1e4 * grid["matched_size"] / reference,
         "unpaired": 1e4 * grid["imbalance_size"] / reference,
     }
-    rows = np.zeros(is_known.sum(), IMBALANCE_MESSAGE)
+    rows = np.zeros(is_known.sum(), messages.IMBALANCE_MESSAGE)
     for name, values in columns.items():
         whole = np.rint(np.nan_to_num(values[is_known]))
         rows[name] = whole if name == "time" else whole.clip(-1, 2 * 10**9)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tapereader.feeds.updates import taken
 from tapereader.feeds.vendors.itch import SIMULATED_SYMBOL
 from tapereader.market import calendar
-from tapereader.simulate.messages import ADD, CANCEL, DELETE, EXECUTE, REPLACE, FeedDay, taken
+from tapereader.simulate.messages import ADD, CANCEL, DELETE, EXECUTE, REPLACE, FeedDay
 
 _HEADER = [("length", ">u2"), ("type", "S1"), ("locate", ">u2"), ("tracking", ">u2")]
 _HEADER += [("time_high", ">u2"), ("time_low", ">u4")]
@@ -34,13 +35,8 @@ def itch_bytes(feed: FeedDay) -> Iterator[bytes]:
     padded = np.array([symbol.ljust(8) for symbol in feed.symbols], "S8")
     close = calendar.close(feed.day) - calendar.midnight(feed.day)
     # Start of messages, of system hours and of market hours; then their ends, in reverse.
-    times = [
-        3 * calendar.HOUR,
-        4 * calendar.HOUR,
-        calendar.OPEN,
-        close + 1,
-        *[close + 4 * calendar.HOUR] * 2,
-    ]
+    evening = close + 4 * calendar.HOUR
+    times = [3 * calendar.HOUR, 4 * calendar.HOUR, calendar.OPEN, close + 1, evening, evening]
     system = _messages("S", np.array(times), -1, event=list("OSQMEC"))
     yield _in_order([(system[0][:3], system[1][:3]), *_directory(padded)])
     matches = 0
@@ -74,17 +70,17 @@ def _orders(orders: np.ndarray, padded: np.ndarray, matches: int) -> Iterator[Me
     for kind, letter in {ADD: "A", CANCEL: "X", DELETE: "D", EXECUTE: "E", REPLACE: "U"}.items():
         places = np.flatnonzero(orders["kind"] == kind)
         rows = taken(orders, places)
-        fields = {"order": rows["order_id"]}
-        if kind == ADD:
-            fields |= {"side": np.where(rows["is_bid"], b"B", b"S"), "price": rows["price"]}
-            fields |= {"stock": padded[rows["stock"]], "shares": rows["shares"]}
-        elif kind == REPLACE:
-            fields |= {"new_order": rows["new_id"], "price": rows["new_price"]}
-            fields |= {"shares": rows["new_shares"]}
-        elif kind != DELETE:
-            fields |= {"shares": rows["shares"]} | (
-                {"match": matches + places} if kind == EXECUTE else {}
-            )
+        prefix = "new_" if kind == REPLACE else ""
+        fields = {
+            "order": rows["order_id"],
+            "new_order": rows["new_id"],
+            "side": np.where(rows["is_bid"], b"B", b"S"),
+            "stock": padded[rows["stock"]],
+            "shares": rows[f"{prefix}shares"],
+            "price": rows[f"{prefix}price"],
+            "match": matches + places,
+        }
+        fields = {name: fields[name] for name, _ in _BODIES[letter]}
         yield _messages(letter, rows["time"], rows["stock"], **fields)
 
 
@@ -101,16 +97,9 @@ def _in_order(groups: Sequence[Messages]) -> bytes:
     """Messages of several lengths, by time. Order messages never share a time."""
     times = np.concatenate([times for times, _ in groups])
     lengths = np.concatenate([np.full(len(rows), rows.itemsize, np.int8) for _, rows in groups])
-    order = times.argsort(kind="stable")
-    starts = np.empty(len(order), np.int64)
-    starts[order] = lengths[order].cumsum() - lengths[order]
-    data, done = np.empty(lengths.sum(), np.uint8), 0
-    for _, rows in groups:
-        if len(rows):
-            # A view with one whole message starting at every byte.
-            slots = np.ndarray(
-                len(data) - rows.itemsize + 1, f"V{rows.itemsize}", data, strides=(1,)
-            )
-            slots[starts[done : done + len(rows)]] = rows.view(slots.dtype)
-            done += len(rows)
-    return data.tobytes()
+    width, order = lengths.max(), times.argsort(kind="stable")
+    padded = np.concatenate(
+        [rows.view(f"S{rows.itemsize}").astype(f"S{width}") for _, rows in groups]
+    )
+    table = padded[order].view(np.uint8).reshape(-1, width)
+    return table[np.arange(width, dtype=np.int8) < lengths[order, None]].tobytes()

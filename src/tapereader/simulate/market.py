@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapereader.runtime.jit import formula, kernel
-from tapereader.simulate.habits import VENUES, Stock
+from tapereader.simulate.behaviour import VENUES, Stock
 from tapereader.simulate.matching import (
     ASK,
     BID,
@@ -25,20 +25,20 @@ from tapereader.simulate.matching import (
 OPEN, CLOSE = 34_200.0, 57_600.0
 LOT = 100
 LONGEST_LIFE = 2048
-STUB_CHANCE = 2e-4
-CROSSING_CHANCE = 4e-3
+STUB_PROBABILITY = 2e-4
+CROSSING_PROBABILITY = 4e-3
 # Where the traders' idea of the price wanders each arrival, in spreads, and its pull to the mid.
 VOLATILITY, PULL = 0.2, 0.03
 
-Trader = Any  # one record of `habits.TRADER`
-PLAN = np.dtype([("kind", "i4"), ("next_due", "i4")])
+Trader = Any  # one record of `behaviour.TRADER`
+EXPIRY = np.dtype([("kind", "i4"), ("next_due", "i4")])
 
 
-class Diary(NamedTuple):
+class Expiries(NamedTuple):
     """When orders end: the first slot due at each coming arrival, and each slot's successor."""
 
     first_due: np.ndarray
-    plans: np.ndarray
+    orders: np.ndarray
     free: np.ndarray  # a stack of free slots, with its height at 0
 
 
@@ -60,16 +60,18 @@ def order_flow(
     >>> len(flow), bool((flow["bid"] < flow["ask"])[100:].all())
     (1000, True)
     """
-    habits = stock.habits(day, venues)
+    behaviour = stock.behaviour(day, venues)
     random = np.random.default_rng([stock.seed, 4, stock.number, day])
     slots = LONGEST_LIFE
-    book, level = empty_book(habits.price, slots, events)
-    diary = Diary(
+    book, level = empty_book(behaviour.price, slots, events)
+    expiries = Expiries(
         np.full(LONGEST_LIFE, NONE, np.int32),
-        np.zeros(slots, PLAN),
+        np.zeros(slots, EXPIRY),
         np.append(slots, np.arange(slots)),
     )
-    _trade(book, diary, habits.periods, habits.traders, habits.price, float(level), random)
+    _trade(
+        book, expiries, behaviour.periods, behaviour.traders, behaviour.price, float(level), random
+    )
     _stamp_times(book.tape, start, end, random)
     return book.tape
 
@@ -109,7 +111,7 @@ def passive_level(
 ) -> int:
     """Where a trader posts: at or inside the best quote if that is cheap enough, else behind."""
     best, outward = book.top[0].best, away(side)
-    if has_quote(book, side) and random.random() < STUB_CHANCE:
+    if has_quote(book, side) and random.random() < STUB_PROBABILITY:
         return 0 if side == BID else LEVELS - 1
     behind = spread / 2 + trader.depth * max(spread, 1.0) * exponential(random)
     level = int(fair + outward * behind + 0.5)
@@ -140,15 +142,15 @@ def lifetime(trader: Trader, random: np.random.Generator) -> int:
 
 
 @formula
-def schedule(diary: Diary, slot: int, arrival: int) -> None:
-    diary.plans[slot].next_due = diary.first_due[arrival % LONGEST_LIFE]
-    diary.first_due[arrival % LONGEST_LIFE] = slot
+def schedule(expiries: Expiries, slot: int, arrival: int) -> None:
+    expiries.orders[slot].next_due = expiries.first_due[arrival % LONGEST_LIFE]
+    expiries.first_due[arrival % LONGEST_LIFE] = slot
 
 
 @formula
-def end_orders(
+def expire_orders(
     book: Book,
-    diary: Diary,
+    expiries: Expiries,
     traders: np.ndarray,
     arrival: int,
     fair: float,
@@ -157,10 +159,10 @@ def end_orders(
 ) -> None:
     """Shrink, replace or cancel each order whose time has come."""
     now = arrival % LONGEST_LIFE
-    while diary.first_due[now] != NONE:
-        slot = diary.first_due[now]
-        diary.first_due[now] = diary.plans[slot].next_due
-        order, trader = book.orders[slot], traders[diary.plans[slot].kind]
+    while expiries.first_due[now] != NONE:
+        slot = expiries.first_due[now]
+        expiries.first_due[now] = expiries.orders[slot].next_due
+        order, trader = book.orders[slot], traders[expiries.orders[slot].kind]
         shares = order.shares
         shrinks = shares > 1 and random.random() < trader.shrink
         if shares:
@@ -174,16 +176,16 @@ def end_orders(
                     book.tape[row].replaces = True
                     write_quotes(book, row - 1)
         if order.shares:
-            schedule(diary, slot, arrival + lifetime(trader, random))
+            schedule(expiries, slot, arrival + lifetime(trader, random))
         else:
-            diary.free[0] += 1
-            diary.free[diary.free[0]] = slot
+            expiries.free[0] += 1
+            expiries.free[expiries.free[0]] = slot
 
 
 @kernel
 def _trade(
     book: Book,
-    diary: Diary,
+    expiries: Expiries,
     periods: np.ndarray,
     traders: np.ndarray,
     price: float,
@@ -213,19 +215,19 @@ def _trade(
         if quoted and random.random() < period.taking:
             execute(book, side, venue, shares)
             fair += away(side) * period.spread / 4
-        elif diary.free[0]:
-            slot = diary.free[diary.free[0]]
-            diary.free[0] -= 1
+        elif expiries.free[0]:
+            slot = expiries.free[expiries.free[0]]
+            expiries.free[0] -= 1
             level = passive_level(book, trader, side, fair, period.spread, random)
             life = lifetime(trader, random)
-            if random.random() < CROSSING_CHANCE and may_cross(book, side, venue):
+            if random.random() < CROSSING_PROBABILITY and may_cross(book, side, venue):
                 level, life = top.best[1 - side] - away(side), 3
             add(book, slot, venue, side, level, shares)
-            diary.plans[slot].kind = kind
-            schedule(diary, slot, arrival + life)
+            expiries.orders[slot].kind = kind
+            schedule(expiries, slot, arrival + life)
         mirrored = random.random() < trader.mirror
         arrival += 1
-        end_orders(book, diary, traders[now], arrival, fair, period.spread, random)
+        expire_orders(book, expiries, traders[now], arrival, fair, period.spread, random)
 
 
 def _stamp_times(tape: np.ndarray, start: float, end: float, random: np.random.Generator) -> None:

@@ -46,15 +46,5 @@ class FeedDay(NamedTuple):
         """Orders and imbalances of one stretch of time after another."""
         times = self.orders["time"][SLICE::SLICE]
         imbalances = np.split(self.imbalances, self.imbalances["time"].searchsorted(times))
-        for number, part in enumerate(imbalances):
-            yield self.orders[number * SLICE : (number + 1) * SLICE], part
-
-
-def taken(records: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """`records[which]`, several times as fast: NumPy copies records field by field."""
-    return records.view(f"V{records.itemsize}")[which].view(records.dtype)
-
-
-def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """`np.concatenate(parts)`, as fast."""
-    return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(parts[0].dtype)
+        for number, own in enumerate(imbalances):
+            yield self.orders[number * SLICE : (number + 1) * SLICE], own

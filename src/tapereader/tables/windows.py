@@ -162,7 +162,8 @@ def map_blocks(
 
 def _small_order_ids(ids: NDArray[np.float64]) -> NDArray[np.int32]:
     """Number each window's orders below its length, if they carry the exchange's own ids."""
-    for window in np.flatnonzero((ids.min(axis=1) < 0) | (ids.max(axis=1) >= ids.shape[1])):
-        _, firsts, inverse = np.unique(ids[window], return_index=True, return_inverse=True)
-        ids[window] = np.argsort(np.argsort(firsts))[inverse]
+    if (is_large := (ids.min(axis=1) < 0) | (ids.max(axis=1) >= ids.shape[1])).any():
+        from tapereader.tables.order_ids import number_orders
+
+        ids[is_large] = number_orders(ids[is_large].astype(np.int64))
     return ids.astype(np.int32)

@@ -9,13 +9,13 @@ from tapereader.feeds import updates as u
 from tapereader.feeds.book.order_book import Book
 from tapereader.feeds.book.regions import MAX_LEVELS
 from tapereader.feeds.updates import ASK, BID, DOLLAR
-from tests.feeds.builders import Itch, mbo, read_updates, replay, save_dbn
+from tests.feeds.builders import Itch, depth, mbo, read_updates, replay, save_dbn
 
 
 def test_delete_removes_only_the_shares_left(tmp_path):
     feed = Itch("AAA").add(1, "B", 100, 10).add(2, "B", 50, 10).execute(1, 30).delete(1)
     book, events = replay(feed.save(tmp_path))
-    assert book.depth(0, BID) == [(10 * DOLLAR, 50, 1)]
+    assert depth(book, BID) == [(10 * DOLLAR, 50, 1)]
     assert [event[:5] for event in events[2:]] == [
         ("U", "B", 10, -30, True),
         ("D", "B", 10, -70, False),
@@ -24,7 +24,7 @@ def test_delete_removes_only_the_shares_left(tmp_path):
 
 def test_execution_shrinks_the_order_it_names_though_not_first_in_its_queue(tmp_path):
     feed = Itch("AAA").add(1, "S", 100, 10).add(2, "S", 50, 10).execute(2, 20).delete(1)
-    assert replay(feed.save(tmp_path))[0].depth(0, ASK) == [(10 * DOLLAR, 30, 1)]
+    assert depth(replay(feed.save(tmp_path))[0], ASK) == [(10 * DOLLAR, 30, 1)]
 
 
 def test_databento_trade_fill_cancel_is_one_event(tmp_path):
@@ -33,13 +33,13 @@ def test_databento_trade_fill_cancel_is_one_event(tmp_path):
         mbo("10:00:01", action, "B", 7 * (action != "T"), 30, 10, 2, 128) for action in "TFC"
     ]
     book, events = replay(save_dbn(tmp_path / "a.dbn", "mbo", records))
-    assert book.depth(0, BID) == [(10 * DOLLAR, 70, 1)]
+    assert depth(book, BID) == [(10 * DOLLAR, 70, 1)]
     assert [event[:5] for event in events[1:]] == [("U", "B", 10, -30, True)]
 
 
 def test_itch_replace_of_a_sell_is_a_sell_and_both_halves_show_the_quotes_after(tmp_path):
     book, events = replay(Itch("AAA").quote(1, 9, 10).replace(2, 3, 40, 11).save(tmp_path))
-    assert book.depth(0, ASK) == [(11 * DOLLAR, 40, 1)]
+    assert depth(book, ASK) == [(11 * DOLLAR, 40, 1)]
     assert events[2:] == [("D", "A", 10, -100, False, 9, 11), ("A", "A", 11, 40, False, 9, 11)]
 
 
@@ -47,7 +47,7 @@ def test_undefined_price_is_never_a_quote(tmp_path):
     records = [mbo("10:00:00", "A", side, order, 5, None) for order, side in enumerate("AB")]
     records += [mbo("10:00:01", "A", "B", 8, 5, 10), mbo("10:00:02", "M", "B", 8, 5, None)]
     book, _ = replay(save_dbn(tmp_path / "a.dbn", "mbo", records))
-    assert book.depth(0, BID) == book.depth(0, ASK) == []
+    assert depth(book, BID) == depth(book, ASK) == []
 
 
 def test_real_itch_gives_the_expected_book(shared):
@@ -62,7 +62,7 @@ def test_real_itch_gives_the_expected_book(shared):
     for (messages,), levels in expected.group_by("after_messages"):
         updates, book, _ = read_updates(path)
         book.apply(updates[: updates_after[messages]])
-        found = sorted(("SB"[side], *level) for side in (ASK, BID) for level in book.depth(0, side))
+        found = sorted(("SB"[side], *level) for side in (ASK, BID) for level in depth(book, side))
         stated = sorted((side, round(px * 1e9), *sizes) for _, side, px, *sizes in levels.rows())
         width = 3 if levels["orders"].has_nulls() else 4  # the first book has no order counts
         assert [level[:width] for level in found] == [level[:width] for level in stated]
@@ -81,7 +81,7 @@ def test_real_databento_export_gives_the_expected_ten_levels(shared):
         done = end
         for side, name in ((ASK, "ask"), (BID, "bid")):
             levels = [[row[f"{name}_{it}_0{n}"] for it in ("px", "sz", "ct")] for n in range(10)]
-            assert book.depth(0, side)[:10] == [
+            assert depth(book, side)[:10] == [
                 (round(px * 1e9), sz, ct) for px, sz, ct in levels if sz
             ]
 

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from benchmarks.plain import lobster as plain
 from tapereader import InputError, convert_auction, convert_events
-from tapereader.feeds.vendors import lobster_rows
+from tapereader.feeds.vendors import lobster_csv
 from tests.feeds.builders import save_lobster
 
 QUOTE = (101_000, 7, 100_000, 9)
@@ -33,7 +33,7 @@ def test_real_level_1_gives_the_reference_windows(shared, tmp_path, name, hours)
 
 
 def test_real_zip_in_small_blocks_agrees_with_pandas(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr(lobster_rows, "CHUNK", 100_003)
+    monkeypatch.setattr(lobster_csv, "CHUNK", 100_003)
     zipfile.ZipFile(shared / "lobster/GOOG_2012-06-21_5.zip").extractall(tmp_path)
     expected = pl.from_pandas(plain.windows(tmp_path))
     ours = converted(shared / "lobster/GOOG_2012-06-21_5.zip", tmp_path)
@@ -79,7 +79,8 @@ def test_halts_and_empty_sides_are_in_no_window(tmp_path):
 def test_resaved_files_read_the_same(tmp_path):
     clean = converted(save_lobster(tmp_path, ADDS, [QUOTE] * 4), tmp_path, length=2)
     for path in tmp_path.iterdir():
-        text = path.read_bytes().replace(b",100000", b', "100000.0"').replace(b"\n", b"\r\n\r\n")
+        text = path.read_bytes().replace(b",100000", b', "100000.0"').replace(b"\n", b"\r\n,,\r\n")
+        text = text.replace(b"101000,", b"1.01e+05 ,")
         path.write_bytes(b"\xef\xbb\xbf" + text.strip())
     assert_frame_equal(converted(tmp_path, tmp_path, length=2), clean)
 

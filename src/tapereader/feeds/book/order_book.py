@@ -7,7 +7,6 @@ Ladders cost more than orders, and are often needed only now and then. So a stoc
 only its orders, until the time from which it is watched; its ladders are then built from them.
 """
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,6 @@ from tapereader.runtime.jit import lean_formula, lean_kernel
 
 LOOK_AHEAD = 32  # updates: about as long as memory takes to answer
 
-
 TALLY = np.dtype([("orders_end", "i8"), ("levels_end", "i8"), ("events", "i8"), ("unknown", "i8")])
 
 
@@ -78,10 +76,10 @@ class Book:
         # A stock without a region of its own points at row 0, which stays empty.
         self._tally["orders_end"] = self._tally["levels_end"] = 1
 
-    @property
-    def unknown_orders(self) -> int:
-        """How many updates named an order that the book did not hold."""
-        return int(self._tally["unknown"][0])
+    def take_unknown_orders(self) -> int:
+        """How many updates since the last call named an order that the book did not hold."""
+        count, self._tally["unknown"] = int(self._tally["unknown"][0]), 0
+        return count
 
     def apply(self, updates: np.ndarray, watched_from: np.ndarray | None = None) -> np.ndarray:
         """Apply updates in order, and give the events of each stock from its `watched_from` time.
@@ -107,17 +105,6 @@ class Book:
         ladders = self._ladders[: 2 * len(self.stocks)].reshape(-1, 2).T
         top = self._levels[np.where(ladders["count"], ladders["start"] + ladders["count"] - 1, 0)]
         return np.stack([top["rank"] * [[-1], [1]], top["size"]], axis=1)
-
-    def depth(self, stock: int, side: int) -> list[tuple[int, int, int]]:
-        """The price, shares and number of orders of every level, best first."""
-        self.wake()
-        start, _, count = self._ladders[2 * stock + side].tolist()
-        levels = self._levels[start : start + count][::-1].tolist()
-        start, capacity, *_ = self._tables[stock].tolist()
-        orders = self._orders[start : start + capacity]
-        counts = Counter(orders["price"][(orders["size"] > 0) & (orders["side"] == side)].tolist())
-        sign = 2 * side - 1
-        return [(sign * rank, size, counts[sign * rank]) for rank, size in levels]
 
     def active(self) -> np.ndarray:
         """Whether each stock has ever had an order."""

@@ -17,8 +17,9 @@ def numbers(values: np.ndarray, kind: Any = None) -> Any:
 
 
 def texts(codes: np.ndarray, names: Sequence[str]) -> Any:
+    """`codes` are 32-bit positions in `names`."""
     dictionary = pl.Series(names, dtype=pl.String).to_arrow(compat_level=pl.CompatLevel.oldest())
-    return pa.DictionaryArray.from_arrays(numbers(codes.astype(np.int32)), dictionary, safe=False)
+    return pa.DictionaryArray.from_arrays(numbers(codes), dictionary, safe=False)
 
 
 def table_of(columns: Mapping[str, Any]) -> Any:
@@ -30,7 +31,7 @@ def table_of(columns: Mapping[str, Any]) -> Any:
 def with_constants(table: Any, constants: Mapping[str, str | bool]) -> Any:
     for name, value in constants.items():
         if isinstance(value, str):
-            column = texts(np.zeros(len(table), np.int8), [value])
+            column = texts(np.zeros(len(table), np.int32), [value])
         else:
             column = numbers(np.full(len(table), value))
         table = table.append_column(pa.field(name, column.type, nullable=False), column)

@@ -9,15 +9,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tapereader.errors import InputError
 from tapereader.feeds.book.order_book import Book
-from tapereader.feeds.convert import jobs
 from tapereader.feeds.convert.folder import Folder, fingerprint
-from tapereader.feeds.convert.jobs import Part
+from tapereader.feeds.convert.jobs import Job, batches, book_at_midnight, plan_jobs, read_batch
 from tapereader.feeds.convert.summary import summarise
-from tapereader.feeds.convert.tasks import AuctionTask, EventsTask, Outcome, Task
+from tapereader.feeds.convert.tasks import AuctionTask, DayStats, EventsTask, Task
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.updates import Block, Stocks
+from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.discovery import find_sources
 from tapereader.io import outputs
 from tapereader.io.files import PathLike
@@ -61,9 +62,9 @@ def convert_events(
     `date` is for an ITCH file whose name has none.
     """
     task = EventsTask(read_symbols(symbols), length, per_day, hours, seed)
-    parts = plan(task, as_paths(sources), date, from_day, until_day)
+    jobs = plan(task, as_paths(sources), date, from_day, until_day)
     outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols)])
-    return _convert(task, parts, out, Compute(threads, cluster=cluster))
+    return _convert(task, jobs, out, Compute(threads, cluster=cluster))
 
 
 def convert_auction(
@@ -86,124 +87,109 @@ def convert_auction(
     seconds after its instant. The other arguments are as in `convert_events`.
     """
     task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
-    parts = plan(task, as_paths(sources), date, from_day, until_day)
+    jobs = plan(task, as_paths(sources), date, from_day, until_day)
     outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols, index)])
-    return _convert(task, parts, out, Compute(threads, cluster=cluster))
+    return _convert(task, jobs, out, Compute(threads, cluster=cluster))
 
 
-def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day) -> list[Part]:
+def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day) -> list[Job]:
     """The days that the files hold for a task, checked before any is read."""
     if not paths:
         raise InputError("name at least one file or folder to read.")
     first = calendar.parse_date(from_day, "the first day") if from_day else dt.date.min
     last = calendar.parse_date(until_day, "the last day") if until_day else dt.date.max
     sources = task.usable(find_sources(paths, calendar.parse_date(date, "date") if date else None))
-    every = jobs.plan_parts(sources, task.hours_of)
-    if not every:
+    if not (every := plan_jobs(sources, task.hours_of)):
         raise InputError(f"{', '.join(paths)} {task.nothing_in_hours}.")
-    parts = [part for part in every if first <= part.day <= last]
-    if not parts:
+    if not (jobs := [job for job in every if first <= job.day <= last]):
         raise InputError(
             f"{', '.join(paths)} has no day in that range: its days run from {every[0].day} to "
             f"{every[-1].day}."
         )
-    for part in parts:
-        task.check(part)
-    return parts
+    task.check(jobs)
+    return jobs
 
 
 def _named_files(*options: Any) -> list[PathLike]:
     return [option for option in options if is_path(option)]
 
 
-def _convert(task: Task, parts: list[Part], out: PathLike, compute: Compute) -> Result:
+def _convert(task: Task, jobs: list[Job], out: PathLike, compute: Compute) -> Result:
     if is_one_file := is_table_path(out):
         check_table_path(out)
     folder = Folder.beside(out, task) if is_one_file else Folder.at(out, task)
-    earlier = folder.claim(parts)
-    pending = [part for part in parts if part.name not in earlier]
-    outcomes = dict(earlier)
+    earlier = folder.claim(jobs)
+    pending, stats = [job for job in jobs if job.name not in earlier], dict(earlier)
     with bar("Converting", len(pending)) as advance:
         is_local = compute.cluster is None
-        convert_run = partial(_convert_run, task, folder, advance if is_local else None)
-        for finished in _sized_for(compute, pending).map(convert_run, jobs.runs(pending)):
-            outcomes |= finished
+        convert_batch = partial(_convert_batch, task, folder, advance if is_local else _ignore)
+        for finished in _sized_for(compute, pending).map(convert_batch, batches(pending)):
+            stats |= finished
             advance(0 if is_local else len(finished))
-    result = summarise(task, parts, outcomes, skipped=set(earlier), out=str(out))
-    folder.discard(part for part in parts if not outcomes[part.name].counts["rows"])
+    result = summarise(task, jobs, stats, skipped=set(earlier), out=str(out))
+    folder.discard(job for job in jobs if not stats[job.name].counts["rows"])
     if is_one_file:
-        folder.join([part.name for part in parts if outcomes[part.name].counts["rows"]], out)
+        folder.join([job.name for job in jobs if stats[job.name].counts["rows"]], out)
     return result
 
 
-def _sized_for(compute: Compute, parts: list[Part]) -> Compute:
+def _sized_for(compute: Compute, jobs: list[Job]) -> Compute:
     """A large day keeps two cores busy, one of them decompressing, and needs memory of its own."""
-    if not parts or parts[0].sources[0].format == "lobster":
+    if not jobs or jobs[0].sources[0].role == "events":
         return compute
-    if sum(about[0] for about in fingerprint(parts[0]).values()) < _LARGE_DAY_BYTES:
+    if sum(about[0] for about in fingerprint(jobs[0]).values()) < _LARGE_DAY_BYTES:
         return compute
     days = min(compute.cores // 2, total_memory() / (2 * _MEMORY_FOR_A_DAY))
     return replace(compute, threads=max(int(days), 1))
 
 
-def _convert_run(
-    task: Task, folder: Folder, advance: Callable[[float], None] | None, run: list[Part]
-) -> dict[str, Outcome]:
+def _convert_batch(
+    task: Task, folder: Folder, advance: Callable[[float], None], batch: list[Job]
+) -> dict[str, DayStats]:
     """Convert days that are read in one pass."""
-    if len(run) > 1:
-        return _read_run(task, folder, run, _Progress(advance))
-    outcomes = _read_run(task, folder, [replace(run[0], can_draw_again=True)], _Progress(advance))
-    if last_event := outcomes[run[0].name].draw_again_until:
-        return _read_run(task, folder, [replace(run[0], last_event=last_event)], _Progress(None))
-    return outcomes
-
-
-def _read_run(
-    task: Task, folder: Folder, run: list[Part], progress: "_Progress"
-) -> dict[str, Outcome]:
+    stats = {job.name: DayStats() for job in batch}
     counts, book = Counter[str](), Book(Stocks(task.wanted))
-    is_lobster = run[0].sources[0].format == "lobster"
-    blocks = iter(()) if is_lobster else jobs.read_blocks(run, book.stocks, counts)
-    outcomes = {part.name: Outcome() for part in run}
-    with closing(Tape(progress.watch(blocks))) as tape:
-        for part, sources in zip(run, list(map(fingerprint, run)), strict=True):
-            progress.day, outcome = part.day, outcomes[part.name]
-            book = jobs.book_at_midnight(part, tape, book)
-            tables = _day_tables(task, part, tape, book, outcome, counts)
-            folder.write(part.name, tables, part.origin(), outcome, sources)
-            progress.finish_day()
+    with closing(
+        Tape(_with_progress(read_batch(batch, book.stocks, counts), batch, advance))
+    ) as tape:
+        for job, sources in zip(batch, list(map(fingerprint, batch)), strict=True):
+            job = replace(job, can_draw_again=len(batch) == 1 and not job.last_event)
+            book = book_at_midnight(job, tape, book)
+            tables = _day_tables(task, job, tape, book, stats[job.name], counts)
+            folder.write(job.name, tables, job.origin(), stats[job.name], sources)
+    if last_event := stats[job.name].draw_again_until:
+        return _convert_batch(task, folder, _ignore, [replace(job, last_event=last_event)])
     if isinstance(task, AuctionTask):
-        task.check_imbalances(run, sum(it.counts["closing_imbalances"] for it in outcomes.values()))
-    return outcomes
+        task.check_imbalances(batch, sum(it.counts["closing_imbalances"] for it in stats.values()))
+    return stats
 
 
 def _day_tables(
-    task: Task, part: Part, tape: Tape, book: Book, outcome: Outcome, counts: Counter[str]
+    task: Task, job: Job, tape: Tape, book: Book, stats: DayStats, counts: Counter[str]
 ) -> Iterator[Any]:
-    unknown_before = book.unknown_orders
-    yield from task.tables(part, tape, book, outcome)
-    counts["unknown_orders"] += book.unknown_orders - unknown_before
+    book.take_unknown_orders()  # those of the hours before belong to no day
+    yield from task.tables(job, tape, book, stats)
+    counts["unknown_orders"] += book.take_unknown_orders()
     # Read the day to its end before its file appears, as damage may show only in a checksum there.
-    jobs.book_at_midnight(part, tape, book, days_later=1)
-    outcome.counts.update(counts)
+    book_at_midnight(job, tape, book, days_later=1)
+    stats.counts.update(counts)
     counts.clear()
 
 
-class _Progress:
-    """Counts a day as done in step with the feed's clock, through regular hours."""
+def _with_progress(
+    chunks: Iterator[Chunk], batch: list[Job], advance: Callable[[float], None]
+) -> Iterator[Chunk]:
+    """Count each day as done in step with the feed's clock, through regular hours."""
+    starts, ends = np.transpose([calendar.hours_of(job.day, None) for job in batch])
+    done = 0.0
+    try:
+        for chunk in chunks:
+            before, done = done, ((chunk.clock - starts) / (ends - starts)).clip(0, 1).sum()
+            advance(done - before)
+            yield chunk
+    finally:
+        advance(len(batch) - done)
 
-    def __init__(self, advance: Callable[[float], None] | None) -> None:
-        self.day, self._share = dt.date(2000, 1, 3), 0.0
-        self._advance = advance or (lambda _: None)
 
-    def watch(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            start, end = calendar.hours_of(self.day, None)
-            share = min(max((block.clock - start) / (end - start), self._share), 1.0)
-            self._advance(share - self._share)
-            self._share = share
-            yield block
-
-    def finish_day(self) -> None:
-        self._advance(1 - self._share)
-        self._share = 0.0
+def _ignore(progress: float) -> None:
+    pass

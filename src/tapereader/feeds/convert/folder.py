@@ -8,7 +8,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
@@ -18,15 +18,16 @@ import numpy as np
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.convert.arrow import numbers, with_constants
-from tapereader.feeds.convert.jobs import Part
-from tapereader.feeds.convert.tasks import Outcome, Task
+from tapereader.feeds.convert.jobs import Job
+from tapereader.feeds.convert.tasks import DayStats, Task
 from tapereader.io import files, outputs
 from tapereader.io.tabular import parquet
 from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
 from tapereader.io.tabular.writing import write_table
-from tapereader.version import __version__
 
 _NOTE = b"tapereader"
+# Part of every digest. It is not the package's version, so that an upgrade redoes no day.
+_DIGEST_SALT = "0.1.0"
 _TEXTS = ("action", "side", "stock", "stock_id", "source", "depth")
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
@@ -41,7 +42,7 @@ class Folder:
     @classmethod
     def at(cls, path: files.PathLike, task: Task) -> "Folder":
         place = str(path).rstrip("/") if files.is_remote(path) else str(Path(path).absolute())
-        options = json.dumps([__version__, _plain(asdict(task))], sort_keys=True)
+        options = json.dumps([_DIGEST_SALT, task.options()], sort_keys=True)
         return cls(place, task.shape, sha256(options.encode()).hexdigest())
 
     @classmethod
@@ -52,30 +53,32 @@ class Folder:
             cls.at(f"{str(table).removesuffix(name)}.{name}.days", task), is_scratch=True
         )
 
-    def claim(self, parts: Sequence[Part] = ()) -> dict[str, Outcome]:
-        """Refuse a folder that is not ours or not alike. Gives the parts that are already done."""
+    def claim(self, jobs: Sequence[Job] = ()) -> dict[str, DayStats]:
+        """Refuse a folder that is not ours or not alike. Gives the jobs that are already done."""
         notes = self._notes()
         done = {
-            part.name: _outcome(note)
-            for part in parts
-            if (note := notes.get(part.name))
-            and (note["options"], note["sources"]) == (self.options, fingerprint(part))
+            job.name: _stats(note)
+            for job in jobs
+            if (note := notes.get(job.name))
+            and (note["options"], note["sources"]) == (self.options, fingerprint(job))
         }
         if not self.is_scratch:
-            self._check_alike(notes, [part for part in parts if part.name not in done])
+            self._check_alike(notes, [job for job in jobs if job.name not in done])
         return done
 
-    def _check_alike(self, notes: Mapping[str, Any], redone: Sequence[Part]) -> None:
-        names = {part.name for part in redone}
+    def _check_alike(self, notes: Mapping[str, Any], redone: Sequence[Job]) -> None:
+        names = {job.name for job in redone}
         for name, note in notes.items():
             is_same_kind = note["shape"].split()[0] == self.shape.split()[0]
             if note["shape"] != self.shape and not (name in names and is_same_kind):
                 raise InputError(f"{self.path} holds {note['shape']}. Name another folder.")
         if any(notes[name]["options"] != self.options for name in set(notes) - names):
-            _warn(f"{self.path} also holds days that were converted with other options.")
-        for part in (part for part in redone if part.name in notes):
-            if lost := set(notes[part.name]["sources"]) - set(fingerprint(part)):
-                _warn(f"replacing {self._table(part.name)}, which was made from {min(lost)}.")
+            warnings.warn(
+                f"{self.path} also holds days converted with other options.", DataWarning, 2
+            )
+        for job in (job for job in redone if job.name in notes):
+            if lost := set(notes[job.name]["sources"]) - set(fingerprint(job)):
+                warnings.warn(f"replacing {job.name}, made from {min(lost)}.", DataWarning, 2)
 
     def holds(self, name: str) -> bool:
         return files.exists(self._table(name))
@@ -85,24 +88,24 @@ class Folder:
         name: str,
         tables: Iterable[Any],
         origin: Mapping[str, str | bool],
-        outcome: Outcome,
+        stats: DayStats,
         sources: Mapping[str, Any],
     ) -> None:
-        """Write a day's Arrow tables, which fill in `outcome` as they are made.
+        """Write a day's Arrow tables, which fill in `stats` as they are made.
 
         A day without rows makes no file.
         """
 
         def footer(rows: int) -> dict[bytes, str]:
-            outcome.counts["rows"] = rows
+            stats.counts["rows"] = rows
             stocks: dict[str, list[str]] = {}
-            for symbol, reason in outcome.stocks.items():
+            for symbol, reason in stats.stocks.items():
                 stocks.setdefault(reason or "", []).append(symbol)
             note = {
                 "shape": self.shape,
                 "options": self.options,
-                "sources": {} if outcome.draw_again_until else sources,
-                "counts": outcome.counts,
+                "sources": {} if stats.draw_again_until else sources,
+                "counts": stats.counts,
                 "stocks": stocks,
             }
             return {_NOTE: json.dumps(note)}
@@ -112,12 +115,12 @@ class Folder:
             with outputs.atomic_file(self._table(name)) as temporary:
                 parquet.write(chain([first], filled), temporary, CHUNK_ROWS, footer)
 
-    def discard(self, parts: Iterable[Part]) -> None:
+    def discard(self, jobs: Iterable[Job]) -> None:
         """Remove what an earlier run made of the same files, for days that now have no rows."""
-        for part in parts:
-            note = _read_note(self._table(part.name))
-            if note and set(note["sources"]) == set(fingerprint(part)):
-                outputs.remove(self._table(part.name))
+        for job in jobs:
+            note = _read_note(self._table(job.name))
+            if note and set(note["sources"]) == set(fingerprint(job)):
+                outputs.remove(self._table(job.name))
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
         """Write the days as one table, with windows numbered through, and remove the folder."""
@@ -161,10 +164,10 @@ class Folder:
         return f"{self.path}/{name}.parquet"
 
 
-def fingerprint(part: Part) -> dict[str, list[Any]]:
-    """What the part's files are now: their sizes and times, or their storage's checksums."""
+def fingerprint(job: Job) -> dict[str, list[Any]]:
+    """What the job's files are now: their sizes and times, or their storage's checksums."""
     found: dict[str, list[Any]] = {}
-    for file in (it for source in part.sources for it in (source.file, *source.companions)):
+    for file in (it for source in job.sources for it in (source.file, *source.companions)):
         found.setdefault(file.name, []).extend(files.size_and_stamp(file.path))
     return found
 
@@ -178,17 +181,6 @@ def _read_note(path: str) -> dict[str, Any] | None:
         return None
 
 
-def _outcome(note: Mapping[str, Any]) -> Outcome:
+def _stats(note: Mapping[str, Any]) -> DayStats:
     reasons = {name: why or None for why, names in note["stocks"].items() for name in names}
-    return Outcome(Counter(note["counts"]), reasons)
-
-
-def _plain(value: Any) -> Any:
-    """Options as JSON holds them, in one order."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return sorted(value) if isinstance(value, frozenset) else value
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+    return DayStats(Counter(note["counts"]), reasons)

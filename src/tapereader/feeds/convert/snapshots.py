@@ -11,19 +11,16 @@ from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import DOLLAR, IMBALANCE, NO_PRICE, grown
 from tapereader.market import calendar
 from tapereader.market.index import Index
-from tapereader.market.spec import NASDAQ
+from tapereader.market.spec import AuctionSpec
 from tapereader.market.target import HORIZON
 from tapereader.runtime.jit import lean_kernel
 
-INSTANTS = 55
-CUTS = INSTANTS + NASDAQ.instants(HORIZON)
 
-
-def cut_times(day: date, delay: float) -> list[int]:
-    """When each snapshot is taken: `delay` seconds after its instant, and never after the close."""
-    close = calendar.close(day)
-    first = close - 10 * calendar.MINUTE + round(delay * calendar.SECOND)
-    return [min(first + cut * NASDAQ.step * calendar.SECOND, close) for cut in range(CUTS)]
+def cut_times(day: date, delay: float, spec: AuctionSpec) -> list[int]:
+    """`delay` seconds after each instant and each target's end, and never after the close."""
+    first = calendar.auction_start(day) + round(delay * calendar.SECOND)
+    seconds = range(0, spec.last_second + HORIZON + 1, spec.step)
+    return [min(first + second * calendar.SECOND, calendar.close(day)) for second in seconds]
 
 
 class SnapshotBuilder:
@@ -34,15 +31,26 @@ class SnapshotBuilder:
     """
 
     def __init__(
-        self, book: Book, day: date, symbols: Collection[str] | None, index: Index, delay: float
+        self,
+        book: Book,
+        day: date,
+        symbols: Collection[str] | None,
+        index: Index,
+        delay: float,
+        spec: AuctionSpec,
     ) -> None:
         self.book, self.day, self.symbols, self.index = book, day, symbols, index
-        self.cuts = 0
-        self._times = cut_times(day, delay)
+        self.spec, self.cuts = spec, 0
+        self._times = cut_times(day, delay, spec)
         self._latest = np.zeros(0, IMBALANCE)
         self._members = index.weights_on(day)
         for symbol in self._members or ():
             book.stocks.number(symbol)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the feed went on to the last target's end."""
+        return self.cuts == len(self._times)
 
     def follow(self, tape: Tape, quotes_end: int = calendar.LAST_TIME) -> Iterator[int]:
         """Read up to each cut that the feed reaches, and yield its number."""
@@ -71,7 +79,7 @@ class SnapshotBuilder:
         """Every instant so far, with the targets that are known."""
         if not self.cuts:
             self._choose_stocks()
-        return self._frame(slice(0, min(self.cuts, INSTANTS)), with_target=True)
+        return self._frame(slice(0, min(self.cuts, len(self.spec.seconds))), with_target=True)
 
     def reasons(self) -> dict[str, str | None]:
         """Each wanted stock that the day's feed had, and why it has no rows, if it has none."""
@@ -83,20 +91,20 @@ class SnapshotBuilder:
             for stock in np.flatnonzero(is_seen)
             if self.symbols is None or symbols[stock] in self.symbols
         }
-        has_rows = self._has_row[min(self.cuts, INSTANTS) - 1]
+        has_rows = self._has_row[min(self.cuts, len(self.spec.seconds)) - 1]
         for column in np.flatnonzero(self._is_forecast):
             found[self._names[column]] = None if has_rows[column] else "no closing imbalance"
         return found
 
     def members_present(self) -> int:
         """How many of the index's members had a bid and an ask at some cut."""
-        return int(((self._wap(slice(0, CUTS)) > 0).any(axis=0) & (self._weights > 0)).sum())
+        return int(((self._wap(slice(None)) > 0).any(axis=0) & (self._weights > 0)).sum())
 
     def _read(self, tape: Tape, time: int) -> None:
-        for block in tape.until(time):
-            self.book.apply(block.updates)
+        for chunk in tape.until(time):
+            self.book.apply(chunk.updates)
             self._latest = grown(self._latest, len(self.book.stocks))
-            _keep_latest(block.imbalances, self._latest)
+            _keep_latest(chunk.imbalances, self._latest)
         self._latest = grown(self._latest, len(self.book.stocks))
 
     def _choose_stocks(self) -> None:
@@ -110,9 +118,9 @@ class SnapshotBuilder:
         wanted = [self.symbols is None or name in self.symbols for name in self._names]
         self._is_forecast = np.array(wanted, bool) & (self._opening > 0)
         self._weights = np.array([members.get(name, 0.0) for name in self._names])
-        self._quotes = np.zeros((2, 2, CUTS, len(kept)), np.int64)  # side, then price and shares
-        self._imbalances = np.zeros((CUTS, len(kept)), IMBALANCE)
-        self._has_row = np.zeros((CUTS, len(kept)), np.bool_)
+        shape = len(self._times), len(kept)
+        self._quotes = np.zeros((2, 2, *shape), np.int64)  # side, then price and shares
+        self._imbalances, self._has_row = np.zeros(shape, IMBALANCE), np.zeros(shape, np.bool_)
 
     def _wap(self, cuts: slice) -> np.ndarray:
         return _wap(self._quotes[:, :, cuts])
@@ -124,9 +132,8 @@ class SnapshotBuilder:
         return weights / np.where(total > 0, total, np.nan)
 
     def _targets(self, cuts: slice) -> np.ndarray:
-        ratio = self._wap(
-            slice(cuts.start + NASDAQ.instants(HORIZON), cuts.stop + NASDAQ.instants(HORIZON))
-        ) / self._wap(cuts)
+        ahead = self.spec.instants(HORIZON)
+        ratio = self._wap(slice(cuts.start + ahead, cuts.stop + ahead)) / self._wap(cuts)
         if self.index.is_none:
             return 10_000 * (ratio - 1)
         weights = self._shares_of_index(cuts, ~np.isnan(ratio))
@@ -141,7 +148,7 @@ class SnapshotBuilder:
         columns = {
             "stock_id": pl.Series(self._names, dtype=pl.String).gather(column),
             "date_id": np.full(len(column), self.day, "datetime64[D]"),
-            "seconds_in_bucket": NASDAQ.step * (cuts.start + instant),
+            "seconds_in_bucket": self.spec.step * (cuts.start + instant),
             "imbalance_size": imbalance["unpaired"] * reference,
             "imbalance_buy_sell_flag": imbalance["direction"].copy(),
             "reference_price": reference / opening,

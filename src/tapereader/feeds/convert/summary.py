@@ -8,8 +8,8 @@ from datetime import date
 import polars as pl
 
 from tapereader.errors import DataWarning, InputError
-from tapereader.feeds.convert.jobs import Part
-from tapereader.feeds.convert.tasks import JUMP, EventsTask, Outcome, Task
+from tapereader.feeds.convert.jobs import Job
+from tapereader.feeds.convert.tasks import JUMP, DayStats, EventsTask, Task
 from tapereader.result import Result
 
 ABSENT = "absent from the day's feed"
@@ -20,20 +20,20 @@ _UNKNOWN_ORDERS_TO_WARN = 0.01
 
 def summarise(
     task: Task,
-    parts: Sequence[Part],
-    outcomes: Mapping[str, Outcome],
+    jobs: Sequence[Job],
+    stats: Mapping[str, DayStats],
     skipped: Collection[str],
     out: str,
 ) -> Result:
     """The result of a conversion, or an error if a symbol was in no day, or there are no rows."""
     counts: dict[date, Counter[str]] = defaultdict(Counter)
     reasons: dict[date, dict[str, str | None]] = defaultdict(dict)
-    for part in parts:
-        counts[part.day].update(outcomes[part.name].counts)
-        reasons[part.day] |= outcomes[part.name].stocks
+    for job in jobs:
+        counts[job.day].update(stats[job.name].counts)
+        reasons[job.day] |= stats[job.name].stocks
     total = sum(counts.values(), Counter[str]())
     seen = frozenset().union(*reasons.values())
-    source = str(parts[0].sources[0].file) + (" and the other sources" if len(parts) > 1 else "")
+    source = str(jobs[0].sources[0].file) + (" and the other sources" if len(jobs) > 1 else "")
     if absent := sorted((task.symbols or seen) - seen):
         raise InputError(_absence(absent, source, is_only_problem=bool(total["rows"])))
 
@@ -54,7 +54,7 @@ def summarise(
     if not total["rows"]:
         why = "; ".join(f"{reason} ({count:,})" for reason, count in by_reason.items())
         raise InputError(f"{source} gives no rows: {why or 'it has no orders'}. {task.advice}")
-    _warn_of_partial_books(parts, total, source)
+    _warn_of_partial_books(jobs, total, source)
     if total["index_jumps"]:
         warnings.warn(
             f"at {total['index_jumps']:,} instants a few stocks' quotes move the index by over "
@@ -70,8 +70,8 @@ def summarise(
     if isinstance(task, EventsTask):
         shown.pop("closing_imbalances", None)
     made = f"{total['windows']:,} windows" if total["windows"] else f"{total['rows']:,} snapshots"
-    simulated = any(part.origin()["simulated"] for part in parts)
-    days_skipped = len({part.day for part in parts if part.name in skipped} & set(days))
+    simulated = any(job.origin()["simulated"] for job in jobs)
+    days_skipped = len({job.day for job in jobs if job.name in skipped} & set(days))
     return Result(
         kind=f"convert {task.kind}",
         headline=f"{out} holds {made} of {_counted(len(stocks), 'stock')} on "
@@ -114,9 +114,9 @@ def _by_reason(left_out: pl.DataFrame) -> pl.DataFrame:
     return grouped.sort("stock_days", "reason", descending=True)
 
 
-def _warn_of_partial_books(parts: Sequence[Part], total: Counter[str], source: str) -> None:
+def _warn_of_partial_books(jobs: Sequence[Job], total: Counter[str], source: str) -> None:
     # LOBSTER states its quotes, so orders that it does not show do no harm.
-    is_rebuilt = all(part.sources[0].format != "lobster" for part in parts)
+    is_rebuilt = all(job.sources[0].role != "events" for job in jobs)
     if is_rebuilt and total["unknown_orders"] > _UNKNOWN_ORDERS_TO_WARN * total["messages"]:
         warnings.warn(
             f"{total['unknown_orders']:,} messages of {source} name orders that it never added, so "

@@ -1,5 +1,6 @@
 """A day's events into windows with CFM's columns."""
 
+from collections import namedtuple
 from collections.abc import Iterator
 from datetime import date
 from hashlib import blake2b
@@ -9,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from tapereader.feeds.convert.arrow import numbers, table_of, texts
-from tapereader.feeds.intrinsics import scatter
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 from tapereader.market.calendar import SECOND, midnight
 from tapereader.runtime.jit import lean_formula, lean_kernel
 from tapereader.runtime.resources import require_memory
+from tapereader.tables.order_ids import number_orders
 
 ROWS_PER_TABLE = 1 << 17
 
@@ -32,13 +33,17 @@ PROGRESS = np.dtype(
     align=True,
 )
 PLAN = np.dtype([(name, "i8") for name in ("start", "end", "draw_until", "windows")])
-HEAD = np.dtype([("time", "i8"), ("stock", "i8"), ("is_spare", "?")], align=True)
 
-# The kernel writes each column as a row of one of two arrays.
-WHOLE_COLUMNS = ("venue", "order_id", "action", "side", "bid_size", "ask_size", "trade", "flux")
-VENUE, ORDER_ID, ACTION, SIDE, BID_SIZE, ASK_SIZE, TRADE, FLUX = range(len(WHOLE_COLUMNS))
-PRICE_COLUMNS = ("price", "bid", "ask")
-PRICE, BID_PRICE, ASK_PRICE = range(len(PRICE_COLUMNS))
+# The kernel's output: columns with a value for each event of each window, then for each window.
+EVENT_COLUMNS = {
+    **{"venue": "i4", "order_id": "i8", "action": "i4", "side": "i4"},
+    **{"price": "f8", "bid": "f8", "ask": "f8", "bid_size": "i8", "ask_size": "i8"},
+    **{"trade": "?", "flux": "i8"},
+}
+WINDOW_COLUMNS = {"time": "i8", "stock": "i4", "is_spare": "?"}
+Columns: Any = namedtuple("Columns", [*EVENT_COLUMNS, *WINDOW_COLUMNS])  # type: ignore[misc]
+# Venues number their orders apart. Adding this for each venue keeps equal ids distinct.
+VENUE_OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
 
 class WindowCutter:
@@ -65,12 +70,7 @@ class WindowCutter:
         self._progress = np.zeros(0, PROGRESS)
         self._open = np.zeros((0, length), EVENT)
         self._known = self._written = self.crossed = 0
-        capacity = max(ROWS_PER_TABLE // length, 1)
-        self._heads = np.empty(capacity, HEAD)
-        self._wholes = np.empty((len(WHOLE_COLUMNS), capacity * length), np.int64)
-        self._prices = np.empty((len(PRICE_COLUMNS), capacity * length))
-        self._numbering = np.empty(1 << (4 * length).bit_length(), np.int32)
-        self._spares: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._columns, self._spares = self._new_columns(), list[Any]()
 
     @property
     def due(self) -> np.ndarray:
@@ -94,9 +94,8 @@ class WindowCutter:
         self._meet_stocks()
         done = 0
         while done < len(events):
-            output = (self._heads, self._wholes, self._prices, self._numbering)
-            done += _cut(events[done:], self._plan, self._progress, self._open, *output)
-            if self._plan["windows"][0] == len(self._heads):
+            done += _cut(events[done:], self._plan, self._progress, self._open, self._columns)
+            if self._plan["windows"][0] == len(self._columns.time):
                 yield self._take_table()
 
     def finish(self) -> Iterator[Any]:
@@ -104,12 +103,12 @@ class WindowCutter:
         self._meet_stocks()
         yield self._take_table()
         surplus = self._progress["windows"] - (self.per_day or 0)
-        for heads, wholes, prices in self._spares:
-            needed = np.empty(len(heads), np.bool_)
-            for place, stock in enumerate(heads["stock"].tolist()):
+        for spares in self._spares:
+            needed = np.zeros(len(spares.stock), np.bool_)
+            for place, stock in enumerate(spares.stock.tolist()):
                 needed[place] = surplus[stock] <= 0
                 surplus[stock] -= 1
-            yield self._table(heads, wholes, prices, np.flatnonzero(needed))
+            yield self._table(_select(spares, needed))
 
     def _meet_stocks(self) -> None:
         count = len(self.stocks)
@@ -129,51 +128,38 @@ class WindowCutter:
             new["draws"] = self.per_day + new["spares"]
         self._known = count
 
+    def _new_columns(self) -> Any:
+        windows = max(ROWS_PER_TABLE // self.length, 1)
+        events = [np.empty((windows, self.length), it) for it in EVENT_COLUMNS.values()]
+        return Columns(*events, *(np.empty(windows, it) for it in WINDOW_COLUMNS.values()))
+
     def _take_table(self) -> Any:
-        heads = self._heads[: self._plan["windows"][0]]
-        self._plan["windows"] = 0
-        wholes, prices = (
-            it.reshape(len(it), -1, self.length) for it in (self._wholes, self._prices)
-        )
-        if len(spare := np.flatnonzero(heads["is_spare"])):
-            self._spares.append((heads[spare], wholes.take(spare, 1), prices.take(spare, 1)))
-        return self._table(heads, wholes, prices, np.flatnonzero(~heads["is_spare"]))
+        filled = _select(self._columns, slice(self._plan["windows"][0]))
+        self._columns, self._plan["windows"] = self._new_columns(), 0
+        if filled.is_spare.any():
+            self._spares.append(_select(filled, filled.is_spare))
+            filled = _select(filled, ~filled.is_spare)
+        return self._table(filled)
 
-    def _table(
-        self, heads: np.ndarray, wholes: np.ndarray, prices: np.ndarray, chosen: np.ndarray
-    ) -> Any:
-        def of_window(values: np.ndarray) -> np.ndarray:
-            return values.repeat(self.length)
+    def _table(self, columns: Any) -> Any:
+        first, self._written = self._written, self._written + len(columns.time)
+        self.crossed += int(np.count_nonzero(columns.bid > columns.ask))
+        day = np.full(columns.bid.size, np.datetime64(self.day).astype(int), np.int32)
+        table = {"obs_id": numbers(np.arange(first, self._written).repeat(self.length))}
+        table |= {name: numbers(getattr(columns, name)) for name in EVENT_COLUMNS}
+        table |= {
+            "order_id": numbers(number_orders(columns.order_id)),
+            "action": texts(columns.action, ["A", "D", "U"]),
+            "side": texts(columns.side, ["A", "B"]),
+            "stock": texts(columns.stock.repeat(self.length), self.stocks.symbols),
+            "date": numbers(day, pa.date32()),
+            "time": numbers(((columns.time - midnight(self.day)) / SECOND).repeat(self.length)),
+        }
+        return table_of(table)
 
-        def column(name: str, dtype: type | None = None) -> np.ndarray:
-            names, rows = (
-                (PRICE_COLUMNS, prices) if name in PRICE_COLUMNS else (WHOLE_COLUMNS, wholes)
-            )
-            values = rows[names.index(name)].take(chosen, 0).ravel()
-            return values.astype(dtype) if dtype else values
 
-        first, self._written = self._written, self._written + len(chosen)
-        bid, ask, heads = column("bid"), column("ask"), heads[chosen]
-        self.crossed += int(np.count_nonzero(bid > ask))
-        day = np.full(len(bid), np.datetime64(self.day).astype(int), np.int32)
-        return table_of(
-            {
-                "obs_id": numbers(of_window(np.arange(first, self._written))),
-                "venue": numbers(column("venue", np.int32)),
-                "order_id": numbers(column("order_id", np.int32)),
-                "action": texts(column("action"), ["A", "D", "U"]),
-                "side": texts(column("side"), ["A", "B"]),
-                "price": numbers(column("price")),
-                "bid": numbers(bid),
-                "ask": numbers(ask),
-                **{name: numbers(column(name)) for name in ("bid_size", "ask_size")},
-                "trade": numbers(column("trade", np.bool_)),
-                "flux": numbers(column("flux")),
-                "stock": texts(of_window(heads["stock"]), self.stocks.symbols),
-                "date": numbers(day, pa.date32()),
-                "time": numbers(of_window((heads["time"] - midnight(self.day)) / SECOND)),
-            }
-        )
+def _select(columns: Any, windows: np.ndarray | slice) -> Any:
+    return Columns(*(column[windows] for column in columns))
 
 
 @lean_formula
@@ -200,47 +186,24 @@ def _draw(progress: Any, plan: Any) -> None:
 
 
 @lean_formula
-def _write(
-    window: np.ndarray, first_row: int, wholes: np.ndarray, prices: np.ndarray, slots: np.ndarray
-) -> None:
-    """Write a window's rows: prices less its first bid, and orders numbered as they appear."""
-    for slot in range(len(slots)):
-        slots[slot] = -1
-    orders, origin, mask = 0, window[0].bid, len(slots) - 1
+def _write(window: np.ndarray, out: Any, row: int) -> None:
+    """Write a window, with prices less its first bid."""
+    origin, out.time[row], out.stock[row] = window[0].bid, window[0].time, window[0].stock
     for position in range(len(window)):
-        event, row = window[position], first_row + position
-        slot = scatter(event.order_id) & mask
-        while slots[slot] >= 0 and (
-            window[slots[slot]].order_id != event.order_id
-            or window[slots[slot]].venue != event.venue
-        ):
-            slot = (slot + 1) & mask
-        if slots[slot] < 0:
-            slots[slot], wholes[ORDER_ID, row] = position, orders
-            orders += 1
-        else:
-            wholes[ORDER_ID, row] = wholes[ORDER_ID, first_row + slots[slot]]
-        wholes[VENUE, row], wholes[ACTION, row] = event.venue, event.action
-        wholes[SIDE, row], wholes[TRADE, row] = event.side, event.trade
-        wholes[BID_SIZE, row], wholes[ASK_SIZE, row] = event.bid_size, event.ask_size
-        wholes[FLUX, row], prices[PRICE, row] = event.flux, (event.price - origin) / DOLLAR
-        prices[BID_PRICE, row] = (event.bid - origin) / DOLLAR
-        prices[ASK_PRICE, row] = (event.ask - origin) / DOLLAR
+        event, at = window[position], (row, position)
+        out.venue[at], out.order_id[at] = event.venue, event.order_id + VENUE_OFFSET * event.venue
+        out.action[at], out.side[at], out.trade[at] = event.action, event.side, event.trade
+        out.bid_size[at], out.ask_size[at] = event.bid_size, event.ask_size
+        out.flux[at], out.price[at] = event.flux, (event.price - origin) / DOLLAR
+        out.bid[at], out.ask[at] = (event.bid - origin) / DOLLAR, (event.ask - origin) / DOLLAR
 
 
 @lean_kernel
 def _cut(
-    events: np.ndarray,
-    plans: np.ndarray,
-    progresses: np.ndarray,
-    open_windows: np.ndarray,
-    heads: np.ndarray,
-    wholes: np.ndarray,
-    prices: np.ndarray,
-    numbering: np.ndarray,
+    events: np.ndarray, plans: np.ndarray, progresses: np.ndarray, unfinished: np.ndarray, out: Any
 ) -> int:
     """Add events to their stocks' windows until the output is full; how many were taken."""
-    plan, length = plans[0], open_windows.shape[1]
+    plan, length = plans[0], unfinished.shape[1]
     for index in range(len(events)):
         event = events[index]
         progress = progresses[event.stock]
@@ -259,17 +222,16 @@ def _cut(
             _draw(progress, plan)
         if event.time < progress.due:
             continue
-        window = open_windows[event.stock]
+        window = unfinished[event.stock]
         window[progress.filled] = event
         progress.filled += 1
         if progress.filled == length:
-            head = heads[plan.windows]
-            head.time, head.stock, head.is_spare = window[0].time, event.stock, progress.is_spare
-            _write(window, plan.windows * length, wholes, prices, numbering)
+            _write(window, out, plan.windows)
+            out.is_spare[plan.windows] = progress.is_spare
             progress.filled, progress.windows = 0, progress.windows + 1
             plan.windows += 1
             if plan.draw_until:
                 _draw(progress, plan)
-            if plan.windows == len(heads):
+            if plan.windows == len(out.time):
                 return index + 1
     return len(events)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 import numpy as np
@@ -23,7 +23,7 @@ from tapereader.feeds.updates import (
     REPLACED,
     RESUME,
     UNWANTED,
-    Block,
+    Chunk,
     Stocks,
 )
 from tapereader.feeds.vendors import venues
@@ -66,15 +66,7 @@ MARKET_CODES = {venues.NASDAQ: ord("Q"), venues.NASDAQ_BX: ord("B"), venues.NASD
 
 LISTING = np.dtype([("symbol", "i8"), ("stock", "i8")])
 UNLISTED = -2
-CURSOR = np.dtype(
-    [
-        (name, "i8")
-        for name in (
-            *("at", "clock", "midnight", "venue", "market", "updates", "imbalances"),
-            *("messages", "unknown", "closing", "unlisted"),
-        )
-    ]
-)
+CURSOR = np.dtype([*updates.CURSOR.descr, ("midnight", "i8"), ("venue", "i8"), ("market", "i8")])
 NEEDS_BYTES, NEW_LISTING, WRONG_LENGTH, WRONG_TIME = range(4)
 
 _NAMES = (
@@ -100,32 +92,38 @@ def date_in_name(name: str) -> date | None:
     return None
 
 
-def looks_like_itch(head: bytes) -> bool:
-    """Whether the bytes start with a length prefix that an ITCH message could have."""
+def recognises(file: File) -> bool:
+    """Whether the file starts with a length prefix that an ITCH message could have."""
+    head = file.head
     return len(head) > 2 and head[0] == 0 and bool(head[1] or LAYOUT[head[2]]["length"])
 
 
-def describe(file: File, head: bytes, day: date | None) -> Source:
-    day = day or date_in_name(file.name)
+def describe(files: Sequence[File], day: date | None) -> list[Source]:
+    """`day` overrules the name of a single file."""
+    overruling = day if len(files) == 1 else None
+    return [_describe(file, overruling or date_in_name(file.name) or day) for file in files]
+
+
+def _describe(file: File, day: date | None) -> Source:
     if day is None:
         raise InputError(f"{file}: ITCH has no date inside, and the name has none. Give --date.")
     venue = venues.NASDAQ
     if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH", file.name.upper()):
         venue = venues.NASDAQ_BX if market[1] == "BX" else venues.NASDAQ_PSX
     start = calendar.midnight(day)
-    simulated = SIMULATED_SYMBOL in head
+    simulated = SIMULATED_SYMBOL in file.head
     return Source(file, "itch", "everything", start, start + DAY, venue, simulated=simulated)
 
 
-def blocks(source: Source, stocks: Stocks, counts: Counter[str]) -> Iterator[Block]:
+def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
     listings = np.zeros(1 << 16, LISTING)
     listings["stock"] = UNLISTED
     cursors = np.zeros(1, CURSOR)
     cursor = cursors[0]
-    cursor["midnight"], cursor["venue"] = source.start, source.venue
+    cursor["midnight"], cursor["clock"], cursor["venue"] = source.start, source.start, source.venue
     cursor["market"] = MARKET_CODES[source.venue]
     passed, rest = 0, b""
-    for chunk in source.file.chunks():
+    for chunk in source.file.chunks(size):
         data = np.frombuffer(rest + chunk, np.uint8)
         changes = np.empty(len(data) // 18 + 2, updates.UPDATE)
         imbalances = np.empty(len(data) // LENGTHS["I"] + 1, updates.IMBALANCE)
@@ -134,14 +132,8 @@ def blocks(source: Source, stocks: Stocks, counts: Counter[str]) -> Iterator[Blo
             message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
             if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
                 raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
-        counts["messages"] += int(cursor["messages"])
-        counts["unknown_messages"] += int(cursor["unknown"])
-        counts["unknown_orders"] += int(cursor["unlisted"])
-        counts["closing_imbalances"] += int(cursor["closing"])
-        now = source.start + int(cursor["clock"])
-        yield Block(changes[: cursor["updates"]], imbalances[: cursor["imbalances"]], now)
         passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()
-        cursors[["at", "updates", "imbalances", "messages", "unknown", "closing", "unlisted"]] = 0
+        yield updates.take_decoded(cursors, changes, imbalances, counts)
     if rest not in (b"", b"\0\0"):  # a length of zero may close a session
         raise InputError(
             f"{source.file}, byte {passed:,}: the file ends inside a message, so it was cut short."
@@ -191,8 +183,8 @@ def _decode(
 ) -> int:
     """Decode from the cursor on, until the bytes run out or a message needs Python."""
     cursor = cursors[0]
-    at, now, count, messages = cursor.at, cursor.clock, cursor.updates, cursor.messages
-    stop = NEEDS_BYTES
+    at, count, messages = cursor.at, cursor.updates, cursor.messages
+    now, stop = cursor.clock - cursor.midnight, NEEDS_BYTES
     while at + 3 <= len(data):
         body = at + 2
         length, letter = big16(data, at), data[body]
@@ -208,7 +200,7 @@ def _decode(
         if body + length > len(data):
             break
         if length != layout.length:
-            cursor.unknown += 1
+            cursor.unknown_messages += 1
             at, messages = body + length, messages + 1
             continue
 
@@ -229,7 +221,7 @@ def _decode(
         change.stamp = 0
         if layout.order:
             if stock < 0:
-                cursor.unlisted += stock == UNLISTED
+                cursor.unknown_orders += stock == UNLISTED
                 continue
             change.kind, change.flags = layout.kind, layout.flags
             change.order_id = big64(data, body + 11)
@@ -249,7 +241,7 @@ def _decode(
                 new.price = big32(data, body + 31) * TICK or NO_PRICE
                 count += 1
         elif letter == IMBALANCE and data[body + 48] == CLOSING:
-            cursor.closing += 1
+            cursor.closing_imbalances += 1
             if stock >= 0:
                 row, direction = imbalances[cursor.imbalances], data[body + 27]
                 row.time, row.stock, row.venue = change.time, stock, cursor.venue
@@ -266,6 +258,8 @@ def _decode(
         ):
             state = data[body + 19 + (letter == OPERATIONAL_HALT)]
             change.kind, change.flags, change.order_id = RESUME if state == TRADING else HALT, 0, 0
+            change.price, change.size, change.side = 0, 0, NO_SIDE
             count += 1
-    cursor.at, cursor.clock, cursor.updates, cursor.messages = at, now, count, messages
+    cursor.at, cursor.updates, cursor.messages = at, count, messages
+    cursor.clock = cursor.midnight + now
     return stop

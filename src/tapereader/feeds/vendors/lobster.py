@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -25,17 +24,19 @@ from tapereader.feeds.updates import (
     RESUMED,
     SILENT,
     UPDATED,
+    Chunk,
     Stocks,
 )
-from tapereader.feeds.vendors import lobster_rows
+from tapereader.feeds.vendors import lobster_csv
 from tapereader.feeds.vendors.source import File, Source
 from tapereader.feeds.vendors.venues import NASDAQ
+from tapereader.io.files import exists
 from tapereader.market import calendar
 from tapereader.runtime.jit import lean_kernel
 
 NAME = re.compile(
     r"(?P<ticker>.+)_(?P<day>\d{4}-\d\d-\d\d)_(?P<start>\d{1,8})_(?P<end>\d{1,8})"
-    r"_(?P<part>message|orderbook)_(?P<level>\d+)\.csv(\.gz|\.zst)?",
+    r"_(?P<kind>message|orderbook)_(?P<level>\d+)\.csv(\.gz|\.zst)?",
     re.IGNORECASE,
 )
 NEW, PARTIAL_CANCEL, DELETE, EXECUTION, HIDDEN, CROSS, HALT = range(1, 8)
@@ -56,77 +57,78 @@ TIME, TYPE, ORDER_ID, SHARES, PRICE, DIRECTION = range(len(MESSAGE))
 ASK_PRICE, ASK_SIZE, BID_PRICE, BID_SIZE = range(len(QUOTES))
 
 
-def pair_up(files: Sequence[File]) -> list[Source]:
-    """Match each message file with its order book file."""
-    pairs: dict[tuple[str, ...], dict[str, list[File]]] = {}
-    for file in files:
-        name = NAME.fullmatch(file.name)
-        assert name
-        key = name.group("ticker", "day", "start", "end", "level")
-        pairs.setdefault(key, {}).setdefault(name["part"].lower(), []).append(file)
-    sources = []
-    for (ticker, day, start, end, level), parts in pairs.items():
-        if missing := {"message", "orderbook"} - set(parts):
-            partner = f"{ticker}_{day}_{start}_{end}_{missing.pop()}_{level}.csv"
-            raise InputError(f"{next(iter(parts.values()))[0]} is without its partner, {partner}.")
-        for message in parts["message"]:
-            midnight = calendar.midnight(calendar.parse_date(day, f"the day of {message}"))
-            first, last = (midnight + min(int(ms) * 10**6, calendar.DAY - 1) for ms in (start, end))
-            source = Source(message, "lobster", "orders", first, last, NASDAQ, str(int(level)))
-            book = parts["orderbook"][0]
-            sources.append(replace(source, symbols=frozenset([ticker]), companions=(book,)))
-    return sources
+def recognises(file: File) -> bool:
+    return bool(NAME.fullmatch(file.name))
 
 
-def events(source: Source, day: date, stocks: Stocks, counts: Counter[str]) -> Iterator[np.ndarray]:
-    """The pair's events, a block at a time."""
-    ticker, book_file = min(source.symbols or ()), source.companions[0]
-    stock, orders, latest, done = stocks.number(ticker), Book(stocks), 0, 0
-    message_blocks = lobster_rows.blocks(source.file, MESSAGE)
-    quote_blocks = lobster_rows.blocks(book_file, QUOTES)
-    quotes = np.zeros((0, len(QUOTES)), np.int64)
-    for messages in message_blocks:
+def describe(files: Sequence[File], day: date | None) -> list[Source]:
+    """Match each message file with its order book file, which may lie beside it unnamed."""
+    by_name = {_plain_name(file.name): file for file in files}
+
+    def partner(file: File, kind: str) -> File:
+        name = re.sub("_(message|orderbook)_", f"_{kind}_", file.name, flags=re.IGNORECASE)
+        if name.lower() == file.name.lower():
+            return file
+        found = by_name.get(_plain_name(name), file.sibling(name))
+        if not exists(found.path):
+            raise InputError(f"{file} is without its partner, {name}.")
+        return found
+
+    messages = dict.fromkeys(partner(file, "message") for file in files)
+    return [_describe(file, partner(file, "orderbook")) for file in messages]
+
+
+def _plain_name(name: str) -> str:
+    return name.lower().rpartition(".csv")[0]
+
+
+def _describe(messages: File, book: File) -> Source:
+    name = NAME.fullmatch(messages.name)
+    assert name
+    midnight = calendar.midnight(calendar.parse_date(name["day"], f"the day of {messages}"))
+    start, end = (min(int(ms) * 10**6, calendar.DAY - 1) for ms in name.group("start", "end"))
+    where = midnight + start, midnight + end, NASDAQ, str(int(name["level"]))
+    symbols = frozenset([name["ticker"]])
+    return Source(messages, "lobster", "events", *where, symbols=symbols, companions=(book,))
+
+
+def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
+    stock, orders, latest, done = stocks.number(min(source.symbols or ())), Book(stocks), 0, 0
+    midnight = calendar.midnight(calendar.local_date(source.start))
+    for messages, quotes in _aligned(source.file, source.companions[0]):
         if (backwards := np.diff(messages[:, TIME], prepend=latest) < -calendar.SECOND).any():
-            raise InputError(
-                f"{source.file}, row {done + 1 + backwards.argmax():,}: time runs back."
-            )
-        counts["unknown_messages"] += int(
-            ((messages[:, TYPE] < NEW) | (messages[:, TYPE] > HALT)).sum()
-        )
+            row = done + 1 + backwards.argmax()
+            raise InputError(f"{source.file}, row {row:,}: time runs back.")
+        latest, done = int(messages[-1, TIME]), done + len(messages)
+        events, changes = (np.empty(len(messages), it) for it in (updates.EVENT, updates.UPDATE))
+        count = _translate(messages, quotes, stock, midnight, events, changes)
+        executions = orders.apply(changes[:count], np.zeros(len(stocks), np.int64))
+        events["action"][executions["time"][executions["action"] == UPDATED]] = UPDATED
+        unknown = np.count_nonzero((messages[:, TYPE] < NEW) | (messages[:, TYPE] > HALT))
+        counts.update(messages=len(messages), unknown_messages=int(unknown))
+        counts["unknown_orders"] += orders.take_unknown_orders()
+        yield Chunk(midnight + min(latest, calendar.DAY - 1), events=events[:count])
+
+
+def _aligned(message_file: File, book_file: File) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """As many rows of the one file as of the other."""
+    message_chunks = lobster_csv.read(message_file, MESSAGE)
+    quote_chunks = filter(len, lobster_csv.read(book_file, QUOTES))
+    done, surplus, quotes = 0, 0, np.zeros(0)
+    for messages in message_chunks:
         while len(messages):
-            if len(quotes) == 0:
-                if (more := next(quote_blocks, None)) is None:
-                    raise _unequal(
-                        source, done + len(messages) + sum(map(len, message_blocks)), done
-                    )
-                quotes = more
-            if rows := min(len(messages), len(quotes)):
-                yield _events(messages[:rows], quotes[:rows], stock, orders, calendar.midnight(day))
-                latest, done = messages[rows - 1, TIME], done + rows
-                messages, quotes = messages[rows:], quotes[rows:]
-    if surplus := len(quotes) + sum(map(len, quote_blocks)):
-        raise _unequal(source, done, done + surplus)
-    counts.update(messages=done, unknown_orders=orders.unknown_orders)
-
-
-def _unequal(source: Source, messages: int, quotes: int) -> InputError:
-    return InputError(
-        f"{source.file} has {messages:,} rows but {source.companions[0]} has {quotes:,}. "
-        "They must match row by row: one is cut short or from another request."
-    )
-
-
-def _events(
-    messages: np.ndarray, quotes: np.ndarray, stock: int, orders: Book, midnight: int
-) -> np.ndarray:
-    events, changes = (
-        np.empty(len(messages), updates.EVENT),
-        np.empty(len(messages), updates.UPDATE),
-    )
-    count = _translate(messages, quotes, stock, midnight, events, changes)
-    executions = orders.apply(changes[:count], np.zeros(len(orders.stocks), np.int64))
-    events["action"][executions["time"][executions["action"] == UPDATED]] = UPDATED
-    return events[:count]
+            quotes = quotes if len(quotes) else next(quote_chunks, quotes)
+            if not (rows := min(len(messages), len(quotes))):
+                break
+            yield messages[:rows], quotes[:rows]
+            done, messages, quotes = done + rows, messages[rows:], quotes[rows:]
+        surplus += len(messages)
+    if (surplus_quotes := len(quotes) + sum(map(len, quote_chunks))) or surplus:
+        raise InputError(
+            f"{message_file} has {done + surplus:,} rows but {book_file} has "
+            f"{done + surplus_quotes:,}. They must match row by row: one is cut short or from "
+            "another request."
+        )
 
 
 @lean_kernel

@@ -2,10 +2,11 @@
 
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Literal
 from zipfile import BadZipFile, ZipFile
 
@@ -14,9 +15,11 @@ from tapereader.io.files import open_binary, open_decompressed, reading
 
 CHUNK = 1 << 20
 CHUNKS_AHEAD = 8
+HEAD_BYTES = 1 << 12
 ZIP_DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, zlib.error)
 
-Role = Literal["orders", "quotes", "imbalances", "status", "definitions", "everything"]
+# "events" come with their quotes, while "orders" go through the book.
+Role = Literal["orders", "events", "quotes", "imbalances", "status", "definitions", "everything"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,15 @@ class File:
     @property
     def name(self) -> str:
         return (self.member or self.path).replace("\\", "/").rpartition("/")[2]
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, by which formats are told."""
+        with self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    def sibling(self, name: str) -> "File":
+        return File(self.path.removesuffix(self.name) + name)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -64,7 +76,7 @@ class Source:
     """What a look at the start of a file tells."""
 
     file: File
-    format: Literal["itch", "dbn", "export", "lobster"]
+    vendor: str
     role: Role
     start: int  # UTC nanoseconds
     end: int  # exclusive
@@ -74,9 +86,9 @@ class Source:
     symbols: frozenset[str] | None = None  # None for all that the venue has
     simulated: bool = False
     companions: tuple[File, ...] = ()  # LOBSTER's book, or what names Databento's instruments
-    in_dollars: bool = False  # an export with decimal prices
-    is_ordered: bool = True  # False for an export that holds one symbol after another
 
-    @property
-    def vendor(self) -> str:
-        return "databento" if self.format in ("dbn", "export") else self.format
+    def overlaps(self, other: "Source") -> bool:
+        return self.venue == other.venue and max(self.start, other.start) < min(self.end, other.end)
+
+    def holds_any(self, symbols: Collection[str] | None) -> bool:
+        return symbols is None or self.symbols is None or not self.symbols.isdisjoint(symbols)

@@ -11,7 +11,17 @@ from databento.common.publishers import Publisher
 from tapereader import InputError, convert_auction, convert_events
 from tapereader.feeds import updates as u
 from tapereader.feeds.vendors.venues import VENUE_OF
-from tests.feeds.builders import DAY, imbalance, mbo, read_updates, replay, save_dbn, top, utc
+from tests.feeds.builders import (
+    DAY,
+    depth,
+    imbalance,
+    mbo,
+    read_updates,
+    replay,
+    save_dbn,
+    top,
+    utc,
+)
 
 NEXT_DAY = DAY + dt.timedelta(1)
 
@@ -70,7 +80,7 @@ def test_snapshot_records_build_the_book_and_are_no_events(tmp_path):
 
 def test_top_of_book_records_replace_their_side(tmp_path):
     records = [mbo(36_000 + n, "A", "B", 0, 5, price, flags=64) for n, price in enumerate((9, 8))]
-    assert replay(save_dbn(tmp_path / "a.dbn", "mbo", records))[0].depth(0, u.BID) == [
+    assert depth(replay(save_dbn(tmp_path / "a.dbn", "mbo", records))[0], u.BID) == [
         (8 * 10**9, 5, 1)
     ]
 

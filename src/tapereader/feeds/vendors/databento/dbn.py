@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import databento_dbn
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import Block, Stocks
+from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.feeds.vendors.source import CHUNK, File, Role, Source
@@ -40,9 +40,9 @@ def role_of(file: File, schema: str) -> Role:
 
 def describe(file: File) -> Source | None:
     """None for a file without records, as Databento gives for a holiday."""
+    metadata, length = _read_metadata(file)
     with file.open() as stream:
-        metadata, _ = _read_metadata(file, stream)
-        first = stream.read(4 * 255)
+        first = stream.read(length + 4 * 255)[length:]
     role = "everything" if metadata.schema is None else role_of(file, str(metadata.schema))
     if not first:
         return None
@@ -54,12 +54,22 @@ def describe(file: File) -> Source | None:
     if is_promised and (time := records.time_of(first)):
         is_promised = start - MAX_DISORDER <= time <= end
     if role == "everything" or not is_promised:
-        start, end, venue, has_orders = _survey(file) or (0, 0, venue, False)
+        # A recording's metadata states neither its times nor its depth, so read it through.
+        survey = records.Decoder(str(file), symbology, Stocks(wanted=()), Counter())
+        for data in file.chunks(skip=length):
+            survey.decode(data)
+        last = survey.decode(b"", whole=True).clock
+        start, end, has_orders = (
+            survey.first_time,
+            survey.first_time and last + 1,
+            survey.has_orders,
+        )
+        venue = survey.first_venue if start else venue
         if not end and role != "definitions":
             return None
     return Source(
         file,
-        "dbn",
+        "databento",
         role,
         start,
         end or LAST_TIME,
@@ -71,14 +81,14 @@ def describe(file: File) -> Source | None:
     )
 
 
-def blocks(source: Source, stocks: Stocks, counts: Counter[str], chunk: int) -> Iterator[Block]:
-    symbology, chunks = _open(source.file, chunk)
+def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
+    metadata, length = _read_metadata(source.file)
+    symbology = symbology_of(metadata)
     add_companions(symbology, source)
     # A batch download that is split into files states each one's last record as its end.
     end = source.end + MAX_DISORDER
     decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, end)
-    for data in chunks:
-        yield decoder.decode(data)
+    yield from map(decoder.decode, source.file.chunks(size, skip=length))
     last = decoder.decode(b"", whole=True)
     yield last._replace(clock=max(last.clock, source.end - 1)) if source.end_is_promised else last
 
@@ -107,10 +117,10 @@ def add_companions(symbology: Symbology, source: Source) -> None:
             raise InputError(f"{file} is corrupt: {error}.") from None
 
 
-def live_blocks(
+def live_chunks(
     feed: Iterable[Any], decoder: records.Decoder, next_cut: Callable[[int], int]
-) -> Iterator[Block]:
-    """Blocks of records as they arrive, handed on as soon as one is past `next_cut(clock)`."""
+) -> Iterator[Chunk]:
+    """Chunks of records as they arrive, handed on as soon as one is past `next_cut(clock)`."""
     waiting, due = bytearray(), 0
     for record in feed:
         if isinstance(record, databento_dbn.Metadata):
@@ -120,42 +130,22 @@ def live_blocks(
             raise InputError(f"{decoder.name} gave a {type(record).__name__}, not a DBN record.")
         waiting += bytes(record)
         if getattr(record, "ts_recv", LAST_TIME) > due or len(waiting) > CHUNK:
-            block = decoder.decode(bytes(waiting), whole=True)
-            waiting, due = bytearray(), next_cut(block.clock)
-            yield block
+            chunk = decoder.decode(bytes(waiting), whole=True)
+            waiting, due = bytearray(), next_cut(chunk.clock)
+            yield chunk
     yield decoder.decode(bytes(waiting), whole=True)
 
 
-def _read_metadata(file: File, stream: IO[bytes]) -> tuple[Any, int]:
+def _read_metadata(file: File) -> tuple[Any, int]:
     """The metadata, and how many bytes it takes."""
-    prelude = stream.read(8)
-    length = int.from_bytes(prelude[4:], "little")
-    if length > MAX_METADATA_BYTES:
+    if (length := 8 + int.from_bytes(file.head[4:8], "little")) > MAX_METADATA_BYTES:
         raise InputError(f"{file}: its metadata is over {MAX_METADATA_BYTES >> 20} MB, or corrupt.")
-    body = stream.read(length)
-    if len(body) < length or len(prelude) < 8:
-        raise InputError(f"{file}, byte {8 + len(body):,}: the file ends inside its metadata.")
+    with file.open() as stream:
+        if len(data := stream.read(length)) < length:
+            raise InputError(f"{file}, byte {len(data):,}: the file ends inside its metadata.")
     try:
-        metadata = databento_dbn.Metadata.decode(prelude + body)
+        metadata = databento_dbn.Metadata.decode(data)
         metadata.mappings  # noqa: B018 (its dates are checked only when they are read)
     except (databento_dbn.DBNError, ValueError) as error:
         raise InputError(f"{file}: its DBN metadata cannot be read: {error}.") from None
-    return metadata, 8 + length
-
-
-def _open(file: File, chunk: int) -> tuple[Symbology, Iterator[bytes]]:
-    with file.open() as stream:
-        metadata, length = _read_metadata(file, stream)
-    return symbology_of(metadata), file.chunks(chunk, skip=length)
-
-
-def _survey(file: File) -> tuple[int, int, int, bool] | None:
-    """The start, end, venue and depth of a recording, whose metadata does not state them."""
-    symbology, chunks = _open(file, CHUNK)
-    decoder = records.Decoder(str(file), symbology, Stocks(wanted=()), Counter())
-    for data in chunks:
-        decoder.decode(data)
-    last = decoder.decode(b"", whole=True)
-    if not decoder.first_time:
-        return None
-    return decoder.first_time, last.clock + 1, decoder.first_venue, decoder.has_orders
+    return metadata, length

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import databento_dbn
 import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Block, Stocks
+from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Chunk, Stocks
 from tapereader.feeds.vendors.databento import dbn, records
 from tapereader.feeds.vendors.databento.symbology import Symbology, ticker
 from tapereader.feeds.vendors.source import File, Source
@@ -36,43 +38,39 @@ _COMMON = {
     "instrument_id": Column("whole", required=False, low=0, high=ALL_SHARES),
     "symbol": Column("text", required=False),
 }
-# By schema: the column that gives it away, its record, and the columns that we read.
-SCHEMAS: dict[str, tuple[str, int, Any, Layout]] = {
-    "mbp-1": (
-        "bid_px_00",
-        records.MBP_1,
-        databento_dbn.MBP1Msg,
-        _COMMON
-        | {"rtype": _SHORT, "bid_px_00": _PRICE, "ask_px_00": _PRICE}
-        | {"bid_sz_00": _SIZE, "ask_sz_00": _SIZE},
-    ),
-    "mbo": (
-        "order_id",
-        records.MBO,
-        databento_dbn.MBOMsg,
-        _COMMON
-        | {"ts_event": _TEXT, "order_id": _TEXT, "price": _PRICE, "size": _COUNT, "side": _SIDE}
-        | {"action": Column("choice", choices=tuple("ACMRTFN")), "sequence": _COUNT}
-        | {"flags": Column("whole", low=0, high=255)},
-    ),
-    "imbalance": (
-        "paired_qty",
-        records.IMBALANCE,
-        databento_dbn.ImbalanceMsg,
-        _COMMON
-        | dict.fromkeys(("ref_price", "cont_book_clr_price", "auct_interest_clr_price"), _PRICE)
-        | {"paired_qty": _SIZE, "total_imbalance_qty": _SIZE, "side": _SIDE, "auction_type": _TEXT},
-    ),
-    "status": (
-        "is_trading",
-        records.STATUS,
-        databento_dbn.StatusMsg,
-        _COMMON | {"action": _SHORT, "is_trading": _TEXT},
-    ),
+_MBP = _COMMON | {"rtype": _SHORT, "bid_px_00": _PRICE, "ask_px_00": _PRICE}
+_MBP |= {"bid_sz_00": _SIZE, "ask_sz_00": _SIZE}
+_MBO = _COMMON | {"ts_event": _TEXT, "order_id": _TEXT, "price": _PRICE, "size": _COUNT}
+_MBO |= {"side": _SIDE, "action": Column("choice", choices=tuple("ACMRTFN")), "sequence": _COUNT}
+_MBO |= {"flags": Column("whole", low=0, high=255)}
+_IMBALANCE = _COMMON | {"paired_qty": _SIZE, "total_imbalance_qty": _SIZE, "side": _SIDE}
+_IMBALANCE |= dict.fromkeys(("ref_price", "cont_book_clr_price", "auct_interest_clr_price"), _PRICE)
+_IMBALANCE |= {"auction_type": _TEXT}
+_STATUS = _COMMON | {"action": _SHORT, "is_trading": _TEXT}
+
+
+class Schema(NamedTuple):
+    telling_column: str
+    record_type: int
+    message: Any
+    layout: Layout
+
+
+SCHEMAS = {
+    "mbp-1": Schema("bid_px_00", records.MBP_1, databento_dbn.MBP1Msg, _MBP),
+    "mbo": Schema("order_id", records.MBO, databento_dbn.MBOMsg, _MBO),
+    "imbalance": Schema("paired_qty", records.IMBALANCE, databento_dbn.ImbalanceMsg, _IMBALANCE),
+    "status": Schema("is_trading", records.STATUS, databento_dbn.StatusMsg, _STATUS),
 }
 _QUOTE_TYPES = (records.MBP_1, records.MBP_10, records.BBO_1S)
 # No price is $10,000,000, and in billionths every price of a cent or more is at least this.
 _LEAST_FIXED_PRICE = 1e7
+
+
+@dataclass(frozen=True)
+class Export(Source):
+    in_dollars: bool = False  # its prices are decimal
+    is_ordered: bool = True  # False if it holds one symbol after another
 
 
 def describe(file: File) -> Source | None:
@@ -80,22 +78,22 @@ def describe(file: File) -> Source | None:
     start, end, venue, schema = LAST_TIME, 0, 0, ""
     symbols: set[str] = set()
     in_dollars, is_ordered, highest = False, True, 0.0
-    for schema, rows in _pieces(file):
+    for schema, rows in _chunks(file):
         times = rows["ts_recv"].to_numpy()
         is_ordered &= bool((times >= np.maximum.accumulate(times).clip(end) - MAX_DISORDER).all())
         start, end = min(start, int(times.min())), max(end, int(times.max()) + 1)
         venue = int(VENUE_OF[rows["publisher_id"][0]])
         if "symbol" in rows:
             symbols.update(map(ticker, id_text(rows["symbol"].unique()).drop_nulls()))
-        for name in (name for name, column in SCHEMAS[schema][3].items() if column is _PRICE):
+        for name in (name for name, column in SCHEMAS[schema].layout.items() if column is _PRICE):
             prices = np.abs(rows[name].cast(pl.Float64).to_numpy())
             in_dollars |= bool((prices % 1 > 0).any())
             highest = max(highest, prices[prices < 9e18].max(initial=0))
     if not schema:
         return None
-    return Source(
+    return Export(
         file,
-        "export",
+        "databento",
         dbn.ROLES[schema],
         start,
         end,
@@ -107,17 +105,17 @@ def describe(file: File) -> Source | None:
     )
 
 
-def blocks(source: Source, stocks: Stocks, counts: Counter[str]) -> Iterator[Block]:
+def read(source: Export, stocks: Stocks, counts: Counter[str]) -> Iterator[Chunk]:
     symbology = Symbology()
     dbn.add_companions(symbology, source)
     decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, source.end)
     instruments: dict[str | None, int] = {None: 0}
-    pieces = (
+    chunks = (
         _records(schema, _with_instruments(rows, instruments, symbology), source.in_dollars)
-        for schema, rows in _pieces(source.file)
+        for schema, rows in _chunks(source.file)
     )
-    for piece in pieces if source.is_ordered else _in_time_order(source.file, pieces):
-        yield decoder.decode(piece.tobytes())
+    for chunk in chunks if source.is_ordered else _in_time_order(source.file, chunks):
+        yield decoder.decode(chunk.tobytes())
     yield decoder.decode(b"", whole=True)
 
 
@@ -137,19 +135,16 @@ def _with_instruments(
     return rows.with_columns(instrument_id=rows["symbol"].replace_strict(written, ids))
 
 
-def _in_time_order(file: File, pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+def _in_time_order(file: File, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     held, size = [], 0
-    for piece in pieces:
-        held.append(piece)
-        require_memory(3 * (size := size + piece.nbytes), f"Sorting {file} by ts_recv")
+    for chunk in chunks:
+        held.append(chunk)
+        require_memory(3 * (size := size + chunk.nbytes), f"Sorting {file} by ts_recv")
     every = np.concatenate(held)
     order = pl.DataFrame({name: every[name] for name in ("publisher_id", "instrument_id")})
     step = pl.col("time").diff().over(order.columns)
-    if len(
-        late := order.with_columns(time=every["ts_recv"].astype(np.int64)).select(
-            (step < -MAX_DISORDER).arg_true()
-        )
-    ):
+    order = order.with_columns(time=every["ts_recv"].astype(np.int64))
+    if len(late := order.select((step < -MAX_DISORDER).arg_true())):
         raise InputError(
             f"{file}, row {late[0, 0] + 1:,}: ts_recv runs backwards within one symbol. "
             "Keep each symbol's rows in the order that Databento delivers them."
@@ -183,15 +178,12 @@ def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
     return built
 
 
-def _pieces(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The schema and the checked rows, a piece at a time."""
-    with file.open() as stream:
-        is_parquet = stream.read(4) == b"PAR1"
-    for schema, raw, where in _parquet_pieces(file) if is_parquet else _csv_pieces(file):
-        layout = {name: it for name, it in SCHEMAS[schema][3].items() if name not in _EXACT}
-        rows = checked(
-            raw.select(name for name in SCHEMAS[schema][3] if name in raw), layout, where
-        )
+def _chunks(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
+    """The schema and the checked rows, a chunk at a time."""
+    for schema, raw, unit, first in _raw_chunks(file):
+        where, layout = partial(_place, f"{file}, {unit}", first), SCHEMAS[schema].layout
+        plain = {name: column for name, column in layout.items() if name not in _EXACT}
+        rows = checked(raw.select(name for name in layout if name in raw), plain, where)
         if not len(rows):
             continue
         if schema == "mbp-1" and not rows["rtype"].is_in(_QUOTE_TYPES).all():
@@ -255,25 +247,23 @@ def _schema_of(file: File, header: list[str]) -> str:
     )
 
 
-def _csv_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
+def _raw_chunks(file: File) -> Iterator[tuple[str, pl.DataFrame, str, int]]:
+    """The schema, some rows as written, and the word and number for the place of the first."""
+    if file.head.startswith(b"PAR1"):
+        row = 1
+        for raw in parquet.frames(file.path, CHUNK_ROWS):
+            schema = _schema_of(file, raw.columns)
+            yield schema, renamed(raw, SCHEMAS[schema].layout, str(file)), "row", row
+            row += len(raw)
+        return
     with file.open() as stream:
         start = stream.read(csv_files.LONGEST_LINE)
         header = csv_files.find_header(start, {"publisher_id": _SHORT}, str(file))
-        schema = _schema_of(file, list(header.names))
-        layout = SCHEMAS[schema][3]
+        layout = SCHEMAS[schema := _schema_of(file, list(header.names))].layout
         header = csv_files.find_header(start, layout, str(file))
         for line, _, raw in csv_files.chunks(stream, start, header, layout, str(file)):
-            yield schema, raw, _counting_from(f"{file}, line", line)
+            yield schema, raw, "line", line
 
 
-def _parquet_pieces(file: File) -> Iterator[tuple[str, pl.DataFrame, Where]]:
-    row = 1
-    for raw in parquet.frames(file.path, CHUNK_ROWS):
-        schema = _schema_of(file, raw.columns)
-        named = renamed(raw, SCHEMAS[schema][3], str(file))
-        yield schema, named, _counting_from(f"{file}, row", row)
-        row += len(raw)
-
-
-def _counting_from(place: str, first: int) -> Where:
-    return lambda row: f"{place} {first + row}"
+def _place(prefix: str, first: int, row: int) -> str:
+    return f"{prefix} {first + row}"

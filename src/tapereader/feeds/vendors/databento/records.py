@@ -29,7 +29,7 @@ from tapereader.feeds.updates import (
     SILENT,
     TOP,
     UNWANTED,
-    Block,
+    Chunk,
     Stocks,
 )
 from tapereader.feeds.vendors.databento.symbology import Symbology
@@ -56,15 +56,7 @@ SIDE_OF[list(b"AB")] = ASK, BID
 ADD_ACTION, CLOSING, YES = b"ACY"
 QUOTING, TRADING, HALTED, SUSPENDED = 3, 7, 8, 10  # status actions; 9 is a pause
 
-CURSOR = np.dtype(
-    [
-        (name, "i8")
-        for name in (
-            *("at", "clock", "day", "end", "updates", "imbalances", "quote_type"),
-            *("messages", "unknown", "closing", "unnamed"),
-        )
-    ]
-)
+CURSOR = np.dtype([*updates.CURSOR.descr, ("day", "i8"), ("end", "i8"), ("quote_type", "i8")])
 NEEDS_BYTES, NEW_INSTRUMENT, NEW_DAY, NOTICE, WRONG_LENGTH, WRONG_TIME = range(6)
 UNNAMED = -2
 
@@ -94,7 +86,7 @@ class Decoder:
         """Whether the quotes so far came from single orders."""
         return bool(self._cursors[0]["quote_type"] == MBO)
 
-    def decode(self, chunk: bytes, whole: bool = False) -> Block:
+    def decode(self, chunk: bytes, whole: bool = False) -> Chunk:
         """The chunk's records. Unless it is `whole`, its last ones may wait for the next."""
         data, cursor = np.frombuffer(self._rest + chunk, np.uint8), self._cursors[0]
         changes = np.empty(len(data) // 40 + 2, updates.UPDATE)
@@ -106,14 +98,7 @@ class Decoder:
         if whole and self._rest:
             raise self._error("the data ends inside this record, so it was cut short")
         self._records += int(cursor["messages"])
-        self.counts["messages"] += int(cursor["messages"])
-        self.counts["unknown_messages"] += int(cursor["unknown"])
-        self.counts["messages_without_symbol"] += int(cursor["unnamed"])
-        self.counts["closing_imbalances"] += int(cursor["closing"])
-        filled = changes[: cursor["updates"]], imbalances[: cursor["imbalances"]]
-        used = ["at", "updates", "imbalances", "messages", "unknown", "closing", "unnamed"]
-        self._cursors[used] = 0
-        return Block(*filled, int(cursor["clock"]))
+        return updates.take_decoded(self._cursors, changes, imbalances, self.counts)
 
     def _error(self, problem: str) -> InputError:
         number = self._records + int(self._cursors[0]["messages"]) + 1
@@ -261,7 +246,7 @@ def _decode(
             return NOTICE
         if layout.length == 0:
             cursor.at, cursor.messages = after, cursor.messages + 1
-            cursor.unknown += 1
+            cursor.unknown_messages += 1
             continue
         is_cancel = record_type == MBO and KIND_OF_ACTION[data[at + 38]] == REDUCE
         sees_next = after + MBO_BYTES <= len(data)
@@ -282,16 +267,17 @@ def _decode(
         cursor.at, cursor.clock, cursor.messages = after, now, cursor.messages + 1
         stock, venue = numbers[place], venue_of[little16(data, at + 2)]
         is_closing = record_type == IMBALANCE and data[at + 104] == CLOSING
-        cursor.closing += is_closing
+        cursor.closing_imbalances += is_closing
         if cursor.quote_type == 0 and record_type != IMBALANCE and record_type != STATUS:
             cursor.quote_type = record_type
         if stock < 0:
-            cursor.unnamed += stock == UNNAMED
+            cursor.messages_without_symbol += stock == UNNAMED
             continue
 
         change = changes[cursor.updates]
         change.time, change.stock, change.venue = now, stock, venue
-        change.order_id, change.flags, change.stamp = 0, 0, 0
+        change.order_id = change.price = change.size = change.flags = change.stamp = 0
+        change.side = NO_SIDE
         if record_type == IMBALANCE:
             if is_closing:
                 row = imbalances[cursor.imbalances]
@@ -306,7 +292,7 @@ def _decode(
             cursor.updates += halted or trading
         elif cursor.quote_type != record_type:
             # Quotes from a second schema would count each share twice.
-            cursor.unknown += 1
+            cursor.unknown_messages += 1
         elif record_type == MBO:
             _read_order(data, at, change)
             if (

@@ -1,8 +1,8 @@
 """Who trades a simulated stock, how, and how that changes.
 
 Four kinds of trader post orders: market makers, fleeting algorithms, ladders of deep orders, and
-investors. Each habit is a market-wide value moved, on a log or logit scale, by the stock's own
-character, its slow drift, the market's slow drift, the day and the half hour.
+investors. Each parameter is a market-wide value moved, on a log or logit scale, by the stock's own
+effect, its slow drift, the market's slow drift, the day and the half hour.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ AMOUNTS = {
     "lots": (1.0, 0.7, 1.5, 3.0),  # mean extra lots of a block
     "clip": (3e3, 1.5e3, 8e3, 2e3),  # dollars that a fixed-value order is for
 }
-CHANCES = {
+PROBABILITIES = {
     "join": (0.5, 0.4, 0.03, 0.2),  # at the best quote
     "improve": (0.06, 0.2, 0.01, 0.1),  # a tick inside it, if there is room
     "replace": (0.3, 0.1, 0.4, 0.05),  # at the end of its life, rather than cancel
@@ -36,29 +36,31 @@ VENUE_SHARES = (
     (0.25, 0.05, 0.03, 0.17, 0.45, 0.05),
     (0.20, 0.05, 0.05, 0.10, 0.40, 0.20),
 )
-TRADER = np.dtype([(name, "f8") for name in (*AMOUNTS, *CHANCES)] + [("venues", "f8", VENUES)])
+TRADER = np.dtype(
+    [(name, "f8") for name in (*AMOUNTS, *PROBABILITIES)] + [("venues", "f8", VENUES)]
+)
 PERIOD = np.dtype([("spread", "f8"), ("taking", "f8"), ("herding", "f8")])
 
 # Standard deviations of each source of change. They were set, and then left alone, so that the
 # published GRU names a third to a half of 24 stocks in a later period.
-CHARACTER, DRIFT, MARKET_DRIFT, DAILY, HALF_HOURLY = 0.42, 0.42, 0.12, 0.12, 0.15
+STOCK_EFFECT, DRIFT, MARKET_DRIFT, DAILY, HALF_HOURLY = 0.42, 0.42, 0.12, 0.12, 0.15
 
 _KINDS = len(VENUE_SHARES)
 _USUAL = np.log(
     np.vstack(
         [
             list(AMOUNTS.values()),
-            [np.divide(chance, np.subtract(1, chance)) for chance in CHANCES.values()],
+            [np.divide(chance, np.subtract(1, chance)) for chance in PROBABILITIES.values()],
             np.transpose(VENUE_SHARES),
         ]
     ).T
 )
 _STOCK_WIDE = 4  # price, spread, taking and herding
-_TRAITS = _USUAL.size + _STOCK_WIDE
+_PARAMETERS = _USUAL.size + _STOCK_WIDE
 _WAVES = 6
 
 
-class Habits(NamedTuple):
+class Behaviour(NamedTuple):
     """One stock on one day. Shares of kinds and of venues are cumulative."""
 
     price: float
@@ -67,12 +69,12 @@ class Habits(NamedTuple):
 
 
 class Drift:
-    """A smooth random path of every trait, with unit variance, that any day can be read from."""
+    """A smooth random path of every parameter, with unit variance, known for any day."""
 
     def __init__(self, random: np.random.Generator) -> None:
-        days_per_cycle = np.exp(random.uniform(np.log(120), np.log(3000), (_WAVES, _TRAITS)))
+        days_per_cycle = np.exp(random.uniform(np.log(120), np.log(3000), (_WAVES, _PARAMETERS)))
         self.speed = 2 * np.pi / days_per_cycle
-        self.phase = random.uniform(0, 2 * np.pi, (_WAVES, _TRAITS))
+        self.phase = random.uniform(0, 2 * np.pi, (_WAVES, _PARAMETERS))
 
     def on(self, day: int) -> np.ndarray:
         return np.sin(self.speed * day + self.phase).sum(0) * np.sqrt(2 / _WAVES)
@@ -85,23 +87,25 @@ class Stock:
         self.number, self.seed = number, seed
         random = np.random.default_rng([seed, 1, number])
         self.price = 70 * np.exp(0.8 * random.standard_normal())
-        self.character = random.standard_normal(_TRAITS)
+        self.effects = random.standard_normal(_PARAMETERS)
         self.drift = Drift(random)
         self.market = Drift(np.random.default_rng([seed, 2]))
 
-    def habits(self, day: int, venues: int = VENUES) -> Habits:
+    def behaviour(self, day: int, venues: int = VENUES) -> Behaviour:
         random = np.random.default_rng([self.seed, 3, self.number, day])
-        lasting = (
-            CHARACTER * self.character
+        persistent = (
+            STOCK_EFFECT * self.effects
             + DRIFT * self.drift.on(day)
             + MARKET_DRIFT * self.market.on(day)
         )
-        passing = DAILY * random.standard_normal(_TRAITS)
-        shifts = lasting + passing + HALF_HOURLY * random.standard_normal((PERIODS, _TRAITS))
-        price = max(5.0, self.price * np.exp(lasting[0] + passing[0] / 10))
+        transient = DAILY * random.standard_normal(_PARAMETERS)
+        shifts = (
+            persistent + transient + HALF_HOURLY * random.standard_normal((PERIODS, _PARAMETERS))
+        )
+        price = max(5.0, self.price * np.exp(persistent[0] + transient[0] / 10))
         periods = _periods(price, shifts[:, 1:_STOCK_WIDE])
         values = np.exp(_USUAL + shifts[:, _STOCK_WIDE:].reshape(PERIODS, _KINDS, -1))
-        return Habits(price, periods, _traders(values, venues))
+        return Behaviour(price, periods, _traders(values, venues))
 
 
 def _periods(price: float, shifts: np.ndarray) -> np.ndarray:
@@ -114,8 +118,8 @@ def _periods(price: float, shifts: np.ndarray) -> np.ndarray:
 
 
 def _traders(values: np.ndarray, venues: int) -> np.ndarray:
-    chances = values[..., len(AMOUNTS) : -VENUES]
-    chances /= 1 + chances
+    probabilities = values[..., len(AMOUNTS) : -VENUES]
+    probabilities /= 1 + probabilities
     values[..., values.shape[-1] - VENUES + venues :] = 0
     traders = values.view(TRADER)[..., 0]
     for name in ("share", "venues"):

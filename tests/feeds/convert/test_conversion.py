@@ -1,11 +1,13 @@
 import datetime as dt
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -15,10 +17,11 @@ from tapereader import (
     InputError,
     convert_auction,
     convert_events,
+    read_snapshots,
     read_windows,
     simulate_feed,
 )
-from tests.feeds.builders import save_lobster
+from tests.feeds.builders import ITCH_NAME, save_lobster
 
 
 @pytest.fixture
@@ -163,3 +166,43 @@ def test_a_day_that_no_longer_has_rows_is_removed(tmp_path):
     for symbols in ("AAA,BBB", "BBB"):
         convert_events(raw, tmp_path / "out", length=2, symbols=symbols)
     assert list(written(tmp_path / "out")) == ["2024-03-05_BBB.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("convert", "name", "options"),
+    [
+        (convert_events, "events", {"length": 2, "symbols": "BBB"}),
+        (convert_auction, "auction", {"index": {"AAA": 1, "BBB": 3}}),
+    ],
+)
+def test_a_folder_of_the_first_release_is_resumed(tmp_path, convert, name, options):
+    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+    os.utime(tmp_path / ITCH_NAME, (0, 0))
+    shutil.copy(tmp_path / ITCH_NAME, tmp_path / "03062024.NASDAQ_ITCH50")
+    before = written(tmp_path / name)
+    result = convert(sorted(tmp_path.glob("*ITCH50")), tmp_path / name, **options)
+    assert (result["days"], result["days_skipped"]) == (2, 1)
+    assert before.items() < written(tmp_path / name).items()
+    read = read_windows if name == "events" else read_snapshots
+    assert len(read(tmp_path / name)) == (2 if name == "events" else 220)
+
+
+@pytest.mark.parametrize("format", ["itch", "dbn"])
+def test_no_row_depends_on_what_a_buffer_held_before(tmp_path, monkeypatch, format):
+    paths = simulate_feed(tmp_path / "raw", format, stocks=2, days=1, events=600)
+
+    def tables(byte):
+        def filled(shape, dtype=float):
+            array = np.zeros(shape, dtype)
+            array.view(np.uint8)[:] = byte
+            return array
+
+        monkeypatch.setattr(np, "empty", filled)
+        convert_events(paths, tmp_path / "events.parquet", per_day=2)
+        convert_auction(paths, tmp_path / "auction.parquet", index="none")
+        return [pl.read_parquet(path) for path in sorted(tmp_path.glob("*.parquet"))]
+
+    convert_events(paths, tmp_path / "compiled")
+    convert_auction(paths, tmp_path / "compiled too", index="none")
+    for zeros, ones in zip(tables(0), tables(255), strict=True):
+        assert_frame_equal(zeros, ones, check_exact=True)

@@ -49,7 +49,7 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder):
         ("units", "lot", 0, "not above zero"),
         ("settings", "width", 10**9, '"width" is 1000000000'),
         ("settings", "width", 24, "cannot reshape"),
-        ("history", "windows", "many", "'many' is not int"),
+        ("history", "windows", "many", "Expected `int`"),
     ],
 )
 def test_a_folder_with_right_checksums_and_wrong_values_is_refused(

@@ -7,6 +7,6 @@ loads none of PyTorch, LightGBM or Numba.
 import lazy_loader
 
 # Imported now so that it notices any later fork.
-from tapereader.runtime import forks as forks
+from tapereader.runtime import host as host
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

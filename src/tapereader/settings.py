@@ -1,16 +1,18 @@
 """A recipe is a frozen dataclass of settings. This module changes one from users' values."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from tapereader.errors import InputError, suggest
 
 Recipe = TypeVar("Recipe")
 Value = TypeVar("Value")
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
+_FINITE = Annotated[float, msgspec.Meta(gt=-1e300, lt=1e300)]
 
 
 def setting(
@@ -49,18 +51,12 @@ def _typed(field: dataclasses.Field, value: Any) -> Any:
     if kind is tuple:
         items = value if isinstance(value, list | tuple) else text.split(",")
         return tuple(str(item).strip() for item in items if str(item).strip())
-    if kind is bool:
-        if text.lower() not in _TRUTHS:
-            raise InputError(f'setting "{field.name}" is "{value}", which is not true or false.')
-        return _TRUTHS[text.lower()]
     try:
-        number = float(text)
+        plain: Any = text.lower() if kind is bool else msgspec.convert(float(text), _FINITE)
+        return msgspec.convert({"yes": True, "no": False}.get(plain, plain), kind, strict=False)
     except ValueError:
-        number = math.nan
-    if not math.isfinite(number) or (kind is int and not number.is_integer()):
-        wanted = "a whole number" if kind is int else "a number"
-        raise InputError(f'setting "{field.name}" is "{value}", which is not {wanted}.')
-    return int(number) if kind is int else number
+        wanted = _KIND_NAMES[kind]
+        raise InputError(f'setting "{field.name}" is "{value}", which is not {wanted}.') from None
 
 
 def _within_limits(field: dataclasses.Field, value: Any) -> Any:

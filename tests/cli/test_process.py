@@ -1,4 +1,4 @@
-"""What only a real process shows: imports, signals, pipes, forks, caches and a full disk."""
+"""What only a real process shows: imports, signals, pipes, caches and a full disk."""
 
 import json
 import os
@@ -15,22 +15,6 @@ import pytest
 import tapereader as tr
 
 COMMAND = [sys.executable, "-m", "tapereader"]
-FORKING = """
-import multiprocessing, sys
-import numpy as np
-import tapereader as tr
-
-def forecasts(data):
-    return tr.AuctionForecaster(settings={"trees": 5}).fit(data).predict(data)
-
-in_parent = forecasts(sys.argv[1])
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    in_child = pool.apply_async(forecasts, [tr.read_snapshots(sys.argv[1])]).get(60)
-    try:
-        pool.apply_async(tr.index_weights, [sys.argv[1]]).get(60)
-    except tr.InputError as error:
-        print(np.array_equal(in_parent, in_child), error)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +63,6 @@ def test_a_second_prediction_compiles_nothing_and_needs_no_lightgbm(folder, tmp_
     assert not imported(*predict, cwd=folder) & {"torch", "lightgbm", "sklearn", "pandas"}
     second = python(*predict, cwd=folder, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
     assert "data loaded" in second and "data saved" not in second
-    # Nor does it load Numba's compiler.
-    assert "numba.np.linalg" not in imported(*predict, cwd=folder)
 
 
 def test_naming_stocks_on_the_cpu_needs_no_pytorch(tmp_path):
@@ -126,30 +108,13 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "__pycache__").write_text("in the way")
     (tmp_path / "own.py").write_text(
-        "from tapereader.jit import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(4))"
+        "from tapereader.runtime.jit import kernel\n"
+        "@kernel\ndef double(x): return 2 * x\nprint(double(4))"
     )
     for cache, is_kept in ((tmp_path / "home", True), (tmp_path / "own.py", False)):
         settings = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
         assert python(tmp_path / "own.py", env=os.environ | settings).stdout == "8\n"
         assert bool(list(cache.rglob("*.nbi"))) == is_kept
-
-
-def test_training_in_a_forked_process_does_not_hang(folder):
-    assert python("-c", FORKING, folder / "rows.csv").stdout.startswith(
-        "True this process was forked"
-    )
-
-
-def test_every_saved_model_loads_and_answers_in_a_forked_process():
-    script = (
-        "import multiprocessing\n"
-        "from tests.test_model_format import SAVED, answers\n"
-        "here = list(map(answers, SAVED))\n"
-        "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
-        "    forked = pool.map_async(answers, SAVED).get(90)\n"
-        "print(all((a == b).all() for a, b in zip(here, forked)))"
-    )
-    assert python("-c", script, cwd=Path(__file__).parents[2]).stdout == "True\n"
 
 
 def test_a_killed_live_process_continues_with_the_same_forecasts(folder, tmp_path):

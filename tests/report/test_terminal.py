@@ -23,7 +23,7 @@ def test_a_few_rows_of_many_figures_are_turned_on_their_side():
     figures |= {"gain_low": [0.01, None], "gain_high": [0.02, None], "hit_rate": [0.5, 0.25]}
     assert lines("scores", recipe=["a", "b"], **figures, after_spread=[-7.0, float("nan")]) == [
         "recipe                      a       b",
-        "-------------  --------------  ------",
+        "-------------------------------------",
         "days                    1,200   1,200",
         "mae                    6.2500  6.5000",
         "gain                    1.23%   0.00%",

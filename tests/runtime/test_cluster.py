@@ -15,6 +15,7 @@ import pytest
 from distributed import Client
 
 import tapereader as tr
+from tapereader.io import files
 from tapereader.runtime import compute, resources
 from tapereader.tables import day_batches, snapshots
 
@@ -165,7 +166,7 @@ def test_tables_models_and_forecasts_on_s3(s3, rows, run):
     )
     local = tr.AuctionForecaster(settings={"trees": 5}).fit(rows).predict(rows)
     np.testing.assert_array_equal(
-        pl.read_parquet(tr.files.read_bytes(f"{s3}/f.parquet"))["forecast"], local
+        pl.read_parquet(files.read_bytes(f"{s3}/f.parquet"))["forecast"], local
     )
     assert (
         "does not exist"

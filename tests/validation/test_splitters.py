@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tapereader as tr
-from tapereader.validation.uncertainty import resampled_interval, students_t
+from tapereader.validation.uncertainty import resampled_interval
 
 
 def day_folds(splitter, days):
@@ -62,9 +61,3 @@ def test_intervals_cover_the_truth_even_with_few_days():
     random = np.random.default_rng(0)
     intervals = [resampled_interval(random.normal(size=5), np.ones(5), seed) for seed in range(100)]
     assert 90 <= sum(low < 0 < high for low, high in intervals) <= 99
-
-
-def test_students_t_equals_scipys():
-    freedoms = [*range(1, 40), 500, 10**6]
-    expected = scipy.stats.t.ppf(0.975, freedoms)
-    np.testing.assert_allclose(list(map(students_t, freedoms)), expected, atol=1e-4)

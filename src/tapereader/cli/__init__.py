@@ -1,6 +1,5 @@
 """The command line: arguments in, one library call, result out."""
 
-import gc
 import io
 import os
 import signal
@@ -11,8 +10,10 @@ from typing import NoReturn
 
 from tapereader.errors import InputError
 from tapereader.io import outputs
+from tapereader.runtime.host import brief_spinning
 
 BAD_INPUT, FAILED = 2, 1
+_STACK_BYTES = 64 << 20  # a thread gets less than compiling needs on some systems
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -33,10 +34,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    # Imports make many objects and free few, so looking for cycles at the usual rate is wasted.
-    # A user's own code may count on that search to close its files, and so keeps it.
-    if is_all_ours := not any(it.startswith("--function") for it in sys.argv):
-        gc.set_threshold(50_000)
     # OpenBLAS's idle threads would spin on the cores that the work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -47,14 +44,12 @@ def main() -> NoReturn:
     work = threading.Thread(target=lambda: status.append(run(sys.argv[1:])), daemon=True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda number, frame: _stop(128 + number))
-    threading.stack_size(64 << 20)
-    work.start()
-    threading.stack_size(0)
-    while work.is_alive():
-        work.join(0.2)
-    # Leaving is quicker without a last search, but PyTorch's Triton would then report leaks.
-    if is_all_ours and "torch" not in sys.modules:
-        gc.freeze()
+    threading.stack_size(_STACK_BYTES)
+    with brief_spinning():
+        work.start()
+        threading.stack_size(0)
+        while work.is_alive():
+            work.join(0.2)
     sys.exit(status[-1])
 
 

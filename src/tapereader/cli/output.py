@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
 import tomllib
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tapereader.errors import InputError
@@ -17,15 +15,10 @@ if TYPE_CHECKING:
     from tapereader.result import Result
 
 
-class _StandardError(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
-
-
 def begin(threads: int | None = None, quiet: bool = False) -> None:
     """Route notes and warnings, and cap the libraries that size their threads on import."""
     log = logging.getLogger("tapereader")
-    log.handlers, log.propagate = [_StandardError()], False
+    log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     warnings.showwarning = lambda message, *where, **more: log.warning("warning: %s", message)
     if threads:
@@ -56,9 +49,7 @@ def overrides(assignments: list[str] | None, config: str | None) -> dict[str, An
 
     try:
         settings = tomllib.loads(read_bytes(config).decode("utf-8-sig")) if config else {}
-    except ValueError as error:
-        if isinstance(error, InputError):
-            raise
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{config} is not valid TOML: {error}.") from None
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
@@ -69,8 +60,9 @@ def overrides(assignments: list[str] | None, config: str | None) -> dict[str, An
 
 
 def checkpoint_folder(chosen: str | None) -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return chosen or str(Path(cache, "tapereader", "checkpoints"))
+    from platformdirs import user_cache_path
+
+    return chosen or str(user_cache_path("tapereader") / "checkpoints")
 
 
 def show(result: Result, json: bool = False, report: str | None = None) -> None:

@@ -15,6 +15,7 @@ from tapereader.errors import InputError
 from tapereader.io import files, outputs
 from tapereader.io.files import PathLike
 from tapereader.io.stored_values import restored
+from tapereader.runtime.host import refuse_if_forked
 from tapereader.version import __version__
 
 FORMAT_VERSION = 1
@@ -101,6 +102,7 @@ def _made_whole(folder: Path, stored: dict[str, bytes]) -> bool:
 
 
 def read_model(path: PathLike) -> StoredModel:
+    refuse_if_forked()
     if not files.is_remote(path) and not Path(path).is_dir():
         cause = "is not a model folder" if Path(path).exists() else "does not exist"
         raise InputError(f"{path} {cause}.")

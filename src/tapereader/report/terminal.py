@@ -2,16 +2,20 @@
 
 import textwrap
 from collections.abc import Iterable, Mapping
-from unicodedata import combining, east_asian_width
 
 import polars as pl
+from rich.box import Box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from tapereader.report.cells import Column, printable, text_columns, title_of
 
 WIDTH = 80
 MOST_ROWS = 30
-_WIDE_CELL, _NARROW_CELL = 60, 28
-_GUTTER = "  "
+_NARROW_CELL, _GUTTER = 28, 2
+_RULED_HEAD = Box("    \n" * 2 + " -- \n" + "    \n" * 5, ascii=True)
 
 
 def as_text(headline: str, tables: Mapping[str, pl.DataFrame], notes: Iterable[str]) -> str:
@@ -22,7 +26,7 @@ def as_text(headline: str, tables: Mapping[str, pl.DataFrame], notes: Iterable[s
     <BLANKLINE>
     By stock
     stock   rows   gain
-    -----  -----  -----
+    -------------------
     A      1,200  1.23%
     BB        55      -
     <BLANKLINE>
@@ -44,44 +48,28 @@ def _wrapped(text: str, indent: int = 0) -> str:
 
 
 def _table(name: str, table: pl.DataFrame) -> str:
-    texts = text_columns(name, table, MOST_ROWS)
-    for widest in range(_WIDE_CELL, _NARROW_CELL - 1, -4):
-        columns = [_padded(column, widest) for column in texts]
-        if _fits(columns):
-            break
+    first, *others = text_columns(name, table, MOST_ROWS)
     # A wide table continues below, under its first column again.
-    bands = [columns[:1]]
-    for column in columns[1:]:
-        if not _fits([*bands[-1], column]):
-            bands.append(columns[:1])
+    bands = [[first]]
+    for column in others:
+        if sum(map(_room, [*bands[-1], column])) > WIDTH + _GUTTER:
+            bands.append([first])
         bands[-1].append(column)
-    text = "\n\n".join(
-        "\n".join(_GUTTER.join(row).rstrip() for row in zip(*band, strict=True)) for band in bands
-    )
     more = f"\n... and {len(table) - MOST_ROWS:,} more" if len(table) > MOST_ROWS else ""
-    return f"{title_of(name)}\n{text}{more}"
+    return f"{title_of(name)}\n" + "\n\n".join(map(_drawn, bands)) + more
 
 
-def _fits(columns: list[list[str]]) -> bool:
-    return _width(_GUTTER.join(column[0] for column in columns)) <= WIDTH
+def _room(column: Column) -> int:
+    """The least that a column needs. Rich cuts longer cells if the table is too wide for them."""
+    return min(max(map(cell_len, [column.heading, *column.cells])), _NARROW_CELL) + _GUTTER
 
 
-def _padded(column: Column, widest: int) -> list[str]:
-    heading, *cells = (_shortened(it, widest) for it in [column.heading, *column.cells])
-    width = max(map(_width, [heading, *cells]))
-    justify = str.rjust if column.is_number else str.ljust
-    return [justify(it, width + len(it) - _width(it)) for it in [heading, "-" * width, *cells]]
-
-
-def _shortened(text: str, widest: int) -> str:
-    if _width(text) <= widest:
-        return text
-    text = text[:widest]
-    while _width(text) > widest - 3:
-        text = text[:-1]
-    return f"{text}..."
-
-
-def _width(text: str) -> int:
-    """The terminal columns that `text` fills: two for a Chinese character, none for an accent."""
-    return sum(0 if combining(it) else 1 + (east_asian_width(it) in "WF") for it in text)
+def _drawn(columns: list[Column]) -> str:
+    table = Table(box=_RULED_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        table.add_column(column.heading, justify="right" if column.is_number else "left")
+    for row in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*(Text(cell, no_wrap=True) for cell in row))
+    console = Console(width=WIDTH, markup=False, emoji=False)
+    lines = console.render_lines(table, pad=False)
+    return "\n".join("".join(it.text for it in line).rstrip() for line in lines)

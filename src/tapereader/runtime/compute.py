@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +16,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
+from tapereader.runtime.host import default_variables, refuse_if_forked
 from tapereader.runtime.resources import available_cores
 
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 CONNECT_SECONDS = 5
 # NVIDIA's, WSL's and AMD's.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
-
-# LightGBM's and PyTorch's threads spin for milliseconds while they wait for each other. Beside
-# another busy process, that makes training fifty times as slow. OpenMP reads this as it loads.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 # Set inside a mapped task: the cores that it may use without crowding the other tasks.
 _task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
@@ -48,6 +43,7 @@ class Compute:
     cluster: Any = None
 
     def __post_init__(self) -> None:
+        refuse_if_forked()
         if self.threads is not None and self.threads < 1:
             raise InputError(f"threads is {self.threads}; it must be at least 1.")
         if self.device not in DEVICES:
@@ -65,10 +61,10 @@ class Compute:
     def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
         """Apply a single-threaded `function` to `items` side by side, answering in order."""
         rest = iter(items)
-        first = deque(islice(rest, 2 if self.cluster is None and self.cores > 1 else 0))
+        first = deque(islice(rest, 2 if self.cluster is None else 0))
         # Popped, so that the first items are not kept alive until the last is done.
         items = chain((first.popleft() for _ in range(len(first))), rest)
-        if len(first) < 2:
+        if len(first) < 2 or self.cores == 1:
             yield from self.map_jobs(function, items)
             return
         with ThreadPoolExecutor(self.cores) as pool:
@@ -144,9 +140,12 @@ def _worker_cores(slots: Counter[str], worker: Any) -> int:
 
 
 def _cap_worker_threads(slots: Counter[str], dask_worker: Any) -> None:
-    # Polars sizes its one pool for a process on first use.
+    """Polars sizes its one pool for a process on first use."""
     threads = _worker_cores(slots, dask_worker) * dask_worker.state.nthreads
-    os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, available_cores())))
+    with default_variables(POLARS_MAX_THREADS=str(min(threads, available_cores()))):
+        import polars
+
+        polars.thread_pool_size()
 
 
 def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> SimpleNamespace:

@@ -1,7 +1,7 @@
-"""Progress on standard error: a bar on a terminal, an occasional plain line otherwise.
+"""Progress on standard error: a bar in a terminal or notebook, an occasional line in a log.
 
 Progress shows when the "tapereader" logger lets INFO through, as on the command line, or when
-the logger's level is unset and standard error is a terminal.
+the logger's level is unset and someone is watching.
 """
 
 import logging
@@ -10,56 +10,52 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 log = logging.getLogger("tapereader")
 
-_SECONDS_BEFORE_BAR = 0.5
-_SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_LINES = 0.5, 10
+_BAR = "{desc}: {percentage:3.0f}% |{bar:24}| {remaining} left"
 # Nested or concurrent work stays silent, so that the bar on show is the whole job's.
 _showing = threading.Lock()
 
 
-class _Meter:
-    def __init__(self, label: str, total: float) -> None:
-        self.label, self.total, self.done = label, total, 0.0
-        self.started = self.shown = time.monotonic()
-        self.on_terminal = sys.stderr.isatty()
-        self.width = 0
-
-    def advance(self, amount: float = 1) -> None:
-        self.done += amount
-        now = time.monotonic()
-        pause = _SECONDS_BEFORE_BAR if self.on_terminal else _SECONDS_BETWEEN_LINES
-        if now - self.shown < pause or self.done <= 0:
-            return
-        self.shown = now
-        share = min(self.done / max(self.total, 1e-9), 1.0)
-        minutes, seconds = divmod(round((now - self.started) * (1 - share) / share), 60)
-        status = f"{share:4.0%}, {minutes}:{seconds:02} left"
-        if self.on_terminal:
-            self._draw(f"{self.label[:32]} [{'#' * int(24 * share):.<24}] {status}")
-        else:
-            print(f"{self.label}: {status.strip()}", file=sys.stderr, flush=True)
-
-    def _draw(self, line: str) -> None:
-        print(f"{line:<{self.width}}", end="\r", file=sys.stderr, flush=True)
-        self.width = len(line)
-
-    def clear(self) -> None:
-        if self.width:
-            self._draw("")
-
-
 @contextmanager
-def bar(label: str, total: float) -> Iterator[Callable[..., None]]:
+def bar(label: str, total: float) -> Iterator[Callable[..., Any]]:
     """Yield `advance(amount=1)`, which counts work done out of `total`."""
-    wanted = log.isEnabledFor(logging.INFO) or (not log.level and sys.stderr.isatty())
-    if not (wanted and _showing.acquire(blocking=False)):
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    is_wanted = log.isEnabledFor(logging.INFO) or (not log.level and is_watched)
+    if not (is_wanted and _showing.acquire(blocking=False)):
         yield lambda amount=1: None
         return
-    meter = _Meter(label, total)
     try:
-        yield meter.advance
+        if is_watched:
+            with _meter(label, total) as meter:
+                yield meter.update
+        else:
+            yield _line_logger(label, total)
     finally:
-        meter.clear()
         _showing.release()
+
+
+def _meter(label: str, total: float) -> Any:
+    from tqdm import tqdm
+
+    class Meter(tqdm):
+        monitor_interval = 0  # or tqdm leaves a thread running
+
+    Meter.set_lock(threading.RLock())  # its own would fix multiprocessing's start method
+    return Meter(None, label, total, False, miniters=0, delay=_SECONDS_BEFORE_BAR, bar_format=_BAR)
+
+
+def _line_logger(label: str, total: float) -> Callable[..., None]:
+    done, logged_at = 0.0, time.monotonic()
+
+    def advance(amount: float = 1) -> None:
+        nonlocal done, logged_at
+        done += amount
+        if time.monotonic() - logged_at > _SECONDS_BETWEEN_LINES:
+            logged_at = time.monotonic()
+            log.info("%s: %.0f%%", label, 100 * done / max(total, done, 1))
+
+    return advance

@@ -1,7 +1,5 @@
 """The cores and memory that this process may use, in a container too."""
 
-from __future__ import annotations
-
 import math
 import os
 from contextlib import suppress
@@ -10,23 +8,23 @@ from pathlib import Path
 
 from tapereader.errors import InputError
 
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
+
+@cache
 def available_cores() -> int:
     """The cores that this process may use, given its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = _kernel_numbers("/sys/fs/cgroup/cpu.max") or _kernel_numbers(
-        "/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"
-    )
-    if quota and quota[0] > 0:
-        return min(cores or 1, math.ceil(quota[0] / quota[1]))
-    return cores or 1
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def total_memory() -> float:
     """The bytes of memory that this machine, or this container, has."""
-    limits: list[float] = [math.inf]
-    limits += _kernel_numbers("/sys/fs/cgroup/memory.max")
-    limits += _kernel_numbers("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    limits = [math.inf]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     return min(limits)
@@ -39,10 +37,3 @@ def require_memory(needed: float, what: str) -> None:
             f"{what} needs about {needed / 1e9:.1f} GB of memory, and this machine has "
             f"{present / 1e9:.1f} GB. Use fewer days or stocks, or a larger machine."
         )
-
-
-@cache
-def _kernel_numbers(*paths: str) -> list[int]:
-    with suppress(OSError, ValueError):
-        return [int(word) for path in paths for word in Path(path).read_text().split()]
-    return []

@@ -15,6 +15,7 @@ import polars as pl
 from tapereader.errors import require_range
 from tapereader.market.spec import NASDAQ, AuctionSpec
 from tapereader.market.target import HORIZON
+from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.progress import bar
 from tapereader.tables.snapshots import MOST_STOCKS
 
@@ -43,6 +44,7 @@ def auction_days(
     stocks: int = 200, days: int = 481, seed: int = 0, signal: float = 1.0
 ) -> Iterator[pl.DataFrame]:
     """The same rows, a day at a time. A day does not depend on how many follow it."""
+    refuse_if_forked()
     require_range("stocks", stocks, 2, MOST_STOCKS)
     require_range("days", days, 1, 100_000)
     require_range("signal", signal, 0, 10)

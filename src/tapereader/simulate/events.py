@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import require_range
+from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.resources import require_memory
 from tapereader.simulate.behaviour import Stock
 from tapereader.simulate.market import order_flow
@@ -43,6 +44,7 @@ def event_days(
     stocks: int, days: int, per_day: int = 20, seed: int = 0, length: int = 100, first_day: int = 0
 ) -> Iterator[pl.DataFrame]:
     """The rows of `simulate_events`, a day at a time."""
+    refuse_if_forked()
     require_range("stocks", stocks, 1, MOST_STOCKS)
     require_range("days", days, 1, MOST_DAYS)
     require_range("length", length, 2, LONGEST_WINDOW)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,206 +14,146 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import CHUNK_ROWS, Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW
-from tapereader.io.tabular.dates import Calendar, read_days
+from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import id_order, typed_ids
-from tapereader.io.tabular.runs import runs_of
-from tapereader.runtime.forks import fork_safe
+from tapereader.io.tabular.runs import run_starts
 from tapereader.runtime.resources import require_memory
 from tapereader.tables.origin import Origin
 from tapereader.tables.snapshots import (
     INPUT_ROW,
-    KEY,
     LAYOUT,
     MOST_STOCKS,
-    DatedChunk,
     DayRows,
     Snapshots,
+    Span,
     packed_key,
     stock_codes,
 )
 
-_CHUNK = "__chunk"
+_BYTES_TO_SORT_A_ROW = 300
 
 
-class _Look(NamedTuple):
-    """What one chunk holds. `dates` has each date_id's rows, counted from the chunk's start."""
+class _Summary(NamedTuple):
+    """What one chunk holds. If it is sorted, `key_ranges` has each span's first and last key."""
 
     stocks: list[str]
-    dates: dict[Any, DayRows]
-    is_ordered: bool
-    ends: tuple[tuple[Any, Any], ...]
+    spans: list[Span]
+    key_ranges: list[tuple[Any, Any]] | None
     columns: list[str]
     origin: Origin
 
-    @classmethod
-    def of(cls, rows: pl.DataFrame) -> _Look:
-        ids, seconds = rows["stock_id"], rows["seconds_in_bucket"]
-        stocks, (values, lengths) = ids.unique().sort(), runs_of(rows["date_id"])
-        dates = _day_rows(values, lengths)
-        key = packed_key(
-            np.repeat(np.arange(len(lengths)), lengths),
-            seconds.to_numpy(),
-            stock_codes(ids, stocks),
-        )
-        return cls(
-            stocks=stocks.cast(pl.String).to_list(),
-            dates=dates,
-            is_ordered=len(dates) == len(lengths) and bool((key[1:] > key[:-1]).all()),
-            ends=tuple((seconds[row], ids[row]) for row in (0, -1)),
-            columns=rows.columns,
-            origin=Origin.of(rows),
-        )
 
-
-def _day_rows(values: pl.Series, lengths: np.ndarray) -> dict[Any, DayRows]:
-    """From runs of equal values, of which a table in no order has nearly one a row."""
-    lasts = np.cumsum(lengths) - 1
-    spans: Any = zip(
-        values, lengths.tolist(), (lasts - lengths + 1).tolist(), lasts.tolist(), strict=True
-    )
-    if values.n_unique() < len(values):
-        runs = pl.DataFrame({"value": values, "rows": lengths, "last": lasts})
-        first = (pl.col("last") - pl.col("rows") + 1).min().alias("first")
-        spans = (
-            runs.group_by("value", maintain_order=True)
-            .agg(pl.sum("rows"), first, pl.max("last"))
-            .rows()
-        )
-    return {value: DayRows(*span) for value, *span in spans}
-
-
-@dataclass
-class _Survey:
-    """What the pass over the chunks has found so far."""
-
-    chunks: list[Chunk] = field(default_factory=list)
-    looks: list[_Look] = field(default_factory=list)
-    offsets: list[int] = field(default_factory=lambda: [0])
-    stocks: set[str] = field(default_factory=set)
-
-    def add(self, chunk: Chunk, look: _Look) -> None:
-        self.stocks.update(look.stocks)
-        if len(self.stocks) > MOST_STOCKS:
-            raise InputError(f"{chunk.source} has more than {MOST_STOCKS:,} stocks, the limit.")
-        self.chunks.append(chunk)
-        self.looks.append(look._replace(stocks=[]))
-        self.offsets.append(self.offsets[-1] + sum(rows.count for rows in look.dates.values()))
-
-    def where(self, value: Any) -> str:
-        number = next(n for n, look in enumerate(self.looks) if value in look.dates)
-        rows = self.chunks[number].load().filter(pl.col("date_id") == value)
-        return f"{self.chunks[number].where(rows[ROW][0])}: date_id"
-
-
-@fork_safe
 def read_snapshots(data: Data | Snapshots) -> Snapshots:
     """Read and check auction rows from files, folders or a frame, in any order."""
     if isinstance(data, Snapshots):
         return data
-    survey = _Survey()
-    for chunk, look in scan(data, LAYOUT, _Look.of):
-        survey.add(chunk, look)
-    values = dict.fromkeys(value for look in survey.looks for value in look.dates)
-    calendar, days = read_days(values, survey.where)
-    chunks, day_rows = [], dict[int, DayRows]()
-    for chunk, offset, look in zip(survey.chunks, survey.offsets, survey.looks, strict=False):
-        chunks.append(
-            DatedChunk(chunk, offset, {value: days[value] for value in look.dates}, look.dates)
-        )
-        for value, rows in look.dates.items():
-            first, last = rows.first + offset, rows.last + offset
-            known = day_rows.get(days[value], DayRows(0, first, last))
-            day_rows[days[value]] = DayRows(
-                known.count + rows.count, known.first, max(last, known.last)
-            )
-    columns = dict.fromkeys(name for look in survey.looks for name in look.columns)
-    texts = pl.Series("stock_id", sorted(survey.stocks, key=id_order), pl.String)
-    stocks = texts if any(chunk.text_ids for chunk in survey.chunks) else typed_ids(texts)
-    if not _plainly_unique(survey, chunks):
-        chunks = _checked_and_sorted(chunks, stocks, calendar, survey.offsets[-1])
-    return Snapshots(
+    summaries, names = [], set[str]()
+    for summary in scan(data, LAYOUT, _summarise):
+        names.update(summary.stocks)
+        if len(names) > MOST_STOCKS:
+            raise InputError(f"{data_name(data)} has more than {MOST_STOCKS:,} stocks, the limit.")
+        summaries.append(summary._replace(stocks=[]))
+    chunks = [summary.spans[0].chunk for summary in summaries]
+    spans = [span for summary in summaries for span in summary.spans]
+    first_spans = {span.date_id: span for span in reversed(spans)}
+    calendar, days = read_days(
+        reversed(first_spans), lambda it: f"{first_spans[it].where()}: date_id"
+    )
+    by_day = _by_day(spans, days)
+    texts = pl.Series("stock_id", sorted(names, key=id_order), pl.String)
+    table = Snapshots(
         name=data_name(data),
         calendar=calendar,
-        stocks=stocks,
-        columns=tuple(name for name in columns if name != ROW),
-        origin=Origin.joined(look.origin for look in survey.looks),
+        stocks=texts if any(chunk.text_ids for chunk in chunks) else typed_ids(texts),
+        columns=tuple({name: 0 for it in summaries for name in it.columns if name != ROW}),
+        origin=Origin.joined(summary.origin for summary in summaries),
         kind=FrameKind.of(data),
-        day_rows=dict(sorted(day_rows.items())),
-        _chunks=chunks,
+        day_rows={day: DayRows.of(own) for day, own in by_day.items()},
+        _spans=by_day,
     )
+    # In day order, only the days at a chunk's two ends can go on in another chunk.
+    if len(spans) > len(by_day) + 2 * len(chunks):
+        table = _sorted_by_day(table, chunks, days)
+    if unproven := _days_out_of_order(summaries, days):
+        _refuse_repeats(table.on_days(unproven), chunks)
+    return table
 
 
-def _plainly_unique(survey: _Survey, chunks: list[DatedChunk]) -> bool:
-    """Whether each day is one run of rising keys, as most files have it: none can then repeat."""
-    seen: set[int] = set()
-    previous_day: int | None = None
-    previous_end: tuple[Any, Any] = (None, None)
-    for dated, look in zip(chunks, survey.looks, strict=True):
-        days, (start, end) = list(dated.days.values()), look.ends
-        if days[0] == previous_day:
-            if not (type(start[1]) is type(previous_end[1]) and start > previous_end):
-                return False
-            seen.remove(days[0])
-        if not look.is_ordered or len(set(days)) < len(days) or not seen.isdisjoint(days):
-            return False
-        seen.update(days)
-        previous_day, previous_end = days[-1], end
-    return True
+def _summarise(chunk: Chunk, rows: pl.DataFrame) -> _Summary:
+    ids, seconds, spans = rows["stock_id"], rows["seconds_in_bucket"], _spans(chunk, rows)
+    stocks = sorted(ids.unique().cast(pl.String), key=id_order)
+    key_ranges = None
+    if all(span.last - span.first + 1 == span.rows for span in spans):
+        codes = stock_codes(ids, pl.Series(stocks).cast(ids.dtype))
+        span_numbers = np.repeat(np.arange(len(spans)), [span.rows for span in spans])
+        key = packed_key(span_numbers, seconds.to_numpy(), codes)
+
+        def key_at(row: int) -> tuple[int, Any]:
+            return seconds[row], id_order(stocks[codes[row]])
+
+        if (key[1:] > key[:-1]).all():
+            key_ranges = [(key_at(span.first), key_at(span.last)) for span in spans]
+    return _Summary(stocks, spans, key_ranges, rows.columns, Origin.of(rows))
 
 
-def _checked_and_sorted(
-    chunks: list[DatedChunk], stocks: pl.Series, calendar: Calendar, rows: int
-) -> list[DatedChunk]:
-    """Refuse repeated keys. If days are scattered over the chunks, load them and sort by day."""
-    last_chunk = {day: number for number, dated in enumerate(chunks) for day in dated.days.values()}
-    scattered = sum(len(dated.days) for dated in chunks) > len(last_chunk) + 2 * len(chunks)
-    if scattered:
-        require_memory(300 * rows, "Sorting rows that are not in day order")
-    loaded: list[pl.DataFrame] = []
-    waiting: list[pl.DataFrame] = []
-    for number, dated in enumerate(chunks):
-        cells = dated.chunk.load().with_row_index(INPUT_ROW)
-        cells = cells.with_columns(
-            pl.col(INPUT_ROW).cast(pl.Int64) + dated.offset,
-            pl.col("date_id").replace_strict(dated.days, return_dtype=pl.Int32),
-            pl.col("stock_id").cast(stocks.dtype),
-        )
-        if scattered:
-            loaded.append(cells)
-        waiting.append(cells.select(*KEY, ROW, pl.lit(number).alias(_CHUNK)))
-        if not scattered or number == len(chunks) - 1:
-            keys = stacked(waiting)
-            _refuse_repeats(keys, chunks, stocks, calendar)
-            unfinished = [day for day in keys["date_id"].unique() if last_chunk[day] > number]
-            waiting = [keys.filter(pl.col("date_id").is_in(unfinished))]
-    if not scattered:
-        return chunks
-    sorted_chunks = []
-    for cells in stacked(loaded).sort("date_id").iter_slices(CHUNK_ROWS):
-        chunk = replace(chunks[0].chunk, read=None, shared=False, held=cells)
-        spans = _day_rows(*runs_of(cells["date_id"]))
-        sorted_chunks.append(DatedChunk(chunk, 0, {day: day for day in spans}, spans))
-    return sorted_chunks
-
-
-def _refuse_repeats(
-    keys: pl.DataFrame, chunks: list[DatedChunk], stocks: pl.Series, calendar: Calendar
-) -> None:
-    packed = packed_key(
-        keys["date_id"].to_numpy(),
-        keys["seconds_in_bucket"].to_numpy(),
-        stock_codes(keys["stock_id"], stocks),
+def _spans(chunk: Chunk, rows: pl.DataFrame) -> list[Span]:
+    starts = run_starts(rows["date_id"])
+    ends, dates = np.append(starts[1:], len(rows)), rows["date_id"].gather(starts)
+    runs = pl.DataFrame(
+        {"date_id": dates, "rows": ends - starts, "first": starts, "last": ends - 1}
     )
-    ranked = np.sort(packed)
-    if not len(repeated := ranked[1:][ranked[1:] == ranked[:-1]]):
-        return
-    one, other = keys.filter(packed == repeated[0]).head(2).iter_rows(named=True)
-    a, b = chunks[one[_CHUNK]].chunk, chunks[other[_CHUNK]].chunk
-    places = f"{a.unit}s {a.first + one[ROW]} and {b.first + other[ROW]}"
-    if a.source != b.source:
-        places = f"{a.unit} {a.first + one[ROW]}, and {b.where(other[ROW])}"
-    raise InputError(
-        f"{a.source} has two rows for stock {one['stock_id']}, day "
-        f"{calendar.text(one['date_id'])}, second {one['seconds_in_bucket']} ({places})."
-    )
+    if runs["date_id"].n_unique() < len(runs):
+        by_date = runs.group_by("date_id", maintain_order=True)
+        runs = by_date.agg(pl.sum("rows"), pl.min("first"), pl.max("last"))
+    return [Span(chunk, *run) for run in runs.rows()]
+
+
+def _by_day(spans: list[Span], days: dict[Any, int]) -> dict[int, list[Span]]:
+    by_day = defaultdict(list)
+    for span in spans:
+        by_day[days[span.date_id]].append(span)
+    return dict(sorted(by_day.items()))
+
+
+def _days_out_of_order(summaries: list[_Summary], days: dict[Any, int]) -> set[int]:
+    """The days whose keys do not rise from row to row. Only those can have a key twice."""
+    found, ranges = set[int](), defaultdict(list)
+    for summary in summaries:
+        if summary.key_ranges is None:
+            found.update(days[span.date_id] for span in summary.spans)
+        for span, key_range in zip(summary.spans, summary.key_ranges or (), strict=False):
+            ranges[days[span.date_id]].append(key_range)
+    return found | {
+        day for day, own in ranges.items() if any(a[1] >= b[0] for a, b in pairwise(own))
+    }
+
+
+def _sorted_by_day(table: Snapshots, chunks: list[Chunk], days: dict[Any, int]) -> Snapshots:
+    """The table held in memory in day order, or else each block would read every chunk again."""
+    require_memory(_BYTES_TO_SORT_A_ROW * len(table), "Sorting rows that are not in day order")
+    loaded, spans = [], []
+    for chunk in chunks:
+        rows = chunk.load()
+        dates = rows["date_id"]
+        meanings = {value: days[value] for value in dates.unique()}
+        loaded.append(rows.with_columns(dates.replace_strict(meanings, return_dtype=pl.Int32)))
+    whole = stacked(loaded).with_columns(pl.int_range(pl.len()).alias(INPUT_ROW))
+    for rows in whole.sort("date_id").iter_slices(CHUNK_ROWS):
+        spans += _spans(replace(chunks[0], read=None, shared=False, held=rows), rows)
+    return replace(table, _spans=_by_day(spans, {day: day for day in table.day_rows}))
+
+
+def _refuse_repeats(table: Snapshots, chunks: list[Chunk]) -> None:
+    def located(row: int) -> tuple[Chunk, int]:
+        chunk = chunks[bisect_right(chunks, row, key=lambda it: it.offset) - 1]
+        return chunk, chunk.load()[ROW][row - chunk.offset]
+
+    for block in replace(table, columns=()).blocks():
+        key = packed_key(block.day, block.second, block.stock)
+        for at in np.flatnonzero(key[1:] == key[:-1]).tolist():
+            (a, a_row), (b, b_row) = map(located, sorted(block.rows[at : at + 2].tolist()))
+            places = f"{a.unit}s {a.first + a_row} and {b.first + b_row}"
+            if a.source != b.source:
+                places = f"{a.unit} {a.first + a_row}, and {b.where(b_row)}"
+            raise InputError(f"{a.source} has two rows for {block.describe(at)} ({places}).")

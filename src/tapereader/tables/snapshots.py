@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,9 @@ from tapereader.io.tabular.chunks import Chunk, RecentChunks, stacked
 from tapereader.io.tabular.columns import ROW, Column
 from tapereader.io.tabular.dates import Calendar, Day
 from tapereader.io.tabular.frames import Frame, FrameKind
-from tapereader.io.tabular.runs import runs_of
+from tapereader.io.tabular.runs import run_starts
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
-from tapereader.runtime.forks import refuse_if_forked
+from tapereader.runtime.host import refuse_if_forked
 from tapereader.tables import origin
 from tapereader.tables.origin import Origin
 
@@ -117,9 +118,12 @@ class SnapshotBlock:
             return np.full(len(self), np.nan)
         return self.cells[name].to_numpy().astype(np.float64, copy=False)
 
-    def where(self, row: int) -> str:
+    def describe(self, row: int) -> str:
         stock, day = self.stock_names[self.stock[row]], self.calendar.text(self.day[row])
-        return f"{self.name}, stock {stock}, day {day}, second {self.second[row]}"
+        return f"stock {stock}, day {day}, second {self.second[row]}"
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.describe(row)}"
 
     def keys(self) -> pl.DataFrame:
         """The key columns, and row_id if there is one, as they came."""
@@ -139,23 +143,32 @@ class SnapshotBlock:
         return self.keys().select(KEY).hstack(cells)
 
 
+class Span(NamedTuple):
+    """The rows of one chunk that have one `date_id`: how many, the first and the last."""
+
+    chunk: Chunk
+    date_id: Any
+    rows: int
+    first: int
+    last: int
+
+    def where(self) -> str:
+        return self.chunk.where(self.chunk.load()[ROW][self.first])
+
+
 @dataclass(frozen=True)
 class DayRows:
-    """How many rows a day has, and where the first and the last stand."""
+    """How many rows a day has, and where in the input the first and the last stand."""
 
     count: int
     first: int
     last: int
 
-
-@dataclass(frozen=True, eq=False)
-class DatedChunk:
-    """A chunk, where it starts in the input, and each date_id's meaning and rows in the chunk."""
-
-    chunk: Chunk
-    offset: int
-    days: dict[Any, int]
-    spans: dict[Any, DayRows]
+    @classmethod
+    def of(cls, spans: list[Span]) -> DayRows:
+        first = min(span.chunk.offset + span.first for span in spans)
+        last = max(span.chunk.offset + span.last for span in spans)
+        return cls(sum(span.rows for span in spans), first, last)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,7 +182,7 @@ class Snapshots:
     origin: Origin
     kind: FrameKind
     day_rows: dict[int, DayRows]
-    _chunks: list[DatedChunk]
+    _spans: dict[int, list[Span]]
     spec: AuctionSpec = NASDAQ
     _recent: RecentChunks = field(default_factory=RecentChunks)
 
@@ -186,10 +199,7 @@ class Snapshots:
 
     def on_days(self, days: Iterable[int]) -> Snapshots:
         day_rows = {int(day): self.day_rows[day] for day in sorted(days) if day in self.day_rows}
-        chunks = [
-            dated for dated in self._chunks if not day_rows.keys().isdisjoint(dated.days.values())
-        ]
-        return replace(self, day_rows=day_rows, _chunks=chunks)
+        return replace(self, day_rows=day_rows, _spans={day: self._spans[day] for day in day_rows})
 
     def between(self, first: Day | None = None, last: Day | None = None) -> Snapshots:
         """The days from `first` to `last`, inclusive, written as the table writes them."""
@@ -201,7 +211,11 @@ class Snapshots:
     def block(self) -> SnapshotBlock:
         """All of these rows as one block."""
         refuse_if_forked()
-        cells = stacked([self._rows_of(dated) for dated in self._chunks])
+        wanted = defaultdict[Chunk, dict[Span, int]](dict)
+        for number, spans in self._spans.items():
+            for span in spans:
+                wanted[span.chunk][span] = number
+        cells = stacked([self._rows_of(chunk, spans) for chunk, spans in wanted.items()])
         rows = cells[INPUT_ROW].to_numpy()
         day, second, stock = (
             cells[name].to_numpy().astype(np.int32, copy=False)
@@ -215,7 +229,7 @@ class Snapshots:
         key = packed_key(day, second, stock)
         if (key[1:] < key[:-1]).any():
             order = np.argsort(key)
-            cells, rows = cells[order], rows[order]
+            cells, rows = cells[order] if cells.width else cells, rows[order]
             day, second, stock = day[order], second[order], stock[order]
         return SnapshotBlock(self.name, self.calendar, self.stocks, cells, rows, day, second, stock)
 
@@ -224,22 +238,22 @@ class Snapshots:
         frames = in_input_order(self, ((block.rows, block.frame()) for block in self.blocks()))
         return self.kind.convert(stacked(list(frames)))
 
-    def _rows_of(self, dated: DatedChunk) -> pl.DataFrame:
-        spans = [rows for value, rows in dated.spans.items() if dated.days[value] in self.day_rows]
+    def _rows_of(self, chunk: Chunk, spans: dict[Span, int]) -> pl.DataFrame:
+        """The rows of these spans, with each one's day, stock code and place in the input."""
         places = np.arange(min(it.first for it in spans), max(it.last for it in spans) + 1)
-        cells = self._recent.load(dated.chunk).slice(int(places[0]), len(places))
-        values, lengths = runs_of(cells["date_id"])
-        run_days = [dated.days[value] for value in values]
-        wanted = np.array([day in self.day_rows for day in run_days])
-        if not wanted.all():
-            kept = np.flatnonzero(np.repeat(wanted, lengths))
+        cells = self._recent.load(chunk).slice(int(places[0]), len(places))
+        days = {span.date_id: day for span, day in spans.items()}
+        if len(cells) > sum(span.rows for span in spans):
+            kept = cells["date_id"].is_in(list(days)).arg_true().to_numpy()
             cells, places = cells[kept], places[kept]
+        starts = run_starts(cells["date_id"])
+        run_days = np.array([days[it] for it in cells["date_id"].gather(starts)], np.int32)
         added = [
-            pl.Series(_DAY, np.repeat(np.array(run_days, np.int32)[wanted], lengths[wanted])),
+            pl.Series(_DAY, np.repeat(run_days, np.diff(starts, append=len(cells)))),
             pl.Series(_STOCK, stock_codes(cells["stock_id"], self.stocks)),
         ]
         if INPUT_ROW not in cells:
-            added.append(pl.Series(INPUT_ROW, places + dated.offset))
+            added.append(pl.Series(INPUT_ROW, places + chunk.offset))
         return cells.drop("stock_id", "date_id", ROW).hstack(added)
 
 

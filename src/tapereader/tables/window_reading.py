@@ -16,7 +16,6 @@ from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.io.tabular.runs import run_starts
-from tapereader.runtime.forks import fork_safe
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import origin
 from tapereader.tables.labels import labels_of
@@ -26,7 +25,6 @@ from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 _CHUNK, _START, _LENGTH, _SOURCE = "__chunk", "__start", "__length", "__source"
 
 
-@fork_safe
 def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -> Windows:
     """Read and check event windows from files, folders or a frame.
 
@@ -39,15 +37,12 @@ def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -
 
 
 def _read(data: Any) -> Windows:
-    chunks: list[Chunk] = []
-    runs, edges, origins = [], [0], set()
-    looks = scan(data, LAYOUT, lambda rows: (_runs(rows), Origin.of(rows)))
-    for chunk, (own, chunk_origin) in looks:
-        number, source = pl.lit(len(chunks)).alias(_CHUNK), pl.lit(chunk.source).alias(_SOURCE)
-        runs.append(own.with_columns(own[_START] + edges[-1], number, source))
-        chunks.append(chunk)
-        edges.append(edges[-1] + int(own[_LENGTH].sum()))
-        origins.add(chunk_origin)
+    summaries = scan(data, LAYOUT, lambda chunk, rows: (chunk, _runs(rows), Origin.of(rows)))
+    chunks, runs, origins = map(list, zip(*summaries, strict=True))
+    edges = [chunk.offset for chunk in chunks] + [chunks[-1].offset + runs[-1][_LENGTH].sum()]
+    for number, (chunk, own) in enumerate(zip(chunks, runs, strict=True)):
+        place, source = pl.lit(number).alias(_CHUNK), pl.lit(chunk.source).alias(_SOURCE)
+        runs[number] = own.with_columns(own[_START] + chunk.offset, place, source)
     starts = stacked(runs)
     if "date" in starts.columns:
         starts = _with_dates(starts, runs, chunks)

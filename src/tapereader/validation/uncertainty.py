@@ -15,6 +15,8 @@ def resampled_interval(
     Resampling alone is too sure of itself with few units, so the spread of the resampled ratios
     is widened by Student's t. With one unit there is no interval, and both ends are NaN.
     """
+    from scipy.special import stdtrit
+
     above, below = np.asarray(numerators, float), np.asarray(denominators, float)
     if (units := len(above)) < 2 or not below.any():
         return np.nan, np.nan
@@ -25,13 +27,8 @@ def resampled_interval(
         drawn = random.integers(units, size=(min(at_once, resamples - done), units))
         totals = below[drawn].sum(axis=1)
         ratios.append(above[drawn].sum(axis=1)[totals != 0] / totals[totals != 0])
-    reach = students_t(units - 1) * np.std(np.concatenate(ratios)) * np.sqrt(units / (units - 1))
+    reach = (
+        stdtrit(units - 1, 0.975) * np.std(np.concatenate(ratios)) * np.sqrt(units / (units - 1))
+    )
     centre = above.sum() / below.sum()
     return float(centre - reach), float(centre + reach)
-
-
-def students_t(freedom: int) -> float:
-    """Its 97.5th percentile, by Fisher's series. SciPy takes longer to load than scoring a day."""
-    if freedom <= 6:
-        return (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469)[freedom - 1]
-    return float(np.polyval([1.5895, 2.5558, 2.8225, 2.3723, 1.959964], 1 / freedom))

@@ -1,4 +1,4 @@
-"""Any DATA as a run of checked chunks, each of which can be read again from where it came.
+"""Any DATA as checked chunks, each of which can be read again from where it came.
 
 That is what keeps memory flat, and what lets a cluster's workers read their own share.
 """
@@ -22,7 +22,6 @@ from tapereader.io.tabular import csv_files
 from tapereader.io.tabular.columns import ROW, Layout, checked, column_names, narrowed
 from tapereader.io.tabular.frames import to_polars
 from tapereader.runtime.compute import Answer, Compute
-from tapereader.runtime.forks import refuse_if_forked
 
 CHUNK_ROWS = 1 << 18
 # Chunks stay in memory up to this many bytes a table. Later ones are read again when needed.
@@ -36,6 +35,7 @@ TEXT = (".csv", ".tsv")
 class Chunk:
     """Some rows of one source.
 
+    `first` is its first line or row there, and `offset` counts the rows of all earlier chunks.
     `shared` says that `read` works on any machine that sees the same storage, and `text_ids`
     that the source has types and gave its stock ids as text.
     """
@@ -47,6 +47,7 @@ class Chunk:
     read: Callable[[], pl.DataFrame] | None
     shared: bool = False
     text_ids: bool = False
+    offset: int = 0
     held: pl.DataFrame | None = field(default=None, repr=False)
 
     def where(self, row: int) -> str:
@@ -100,13 +101,12 @@ def as_paths(data: Any) -> list[str]:
 
 
 def scan(
-    data: Any, layout: Layout, look: Callable[[pl.DataFrame], Answer]
-) -> Iterator[tuple[Chunk, Answer]]:
-    """Each chunk of `data` that has rows, with what `look` makes of those rows, once checked."""
-    refuse_if_forked()
-    room, is_empty = HELD_BYTES, True
+    data: Any, layout: Layout, summarise: Callable[[Chunk, pl.DataFrame], Answer]
+) -> Iterator[Answer]:
+    """Check each chunk of `data` that has rows, and yield what `summarise` makes of them."""
+    room, offset = HELD_BYTES, 0
 
-    def looked(job: tuple[Chunk, pl.DataFrame]) -> tuple[Chunk, Answer] | None:
+    def check(job: tuple[Chunk, pl.DataFrame]) -> tuple[Chunk, int, Answer] | None:
         chunk, raw = job
         rows = chunk.check(raw)
         if chunk.unit == "row" and "stock_id" in raw:
@@ -115,23 +115,23 @@ def scan(
             chunk.held = rows  # the caller's own memory, which narrowing would only add to
         elif room > 0:
             chunk.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
-        return (chunk, look(rows)) if len(rows) else None
+        return (chunk, len(rows), summarise(chunk, rows)) if len(rows) else None
 
     # One chunk is checked while the next is read.
     compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
-    for chunk, answer in filter(None, compute.map(looked, _raw_chunks(data, layout))):
+    for chunk, rows, summary in filter(None, compute.map(check, _raw_chunks(data, layout))):
         if chunk.read and chunk.held is not None:
             room -= int(chunk.held.estimated_size())
             chunk.held = chunk.held if room > 0 else None
-        is_empty = False
-        yield chunk, answer
-    if is_empty:
+        chunk.offset, offset = offset, offset + rows
+        yield summary
+    if not offset:
         raise InputError(f"{data_name(data)} has no rows.")
 
 
 def read_whole(data: Any, layout: Layout) -> pl.DataFrame:
     """A small table, such as labels or index weights, checked and in one frame."""
-    return stacked([rows for _, rows in scan(data, layout, lambda rows: rows.drop(ROW))])
+    return stacked([*scan(data, layout, lambda chunk, rows: rows.drop(ROW))])
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -12,7 +12,6 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.ids import compact_ids
 from tapereader.io.tabular.number_text import clock_seconds, has_decimal_comma, parsed, unread
-from tapereader.runtime.forks import refuse_if_forked
 
 ROW = "__row"
 Where = Callable[[int], str]
@@ -62,7 +61,6 @@ def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str
 
 def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
     """Type and check `raw`, less its empty rows. Column ROW keeps each row's place in `raw`."""
-    refuse_if_forked()
     raw = _without_empty_rows(raw.with_row_index(ROW), layout)
     rows = raw[ROW]
     comma = uses_decimal_comma(raw, layout)

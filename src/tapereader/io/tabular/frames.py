@@ -11,6 +11,7 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
+from tapereader.runtime.host import refuse_if_forked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +58,7 @@ class FrameKind:
 
 def to_polars(data: Any, source: str = "the frame") -> pl.DataFrame:
     """A pandas, Polars or Arrow frame, a dict of columns, or a list of dicts."""
+    refuse_if_forked()
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):

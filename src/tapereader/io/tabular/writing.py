@@ -16,6 +16,7 @@ from tapereader.io import files, outputs
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
 from tapereader.io.tabular.frames import Rows, to_polars
+from tapereader.runtime.host import refuse_if_forked
 
 SUFFIXES = (*PARQUET, ".csv", ".csv.gz", ".csv.zst", ".tsv")
 
@@ -34,6 +35,7 @@ def check_table_path(path: PathLike) -> None:
 
 def write_table(frames: Rows | Iterable[pl.DataFrame], path: PathLike) -> int:
     """Write a frame, or Polars frames one after another, by `path`'s suffix. Returns the rows."""
+    refuse_if_forked()
     check_table_path(path)
     chunks: Iterator[Any] = iter(
         frames if isinstance(frames, Iterator | list) else [to_polars(frames)]

@@ -1,0 +1,56 @@
+"""Sharing a process with other code: forks, and the variables that libraries read as they load."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tapereader.errors import InputError
+
+# These wait for ever on their threads, which a fork does not copy.
+_THREADED = ("polars", "lightgbm", "torch")
+_loaded_before_fork: list[str] = []
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_child=lambda: _loaded_before_fork.extend(
+            it for it in _THREADED if it in sys.modules
+        )
+    )
+
+
+def refuse_if_forked() -> None:
+    if not _loaded_before_fork:
+        return
+    import multiprocessing
+
+    # A fork server imports the main script, but does none of its work, so has no such threads.
+    if multiprocessing.get_start_method(allow_none=True) != "forkserver":
+        raise InputError(
+            f"this process was forked after {_loaded_before_fork[0]} was loaded, and would hang "
+            'here. Use spawn, as in multiprocessing.get_context("spawn").Pool().'
+        )
+
+
+@contextmanager
+def default_variables(**values: str) -> Iterator[None]:
+    """Set those environment variables that the user has not, until the block ends."""
+    added = {name: value for name, value in values.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def brief_spinning() -> Iterator[None]:
+    """Import LightGBM or PyTorch in this block, as OpenMP reads its settings when it loads.
+
+    By default their threads spin for milliseconds while they wait for each other. Beside another
+    busy process, that makes training fifty times as slow.
+    """
+    spins = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "1000"}
+    with default_variables(**spins):
+        yield

@@ -56,7 +56,8 @@ def as_html(
             if value is not None
         },
         tables=[_table(it, tables[it], it in shown) for it in layout.tables if len(tables[it])],
-        settings=_settings(settings) if settings else None,
+        settings=settings,
+        setting_text=_setting_text,
     )
 
 
@@ -71,12 +72,5 @@ def _table(name: str, table: pl.DataFrame, is_open: bool) -> _Table:
     return _Table(title_of(name), columns, rows, is_open, cut * (kept.shape != table.shape))
 
 
-def _settings(recipes: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, str]]:
-    return {
-        recipe: {name: _text(value) for name, value in settings.items()}
-        for recipe, settings in recipes.items()
-    }
-
-
-def _text(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+def _setting_text(value: Any) -> str:
+    return printable(",".join(map(str, value)) if isinstance(value, list | tuple) else value)

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
-from tapereader.runtime.host import default_variables, refuse_if_forked
+from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.resources import available_cores
 
 if TYPE_CHECKING:
@@ -82,7 +82,6 @@ class Compute:
             slots: Counter[str] = Counter()
             for worker in client.scheduler_info(n_workers=-1)["workers"].values():
                 slots[worker["host"]] += worker["nthreads"]
-            client.run(_cap_worker_threads, slots, on_error="ignore")
             # Tasks and answers go wrapped, as Dask treats lists, tuples and networks specially.
             for wrapped in _in_order(
                 lambda item: client.submit(_on_worker, partial(function, item), slots, pure=False),
@@ -134,24 +133,12 @@ def _with_cores(cores: int, function: Callable[..., Answer], *arguments: Any) ->
         _task_cores.reset(token)
 
 
-def _worker_cores(slots: Counter[str], worker: Any) -> int:
-    """This host's cores, divided among all the tasks that its workers can run at once."""
-    return max(1, available_cores() // (slots.get(worker.ip) or worker.state.nthreads))
-
-
-def _cap_worker_threads(slots: Counter[str], dask_worker: Any) -> None:
-    """Polars sizes its one pool for a process on first use."""
-    threads = _worker_cores(slots, dask_worker) * dask_worker.state.nthreads
-    with default_variables(POLARS_MAX_THREADS=str(min(threads, available_cores()))):
-        import polars
-
-        polars.thread_pool_size()
-
-
 def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> SimpleNamespace:
+    """Run `task` with this host's cores divided among all the tasks that it can run at once."""
     from distributed import get_worker
 
-    return SimpleNamespace(answer=_with_cores(_worker_cores(slots, get_worker()), task))
+    cores = max(1, available_cores() // slots.get(get_worker().ip, 1))
+    return SimpleNamespace(answer=_with_cores(cores, task))
 
 
 @contextmanager

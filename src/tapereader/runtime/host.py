@@ -1,4 +1,4 @@
-"""Sharing a process with other code: forks, and the variables that libraries read as they load."""
+"""Sharing a process with other code: forks, and what OpenMP reads as it loads."""
 
 import os
 import sys
@@ -33,24 +33,16 @@ def refuse_if_forked() -> None:
 
 
 @contextmanager
-def default_variables(**values: str) -> Iterator[None]:
-    """Set those environment variables that the user has not, until the block ends."""
-    added = {name: value for name, value in values.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
-
-
-@contextmanager
 def brief_spinning() -> Iterator[None]:
     """Import LightGBM or PyTorch in this block, as OpenMP reads its settings when it loads.
 
     By default their threads spin for milliseconds while they wait for each other. Beside another
     busy process, that makes training fifty times as slow.
     """
-    spins = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "1000"}
-    with default_variables(**spins):
+    if is_ours := not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
+        os.environ["GOMP_SPINCOUNT"] = "1000"
+    try:
         yield
+    finally:
+        if is_ours:
+            os.environ.pop("GOMP_SPINCOUNT", None)

@@ -3,14 +3,12 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass
-from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
 from tapereader.errors import DataWarning
 from tapereader.io.tabular.columns import Column
-from tapereader.io.tabular.ids import id_text
 
 COLUMNS = {name: Column("text", required=False) for name in ("source", "depth", "simulated")}
 
@@ -62,11 +60,9 @@ def _joined(names: Iterable[str]) -> str:
     return "+".join(sorted({part for name in names for part in name.split("+")} - {""}))
 
 
-def _distinct(cells: pl.Series) -> Iterable[str]:
+def _distinct(cells: pl.Series) -> list[str]:
     is_constant = not cells.has_nulls() and (cells == cells[0]).all()
-    return _text_of(cells[0]) if is_constant else id_text(cells.unique()).drop_nulls()
-
-
-@lru_cache(maxsize=64)
-def _text_of(cell: str) -> tuple[str, ...]:
-    return tuple(id_text(pl.Series([cell])).drop_nulls())
+    # pandas turns a depth of 1 into 1.0 beside empty cells.
+    return [
+        it.strip().removesuffix(".0") for it in (cells[:1] if is_constant else cells.unique()) if it
+    ]

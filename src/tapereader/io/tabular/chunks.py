@@ -177,23 +177,22 @@ def _parquet_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataF
     from tapereader.io.tabular import parquet
 
     with parquet.opened(path) as file:
-        sizes = [file.metadata.row_group(it).num_rows for it in range(file.num_row_groups)]
-        groups: list[int] = []
-        first = rows = 0
-        for group, size in enumerate(sizes):
+        first, rows, groups = 1, 0, list[int]()
+        for group in range(file.num_row_groups):
             groups.append(group)
-            if (rows := rows + size) >= CHUNK_ROWS // 2 or group == len(sizes) - 1:
-                read = partial(_read_parquet, _anywhere(path), path, groups, layout)
+            rows += file.metadata.row_group(group).num_rows
+            if rows >= CHUNK_ROWS // 2 or group == file.num_row_groups - 1:
+                read = partial(_read_parquet, _anywhere(path), groups, layout)
                 raw = _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
-                yield Chunk(path, "row", first + 1, layout, read, shared=True), raw
+                yield Chunk(path, "row", first, layout, read, shared=True), raw
                 first, rows, groups = first + rows, 0, []
 
 
-def _read_parquet(path: str, source: str, groups: list[int], layout: Layout) -> pl.DataFrame:
+def _read_parquet(path: str, groups: list[int], layout: Layout) -> pl.DataFrame:
     from tapereader.io.tabular import parquet
 
     with parquet.opened(path) as file:
-        return _named(parquet.as_frame(file.read_row_groups(groups)), source, layout)
+        return _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
 
 
 def _named(frame: pl.DataFrame, path: str, layout: Layout) -> pl.DataFrame:
@@ -211,17 +210,26 @@ def _csv_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame
         in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
         spill, offset = None if in_place else _Spill(), header.size
         for line, text, raw in csv_files.chunks(file, start, header, layout, path):
-            fetch = spill.add(text) if spill else partial(_span, _anywhere(path), offset, len(text))
+            fetch = (
+                spill.add(text) if spill else partial(_bytes_at, _anywhere(path), offset, len(text))
+            )
             parse = partial(csv_files.parse, header=header, layout=layout, source=path, line=line)
-            yield Chunk(path, "line", line, layout, partial(_chain, fetch, parse), in_place), raw
+            yield (
+                Chunk(
+                    path, "line", line, layout, partial(_fetch_and_parse, fetch, parse), in_place
+                ),
+                raw,
+            )
             offset += len(text)
 
 
-def _chain(fetch: Callable[[], bytes], parse: Callable[[bytes], pl.DataFrame]) -> pl.DataFrame:
+def _fetch_and_parse(
+    fetch: Callable[[], bytes], parse: Callable[[bytes], pl.DataFrame]
+) -> pl.DataFrame:
     return parse(fetch())
 
 
-def _span(path: str, offset: int, size: int) -> bytes:
+def _bytes_at(path: str, offset: int, size: int) -> bytes:
     with files.open_binary(path) as file:
         file.seek(offset)
         if len(text := file.read(size)) != size:

@@ -78,7 +78,9 @@ def test_a_failed_report_leaves_the_earlier_one(tmp_path):
     path = tmp_path / "report.html"
     path.write_text("earlier")
     with pytest.raises(KeyError):
-        tr.Result("auction evaluation", "No tables.", {}).save_report(path)
+        tr.Result(
+            "auction evaluation", "No tables.", {}, layout=lambda it: it["absent"]
+        ).save_report(path)
     assert [(it, it.read_text()) for it in tmp_path.iterdir()] == [(path, "earlier")]
 
 

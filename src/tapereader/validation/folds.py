@@ -1,5 +1,7 @@
 """Which days train and which are scored. Gaps count the trading days that are present."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from tapereader.errors import InputError
@@ -24,31 +26,24 @@ def purged(days: np.ndarray, folds: int, gap: int = 2) -> Folds:
     if gap < 0:
         raise InputError(f"the gap is {gap}; it must be at least 0.")
     _require(days, folds * (2 * gap + 2), f"purged {folds}-fold")
-    place = np.arange(len(days))
-    result = []
-    for start, end in _blocks(len(days), folds):
-        kept = (abs(place - start) > gap) & (abs(place - end) > gap)
-        inside = (place >= start) & (place < end)
-        result.append((days[kept & ~inside], days[kept & inside]))
-    return result
+    return _k_fold(days, folds, gap)
 
 
 def plain(days: np.ndarray, folds: int) -> Folds:
     """Consecutive blocks, each scored after training on all of the others."""
     _require(days, folds, f"{folds}-fold")
-    return [
-        (np.concatenate([days[:start], days[end:]]), days[start:end])
-        for start, end in _blocks(len(days), folds)
-    ]
+    return _k_fold(days, folds, gap=None)
 
 
-def _blocks(count: int, folds: int) -> list[tuple[int, int]]:
+def _k_fold(days: np.ndarray, folds: int, gap: int | None) -> Folds:
     if folds < 2:
         raise InputError(f"K-fold needs at least 2 folds, not {folds}.")
-    size = count // folds
-    return [
-        (fold * size, count if fold == folds - 1 else (fold + 1) * size) for fold in range(folds)
-    ]
+    place, result = np.arange(len(days)), []
+    for start, end in pairwise([*range(0, len(days), len(days) // folds)[:folds], len(days)]):
+        kept = gap is None or (abs(place - start) > gap) & (abs(place - end) > gap)
+        inside = (place >= start) & (place < end)
+        result.append((days[kept & ~inside], days[kept & inside]))
+    return result
 
 
 def _require(days: np.ndarray, needed: int, what: str) -> None:

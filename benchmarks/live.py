@@ -12,6 +12,7 @@ from benchmarks.inputs import SEED
 from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, live, shaped_booster
 from benchmarks.plain.features import pandas_statistics
 from tapereader.auction.learners.forest import Forest
+from tapereader.auction.learners.trees import TreeLearner
 from tapereader.simulate.auction import auction_days
 
 
@@ -45,9 +46,9 @@ def _published(history, trees):
     features = tr.auction_features(known, "published").to_pandas()
     booster = shaped_booster(features, known["target"].to_numpy(), trees)
     fold = replace(
-        model.fitted_.trees[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)
+        model.model_.trees.members[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)
     )
-    model.fitted_ = replace(model.fitted_, trees=(fold,) * FOLDS)
+    model.model_ = replace(model.model_, learners=(TreeLearner((fold,) * FOLDS),))
     return model, [booster] * FOLDS
 
 

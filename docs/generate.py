@@ -13,9 +13,9 @@ from tapereader.auction.features.default import GROUPS, present
 from tapereader.auction.features.published import published_features
 from tapereader.cli.commands import app
 from tapereader.identify import recipes as identify_recipes
-from tapereader.live.session import LiveSession
 
 NOTICE = "<!-- Made by `make docs`. Edit the code, not this page. -->"
+INTERNAL = ("as_candidate", "from_stored", "take")
 
 
 def commands(command=None, name="tapereader"):
@@ -57,7 +57,7 @@ def python():
         " Polars or Arrow frames."
     )
     public = {name: getattr(tr, name) for name in tr.__all__ if name[0] != "_"}
-    for name, item in (public | {"LiveSession": LiveSession}).items():
+    for name, item in public.items():
         made_by_us = name in ("LiveSession", "Result", "Snapshots", "Windows")
         plain = made_by_us or name.endswith(("Error", "Warning"))
         yield f"\n## `{name}{'' if plain else _signature(item)}`\n\n{_about(item)}"
@@ -66,6 +66,7 @@ def python():
             " ".join([f"- `{member}{_signature(it) if callable(it) else ''}`", *_about(it).split()])
             for member, it in members
             if member[0] != "_"
+            and member not in INTERNAL
             and (_about(it) or member in ("fit", "save", "get_params", "set_params"))
             and getattr(getattr(it, "fget", it), "__module__", "").startswith("tapereader")
         ]

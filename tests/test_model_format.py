@@ -4,6 +4,7 @@
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,17 @@ def test_the_present_format_has_a_model_of_each_recipe():
 def test_a_saved_model_gives_the_answers_that_it_gave(folder):
     expected = json.loads(folder.with_suffix(".json").read_text())
     np.testing.assert_allclose(answers(folder), expected, rtol=0, atol=1e-4)
+
+
+def test_a_live_session_of_the_first_release_continues_with_its_forecasts(tmp_path):
+    """That session refitted on day 7, and was stopped after second 90 of day 8."""
+    home = MODELS / "format-1"
+    state = shutil.copytree(home / "live-state", tmp_path / "state")
+    rows = tr.read_snapshots(home / "auction.parquet").to_frame().with_columns(date_id=8)
+    with tr.load(home / "auction-default").live(refit_every=1, state=state) as session:
+        forecasts = session.update(rows.filter(seconds_in_bucket=100))
+        assert (session.version, session.incomplete.any()) == (3, False)
+    assert forecasts.tolist() == json.loads((home / "live-state.json").read_text())
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 from .auction.evaluation.evaluate import evaluate_auction as evaluate_auction
 from .auction.features.custom import find_leaks as find_leaks
-from .auction.features.table import AuctionFeatures as AuctionFeatures
-from .auction.features.table import auction_features as auction_features
 from .auction.forecaster import AuctionForecaster as AuctionForecaster
 from .auction.index_recovery import index_weights as index_weights
+from .auction.transformer import AuctionFeatures as AuctionFeatures
+from .auction.transformer import auction_features as auction_features
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .feeds import convert_auction as convert_auction
@@ -15,6 +15,7 @@ from .identify.evaluation.similarity import similar_stocks as similar_stocks
 from .live.contest import LocalEnvironment as LocalEnvironment
 from .live.contest import run_contest as run_contest
 from .live.feed import forecast_feed as forecast_feed
+from .live.session import LiveSession as LiveSession
 from .loading import load as load
 from .result import Result as Result
 from .simulate.auction import simulate_auction as simulate_auction

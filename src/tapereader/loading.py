@@ -1,38 +1,60 @@
 """Opening a model folder of either job."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
-from tapereader.io.model_folder import read_model
+from tapereader.io.model_folder import StoredModel, read_model
+
+if TYPE_CHECKING:
+    from tapereader.auction.forecaster import AuctionForecaster
+    from tapereader.identify.classifier import StockClassifier
+
+Model = TypeVar("Model")
+Function = Callable[..., Any] | None
 
 
+@overload
 def load(
-    path: PathLike,
-    function: Callable[[Any], Any] | None = None,
-    *,
-    kind: str | None = None,
-    **params: Any,
-) -> Any:
+    path: PathLike, function: Function = None, *, kind: Literal["auction"], **params: Any
+) -> AuctionForecaster: ...
+@overload
+def load(path: PathLike, *, kind: Literal["identify"], **params: Any) -> StockClassifier: ...
+@overload
+def load(
+    path: PathLike, function: Function = None, *, kind: None = None, **params: Any
+) -> AuctionForecaster | StockClassifier: ...
+def load(
+    path: PathLike, function: Function = None, *, kind: str | None = None, **params: Any
+) -> AuctionForecaster | StockClassifier:
     """Open a saved model. Nothing in the folder is run.
 
     An auction model trained with a feature function needs that `function` again. `kind` refuses
     the other job's models, and `params` (threads, device, cluster) say where this one runs.
     """
-    stored = read_model(path)
-    if kind is not None and stored.kind != kind:
-        raise InputError(f"{path} is an {stored.kind} model, and this needs an {kind} model.")
-    model: Any
-    try:
+
+    def restore(stored: StoredModel) -> AuctionForecaster | StockClassifier:
         if stored.kind == "auction":
             from tapereader.auction.forecaster import AuctionForecaster
 
-            model = AuctionForecaster.from_stored(stored, function)
-        else:
-            from tapereader.identify.classifier import StockClassifier
+            return AuctionForecaster.from_stored(stored, function)
+        from tapereader.identify.classifier import StockClassifier
 
-            model = StockClassifier.from_stored(stored)
+        return StockClassifier.from_stored(stored)
+
+    return load_model(path, kind, restore).set_params(**params)
+
+
+def load_model(path: PathLike, kind: str | None, restore: Callable[[StoredModel], Model]) -> Model:
+    """What `restore` makes of a folder. The command line calls this to spare scikit-learn."""
+    stored = read_model(path)
+    if kind is not None and stored.kind != kind:
+        raise InputError(f"{path} is an {stored.kind} model, and this needs an {kind} model.")
+    try:
+        return restore(stored)
     except InputError as error:
         if str(path) in str(error):
             raise
@@ -40,4 +62,3 @@ def load(
     except Exception as error:
         # The checksums matched, so another program wrote this folder; it may fail in any way.
         raise InputError(f"{path} does not hold a valid {stored.kind} model: {error!r}") from None
-    return model.set_params(**params)

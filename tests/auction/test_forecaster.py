@@ -29,7 +29,7 @@ def test_a_saved_model_gives_the_same_forecasts(model, later, tmp_path):
     model.save(tmp_path / "model")
     loaded = tr.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict_interval(later), model.predict_interval(later))
-    assert recipe_named(loaded.recipe, loaded.settings) == model.fitted_.space.recipe
+    assert recipe_named(loaded.recipe, loaded.settings) == model.model_.recipe
 
 
 def test_a_seed_reproduces_a_run_and_another_does_not(model, earlier, later):
@@ -123,7 +123,7 @@ def test_tickers_and_dates_come_back_as_they_went_in(rows):
     assert answer[:, :4].equals(frame.select(answer.columns[:4]))
 
 
-def test_bands_cover_their_share_and_widen_for_wilder_stocks():
+def test_intervals_cover_their_share_and_widen_for_wilder_stocks():
     table = tr.simulate_auction(stocks=30, days=40, seed=5)
     later = table.filter(pl.col("date_id") >= 25)
     model = tr.AuctionForecaster(settings={"trees": 20}).fit(table.filter(pl.col("date_id") < 25))
@@ -151,11 +151,11 @@ def test_without_a_signal_default_is_close_to_zero_and_not_significantly_better(
 
 
 def test_update_learns_a_change_and_leaves_the_first_model_alone(model, later):
-    flipped = later.with_columns(target=-3 * pl.col("target"))
+    flipped = later.with_columns(pl.col("imbalance_buy_sell_flag") * -1)
     before, last_day = model.predict(later), flipped.filter(date_id=15)
     updated = copy.copy(model).update(flipped.filter(pl.col("date_id") < 15))
     assert updated.score(last_day) > model.score(last_day)
-    assert (updated.version_, updated.fitted_.days[-1]) == (2, 14)
+    assert (updated.version_, updated.model_.days[-1]) == (2, 14)
     np.testing.assert_array_equal(model.predict(later), before)
 
 
@@ -163,7 +163,7 @@ def test_many_updates_keep_the_model_bounded(default, later):
     model = copy.copy(default)
     for day in range(20, 50):
         model.update(later.filter(date_id=13).with_columns(date_id=day))
-    assert all(len(it) <= 2.5 * it.first_size for it in model.fitted_.trees)
+    assert all(len(it) <= 2.5 * it.first_size for it in model.model_.trees.members)
 
 
 def test_the_smallest_table_trains_and_a_pointless_one_is_refused(rows):

@@ -82,7 +82,7 @@ def test_evaluate_prints_one_object_for_a_model_and_one_for_each_recipe(auction)
 
 def test_update_and_explain(auction, tmp_path):
     assert "version 2" in auction("update rows.csv --model model --out", tmp_path / "newer").out
-    assert (tr.load("model").version_, tr.load(tmp_path / "newer").fitted_.days[-1]) == (1, 7)
+    assert (tr.load("model").version_, tr.load(tmp_path / "newer").model_.days[-1]) == (1, 7)
     assert "matter most" in auction("explain --model model").out
     assert (
         "stock 2, day 7, second 50"

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import tapereader as tr
-from tapereader.live.json_lines import Server, replay
+from tapereader.live.json_lines import replay, serve
 from tests.fuzz.damage import ODD_VALUES, damaged, spoilt
 from tests.test_model_format import SAVED
 
@@ -44,5 +44,5 @@ def _spoilt_line(message, dice):
 
 def _served(model, lines):
     answers = io.StringIO()
-    Server(model, refit_every=1000, interval=0.8).serve(io.BytesIO(b"\n".join(lines)), answers)
+    serve(model.live(refit_every=1000), io.BytesIO(b"\n".join(lines)), answers, interval=0.8)
     return [json.loads(line) for line in answers.getvalue().splitlines()]

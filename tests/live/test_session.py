@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import tapereader as tr
 from tapereader.auction import training
 from tapereader.live import json_lines
-from tapereader.live.json_lines import Server, replay
-from tapereader.live.refitting import DAYS_AWAITED
+from tapereader.live.journal import DAYS_AWAITED
+from tapereader.live.json_lines import replay, serve
 
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
 
@@ -32,9 +32,10 @@ def assert_as_batch(live, model, frame):
     np.testing.assert_allclose(live, model.predict(frame), rtol=0, atol=tolerance)
 
 
-def served(server, lines):
+def served(session, lines):
     answers = io.StringIO()
-    server.serve(io.BytesIO("\n".join(lines).encode("utf-8", "surrogateescape")), answers)
+    with session:
+        serve(session, io.BytesIO("\n".join(lines).encode("utf-8", "surrogateescape")), answers)
     return [json.loads(line) for line in answers.getvalue().splitlines()]
 
 
@@ -56,7 +57,7 @@ def test_real_days_live_equal_batch(real_model, shared):
         forecasts.append(session.update(instant))
         features.append(session.features)
     assert_as_batch(np.concatenate(forecasts), real_model, frame)
-    batch = real_model.fitted_.space.matrix(tr.read_snapshots(frame).block())
+    batch = real_model.model_.space.matrix(tr.read_snapshots(frame).block())
     np.testing.assert_array_equal(np.concatenate(features), batch.T)
 
 
@@ -71,7 +72,7 @@ def test_the_contest_loop_equals_batch(real_model, shared):
 
 def test_the_contest_loop_refits_on_revealed_targets(default, shared):
     session = tr.run_contest(default, tr.LocalEnvironment(shared / "optiver/example_test_files"), 1)
-    assert session.version == 3 and session.refitter.fitted.days[-2:] == (478, 479)
+    assert session.version == 3
 
 
 def test_the_environment_takes_exactly_one_whole_answer_an_instant(shared):
@@ -105,7 +106,7 @@ def test_live_equals_batch_with_gaps_row_orders_and_restarts(model, later, tmp_p
     lines = [json.dumps({"rows": instant.to_dicts()}) for instant in instants(frame)]
     state, answers = tmp_path_factory.mktemp("state"), []
     for part in np.split(lines, np.sort(random.choice(len(lines), 2))):
-        answers += served(Server(model, state=state), part)
+        answers += served(model.live(state=state), part)
     assert_as_batch(forecasts_in(answers), model, frame)
 
 
@@ -152,7 +153,7 @@ def test_a_mid_day_start_is_flagged_until_it_catches_up(model, later):
     assert_as_batch(np.concatenate([caught_up, *rest]), model, day)
 
 
-def test_live_bands_equal_batch_bands(default, later):
+def test_live_intervals_equal_batch_intervals(default, later):
     session, first = default.live(), instants(later)[0].reverse()
     session.update(first)
     np.testing.assert_array_equal(session.interval(0.9), default.predict_interval(first, 0.9))
@@ -180,14 +181,14 @@ def test_days_whose_targets_never_come_are_forgotten(default, later):
     session = default.live(refit_every=1)
     for day in range(20, 40):
         session.update(instants(later)[0].with_columns(date_id=day))
-    assert sum(bool(session.refitter.rows_of(day)) for day in range(40)) == DAYS_AWAITED + 1
+    assert sum(bool(session._refitter.rows_of(day)) for day in range(40)) == DAYS_AWAITED + 1
 
 
 @pytest.mark.parametrize("cuts", [[56, 112], [55, 56, 70, 112]])
 def test_restarts_keep_the_forecasts_and_model_versions(default, later, tmp_path, cuts):
     lines, answers = list(replay(later)), []
     for part in np.split(lines, cuts):
-        answers += served(Server(default, refit_every=1, state=tmp_path), part)
+        answers += served(default.live(refit_every=1, state=tmp_path), part)
         with max(tmp_path.glob("day_*")).open("ab") as file:
             file.write(b'{"rows": [{"half a li')
     tr.evaluate_auction(later, model=default, refit_every=1, out=tmp_path / "backtest.csv")
@@ -200,14 +201,14 @@ def test_restarts_keep_the_forecasts_and_model_versions(default, later, tmp_path
 
 
 def test_a_state_folder_belongs_to_one_model_and_one_process(models, tmp_path):
-    server = Server(models["default"], state=tmp_path / "state")
+    session = models["default"].live(state=tmp_path / "state")
     with pytest.raises(tr.InputError, match="in use by another live session"):
-        Server(models["default"], state=tmp_path / "state")
-    server.close()
+        models["default"].live(state=tmp_path / "state")
+    session.close()
     with pytest.raises(tr.InputError, match="state of another model"):
-        Server(models["published"], state=tmp_path / "state")
+        models["published"].live(state=tmp_path / "state")
     with pytest.raises(tr.InputError, match="not empty"):
-        Server(models["default"], state=tmp_path)
+        models["default"].live(state=tmp_path)
 
 
 def test_each_bad_line_gets_an_error_and_the_session_goes_on(default, later, monkeypatch):
@@ -220,6 +221,15 @@ def test_each_bad_line_gets_an_error_and_the_session_goes_on(default, later, mon
         '{"targets": [{"stock_id": 1}]}',
         '{"rows": {"a": [1], "b": []}}',
     ]
-    answers = served(Server(default), [good[0], *bad, "", good[1]])
+    answers = served(default.live(), [good[0], *bad, "", good[1]])
     assert [it["line"] for it in answers if "error" in it] == list(range(2, 2 + len(bad)))
     assert_as_batch(forecasts_in(answers), default, later.head(24))
+
+
+def test_a_session_fed_with_frames_continues_from_its_state(model, later, tmp_path):
+    day = later.filter(date_id=13)
+    with model.live(state=tmp_path) as session:
+        morning = through(session, day.head(240))
+    with model.live(state=tmp_path) as session:
+        assert_as_batch([*morning, *through(session, day[240:])], model, day)
+        assert not session.incomplete.any()

@@ -24,7 +24,7 @@ def test_a_stock_named_total_stays():
 
 def test_a_member_in_another_case_is_refused_and_not_left_out():
     rows = tr.simulate_auction(2, 1).to_pandas().replace({"stock_id": {0: "AAPL", 1: "MSFT"}})
-    with pytest.raises(tr.InputError, match="has aapl and the frame has AAPL"):
+    with pytest.raises(tr.InputError, match="has aapl and the data has AAPL"):
         tr.auction_features(rows, index={"aapl": 1, "MSFT": 1})
     with pytest.raises(tr.InputError, match="has aapl, and exchanges write AAPL"):
         read_index({"aapl": 1, "MSFT": 1})

@@ -1,9 +1,9 @@
-"""The index: its weights, whether a table holds all of it, and the targets measured against it."""
+"""A table's index: given, stated in a column, or recovered from the targets by regression."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,11 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.ids import id_text
-from tapereader.market.spec import NASDAQ
-from tapereader.market.target import HORIZON
-from tapereader.market.weights import weights_by_date
+from tapereader.market.index import Index, IndexLike, read_index
+from tapereader.market.target import WapMove
 from tapereader.runtime.progress import log
-from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables import Data, Frame, SnapshotBlock, Snapshots, day_batches, read_snapshots
 
-Source = Literal["file", "column", "regression", "equal"]
 MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
 _WHOLE_WITHIN = 0.2
@@ -28,67 +26,26 @@ class Unrecoverable(InputError):
     """The table's targets do not determine its index weights."""
 
 
-@dataclass(frozen=True)
-class Index:
-    """Each member's weight, and where the weights came from.
-
-    `whole` says that the table holds every member, and `usual_share` how much of `weights` its
-    last instants hold, which is less than all where former members are still listed.
-    """
-
-    weights: dict[str, float]
-    source: Source
-    whole: bool = False
-    usual_share: float = 1.0
-
-    def of_rows(self, block: SnapshotBlock) -> np.ndarray:
-        """Each row's weight. A stock that is not known to be a member has none."""
-        stranger = 1 / len(self.weights) if self.source == "equal" else 0.0
-        weights = block.per_stock(self.weights, stranger)
-        if self.source == "column" and "weight" in block.cells.columns:
-            stated = block.numbers("weight")
-            return np.where(np.isnan(stated), weights, stated)
-        return weights
-
-    def targets(self, block: SnapshotBlock) -> np.ndarray:
-        """The block's own targets, or else those that its wap implies."""
-        if "target" in block.cells.columns:
-            return block.numbers("target")
-        return self.moves(block, NASDAQ.instants(HORIZON))
-
-    def moves(self, block: SnapshotBlock, instants: int) -> np.ndarray:
-        """Each stock's return over the next instants less the index's. For labels, not features."""
-        ratio = np.full(len(block), np.nan)
-        wap, now = block.numbers("wap"), block.second // NASDAQ.step
-        for day in block.day_spans():
-            slot, stocks = block.slots(day)
-            grid = np.full((61 + instants, stocks), np.nan)
-            grid[now[day], slot] = np.where(wap[day] > 0, wap[day], np.nan)
-            ratio[day] = grid[now[day] + instants, slot] / grid[now[day], slot]
-        return 10_000 * (ratio - block.instant_mean(ratio, self.of_rows(block)))
-
-
-def find_index(table: Snapshots, given: Any = None) -> Index:
+def find_index(table: Snapshots, given: IndexLike | None = None) -> Index:
     """Weights from `given`, else a weight column, else the regression, else equal weights."""
-    source: Source
-    if given is not None:
-        weights, source = read_weights(given, table), "file"
-    elif "weight" in table.columns and (weights := _latest_stated(table)):
-        source = "column"
-    else:
+    index = _given_index(given, table)
+    if index.is_equal and "weight" in table.columns and (stated := _latest_stated(table)):
+        index = Index.fixed(stated, "column")
+    elif index.is_equal:
         try:
-            weights, source = regressed_weights(table), "regression"
+            index = Index.fixed(regressed_weights(table), "regression")
         except Unrecoverable as reason:
             log.info("note: %s Using equal weights.", reason)
-            stocks = present_stocks(table)
-            weights, source = dict.fromkeys(stocks, 1 / len(stocks)), "equal"
+    if not index.weights:
+        stocks = present_stocks(table)
+        index = Index.fixed(dict.fromkeys(stocks, 1 / len(stocks)), index.source)
     latest = table.on_days(table.days[-5:]).block()
-    share = np.median(np.bincount(latest.instant, latest.per_stock(weights, 0.0)))
-    whole = source == "regression" or _is_whole(Index(weights, source), latest)
-    return Index(weights, source, whole, float(share))
+    share = np.median(np.bincount(latest.instant, index.listed(latest)))
+    whole = index.source == "regression" or _is_whole(index, latest)
+    return replace(index, whole=whole, usual_share=float(share))
 
 
-def index_weights(data: Any) -> Any:
+def index_weights(data: Data | Snapshots) -> Frame:
     """Each stock's index weight, recovered from the targets: a frame of stock_id and weight."""
     table = read_snapshots(data)
     weights = regressed_weights(table)
@@ -128,23 +85,20 @@ def regressed_weights(table: Snapshots) -> dict[str, float]:
     return dict(zip(id_text(table.stocks).filter(appeared), weights.tolist(), strict=True))
 
 
-def read_weights(given: Any, table: Snapshots) -> dict[str, float]:
-    """Weights from a file, frame or mapping, scaled to sum to 1."""
-    name, weights = data_name(given), dict[str, float]()
-    for members in weights_by_date(given, "stock_id").values():
-        for stock in filter(weights.__contains__, members):
-            raise InputError(
-                f"{name} has two weights for stock {stock}. Weights that change by date belong in "
-                "a weight column, as convert writes it."
-            )
-        weights |= members
+def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
+    """With each date's weights scaled to sum to 1."""
     stocks = set(id_text(table.stocks))
-    unweighted = {stock.casefold(): stock for stock in stocks - weights.keys()}
-    for member in weights:
-        if member not in stocks and (other := unweighted.get(member.casefold())):
-            raise InputError(f"{name} has {member} and {table.name} has {other}. Spell them alike.")
-    if not any(weights.get(stock) for stock in stocks):
+    index, name = read_index(given, stocks), data_name(given)
+    if not (index.is_fixed or table.calendar.dated):
+        raise InputError(f"{name} has weights by date, and {table.name} has day numbers.")
+    if index.weights and not any(
+        it.get(stock) for it in index.weights.values() for stock in stocks
+    ):
         raise InputError(f"{name} gives no weight to any stock of {table.name}.")
+    return replace(index, weights={day: _shares(it) for day, it in index.weights.items()})
+
+
+def _shares(weights: Mapping[str, float]) -> dict[str, float]:
     values = np.array(list(weights.values()))
     return dict(zip(weights, (values / values.sum()).tolist(), strict=True))
 
@@ -167,11 +121,11 @@ def _products(table: Snapshots, rough: np.ndarray) -> tuple[np.ndarray, int]:
     """
     width = len(table.stocks)
     products, instants = np.zeros((width, width)), 0
-    for portion in reversed(table.portions()):
+    for batch in reversed(day_batches(table)):
         enough, unseen = instants >= _ENOUGH_INSTANTS_A_STOCK * width, products.diagonal() == 0
         if enough and not unseen.any():
             break
-        targets = _full_instants(portion.block())
+        targets = _full_instants(batch.block())
         if not enough or targets[:, unseen].any():
             absent = ~targets.astype(bool) @ np.abs(rough)
             targets /= (1 + 300 * absent)[:, None]
@@ -210,7 +164,7 @@ def _latest_stated(table: Snapshots) -> dict[str, float]:
 
 
 def _is_whole(index: Index, block: SnapshotBlock) -> bool:
-    targets, weights = index.targets(block), index.of_rows(block)
+    targets, weights = WapMove().outcomes(block, index), index.of_rows(block)
     terms = np.nan_to_num(targets * weights)
     left = np.add.reduceat(terms, block.instant_edges[:-1]) ** 2
     by_chance = np.add.reduceat(terms**2, block.instant_edges[:-1])

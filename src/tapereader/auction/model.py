@@ -3,163 +3,181 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, cast
 
+import msgspec
 import numpy as np
 
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.index_recovery import present_stocks
-from tapereader.auction.intervals import Bands
+from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.forest import Forest
-from tapereader.auction.learners.trees import Trees, View
-from tapereader.auction.recipes import RECIPES
-from tapereader.errors import DataWarning
-from tapereader.io.model_folder import StoredModel
+from tapereader.auction.learners.learner import DayState, Learner
+from tapereader.auction.learners.registry import learners_of
+from tapereader.auction.learners.trees import TreeLearner
+from tapereader.auction.recipes import RECIPES, AuctionRecipe
+from tapereader.auction.task import Task
+from tapereader.errors import DataWarning, InputError
+from tapereader.io.files import PathLike
+from tapereader.io.model_folder import StoredModel, write_model
 from tapereader.io.stored_values import require, restored
 from tapereader.io.tabular.dates import Calendar
+from tapereader.market.target import AnyTarget
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import log
 from tapereader.settings import resolve
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 
-if TYPE_CHECKING:
-    from tapereader.auction.learners.networks import Networks
-
+KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.
 _NEARLY_WHOLE = 0.9
-_PLAIN = ("tree_share", "days", "stocks", "rows", "version")
-_BETWEEN = "\n--- next model ---\n"
+_PLAIN = ("seed", "days", "stocks", "rows", "version")
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """Never changed in place, so a live session can swap one for another in one step."""
+class AuctionModel:
+    """Never changed in place, so a live session can swap one for another in one step.
 
-    space: FeatureSpace
-    trees: tuple[Trees, ...]
-    networks: Networks | None
-    bands: Bands
-    tree_share: float
+    `stored` is the folder's content, for a model that was loaded and has not learnt since.
+    """
+
+    recipe_name: str
+    seed: int
+    task: Task
+    learners: tuple[Learner, ...]
+    intervals: Intervals
     days: tuple[int, ...]
     calendar: Calendar
     stocks: tuple[str, ...]
     rows: int
     origin: Origin
     version: int = 1
+    stored: StoredModel | None = field(default=None, repr=False)
+
+    @property
+    def recipe(self) -> AuctionRecipe:
+        return self.task.recipe
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.task.space
+
+    @property
+    def trees(self) -> TreeLearner:
+        return cast(TreeLearner, self.learners[0])
 
     def forecast(
-        self, block: SnapshotBlock, features: np.ndarray, recalled: dict[str, Any] | None = None
+        self, block: SnapshotBlock, features: np.ndarray, states: Sequence[DayState] | None = None
     ) -> np.ndarray:
-        """`recalled` carries the networks' state of each stock between live instants."""
-        forecasts = sum((trees.predict(features) for trees in self.trees), np.zeros(len(block)))
-        if self.networks:
-            forecasts += self.networks.predict(block, features, recalled)
-        return _finished(self.space, block, forecasts)
+        """`states` carries each learner's memory from one live instant to the next."""
+        labels = np.zeros(len(block))
+        for number, learner in enumerate(self.learners):
+            labels += learner.predict(block, features, states[number] if states else None)
+        return self.task.target.forecasts(block, self._centred_and_clipped(block, labels))
+
+    def half_width(self, features: np.ndarray, coverage: float) -> np.ndarray:
+        """How far each row's prediction interval reaches on either side of its forecast."""
+        return abs(self.task.target.scale) * self.intervals.half_width(features, coverage)
+
+    def running_on(self, compute: Compute) -> AuctionModel:
+        return replace(self, learners=tuple(it.running_on(compute) for it in self.learners))
+
+    def unseen_days(self, table: Snapshots) -> Snapshots:
+        if table.calendar.dated != self.calendar.dated:
+            kinds = ("day numbers", "dates") if table.calendar.dated else ("dates", "day numbers")
+            raise InputError(
+                f"the model was trained on {kinds[0]} and {table.name} has {kinds[1]}, so the "
+                "days that it has seen cannot be told."
+            )
+        if not len(new := np.setdiff1d(table.days, self.days)):
+            raise InputError(f"the model has already trained on every day of {table.name}.")
+        if seen := len(table.days) - len(new):
+            log.info("note: left out %d days that the model has already trained on.", seen)
+        return table.on_days(new)
 
     def check_table(self, table: Snapshots) -> None:
         stocks = table.stocks.cast(str).to_list()
         # Only if some are unknown is it worth a pass to see which are on the days chosen.
         known = set(stocks) <= set(self.stocks)
-        self.warn_of_strangers(table.name, stocks if known else present_stocks(table), table.origin)
+        self.check_stocks(table.name, stocks if known else present_stocks(table), table.origin)
 
-    def warn_of_strangers(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
+    def check_stocks(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
         """Say where data is of another kind, or of other stocks, than this was trained on."""
         self.origin.warn_if_other(origin)
         given = set(stocks)
-        strangers = given - set(self.stocks)
-        if strangers == given:
+        unknown = given - set(self.stocks)
+        if unknown == given:
             warnings.warn(
                 f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
                 f"ids such as {self.stocks[0]}, and these are such as {min(given)}.",
                 DataWarning,
                 stacklevel=4,
             )
-        elif strangers:
-            log.info(
-                "note: the model has not seen %d of the %d stocks.", len(strangers), len(given)
-            )
+        elif unknown:
+            log.info("note: the model has not seen %d of the %d stocks.", len(unknown), len(given))
 
-    def running_on(self, compute: Compute) -> Fitted:
-        return replace(self, networks=self.networks.running_on(compute)) if self.networks else self
+    def save(self, path: PathLike) -> None:
+        stored = self.to_stored()
+        write_model(path, KIND, stored.metadata, stored.files)
 
-    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        files = {"bands.txt": self.bands.forest.text.encode()}
-        for number, trees in enumerate(self.trees):
-            files[f"trees-{number}.txt"] = _BETWEEN.join(
-                it.text for _, it in trees.forests
-            ).encode()
-        if self.networks:
-            files["networks.safetensors"] = self.networks.to_bytes()
+    def to_stored(self) -> StoredModel:
+        files = {"bands.txt": self.intervals.forest.text.encode()}
         metadata = {
-            "settings": asdict(self.space.recipe),
+            "recipe": self.recipe_name,
+            "settings": asdict(self.task.recipe),
+            "target": msgspec.to_builtins(self.task.target),
             "features": self.space.to_dict(),
-            "trees": [
-                {"anchor": it.view.anchor, "weights": [weight for weight, _ in it.forests]}
-                for it in self.trees
-            ],
-            "bands": {"quantiles": self.bands.quantiles.tolist(), "days": self.bands.days},
+            "bands": {"quantiles": self.intervals.quantiles.tolist(), "days": self.intervals.days},
             "calendar": self.calendar.style,
             "origin": self.origin.to_dict(),
             **{name: getattr(self, name) for name in _PLAIN},
         }
-        return metadata, files
+        for learner in self.learners:
+            entries, own_files = learner.to_stored()
+            metadata, files = metadata | entries, files | own_files
+        return StoredModel(KIND, metadata, files)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, function: Callable | None) -> Fitted:
-        about, files = stored.metadata, stored.files
+    def from_stored(cls, stored: StoredModel, function: Callable[..., Any] | None) -> AuctionModel:
+        about = stored.metadata
         recipe = resolve(RECIPES, about["recipe"], about["settings"])
-        space = FeatureSpace.from_dict(about["features"], recipe, function, stored.path)
-        networks = None
-        if recipe.networks:
-            from tapereader.auction.learners.networks import Networks
-
-            networks = Networks.from_bytes(files["networks.safetensors"], space)
-        bands = Bands(
-            Forest(files["bands.txt"].decode()),
+        space = FeatureSpace.from_dict(about["features"], recipe.feature_set, function, stored.path)
+        task = Task(recipe, space, restored(AnyTarget, about.get("target", {"kind": "wap"})))
+        intervals = Intervals(
+            Forest(stored.files["bands.txt"].decode()),
             np.array(restored(list[float], about["bands"]["quantiles"])),
             restored(int, about["bands"]["days"]),
         )
-        fitted = cls(
-            space=space,
-            trees=tuple(
-                _stored_trees(entry, files[f"trees-{number}.txt"], space)
-                for number, entry in enumerate(about["trees"])
-            ),
-            networks=networks,
-            bands=bands,
-            tree_share=restored(float, about["tree_share"]),
+        model = cls(
+            recipe_name=about["recipe"],
+            seed=restored(int, about["seed"]),
+            task=task,
+            learners=tuple(kind.from_stored(stored, task) for kind in learners_of(recipe)),
+            intervals=intervals,
             days=tuple(restored(list[int], about["days"])),
             calendar=restored(Calendar, {"style": about["calendar"]}),
             stocks=tuple(restored(list[str], about["stocks"])),
             rows=restored(int, about["rows"]),
             origin=restored(Origin, about["origin"]),
             version=restored(int, about["version"]),
+            stored=stored,
         )
-        require(bands.forest.features == len(space.names), "the bands do not match the features")
-        require(fitted.trees and fitted.stocks, "it has no trees or no stocks")
-        require(min(fitted.tree_share, fitted.rows, fitted.version) > 0, "a size is not above zero")
-        require(max(map(abs, fitted.days)) < 2**31, "a day is out of range")
+        require(intervals.forest.features == len(space.names), "the intervals miss the features")
+        require(model.stocks and min(model.rows, model.version) > 0, "a size is not above zero")
+        require(max(map(abs, model.days)) < 2**31, "a day is out of range")
         # Which fails for a date that cannot be.
-        fitted.calendar.text(min(fitted.days)), fitted.calendar.text(max(fitted.days))
-        return fitted
+        model.calendar.text(min(model.days)), model.calendar.text(max(model.days))
+        return model
 
-
-def _stored_trees(entry: dict[str, Any], text: bytes, space: FeatureSpace) -> Trees:
-    view = View.of(space, None if entry["anchor"] is None else space.names[entry["anchor"]])
-    forests = [Forest(part) for part in text.decode().split(_BETWEEN)]
-    is_matched = all(forest.features == len(view.sources) for forest in forests)
-    require(is_matched, "the trees do not match the features")
-    return Trees(view, tuple(zip(restored(list[float], entry["weights"]), forests, strict=True)))
-
-
-def _finished(space: FeatureSpace, block: SnapshotBlock, forecasts: np.ndarray) -> np.ndarray:
-    """Centred on the index and clipped, as the recipe asks."""
-    recipe, index = space.recipe, space.index
-    if recipe.centre and index.whole:
-        present = np.bincount(block.instant, block.per_stock(index.weights, 0.0))
-        whole = (present >= _NEARLY_WHOLE * index.usual_share)[block.instant]
-        centre = np.nan_to_num(block.instant_mean(forecasts, index.of_rows(block)))
-        forecasts = forecasts - np.where(whole, centre, 0.0)
-    return forecasts.clip(-recipe.clip, recipe.clip) if recipe.clip else forecasts
+    def _centred_and_clipped(self, block: SnapshotBlock, labels: np.ndarray) -> np.ndarray:
+        recipe, index, target = self.task.recipe, self.space.index, self.task.target
+        if recipe.centre and target.relative and index.whole:
+            present = np.bincount(block.instant, index.listed(block))
+            whole = (present >= _NEARLY_WHOLE * index.usual_share)[block.instant]
+            centre = np.nan_to_num(block.instant_mean(labels, index.of_rows(block)))
+            labels = labels - np.where(whole, centre, 0.0)
+        if recipe.clip and target.directional:
+            return labels.clip(-recipe.clip, recipe.clip)
+        return labels

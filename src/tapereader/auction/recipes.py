@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.auction.features import default
+from tapereader.auction.features.space import FeatureSet
 from tapereader.errors import InputError
 from tapereader.settings import resolve, setting
 from tapereader.validation import folds
@@ -51,6 +52,10 @@ class AuctionRecipe:
     networks: int = setting(0, "networks to blend with the trees", low=0, high=16)
     width: int = setting(48, "a network's width", low=8, high=1024)
     epochs: float = setting(0.0, "a network's passes; 0 sizes it to the data", low=0, high=1000)
+
+    @property
+    def feature_set(self) -> FeatureSet:
+        return FeatureSet(self.features == "published", self.version, self.groups)
 
 
 RECIPES = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,9 +11,10 @@ from tapereader.cli import options
 from tapereader.cli.output import begin, check_outputs, checkpoint_folder, overrides, show
 from tapereader.cli.own_function import Function, own_function
 from tapereader.errors import InputError
+from tapereader.runtime.compute import Compute
 
 if TYPE_CHECKING:
-    from tapereader.auction.forecaster import AuctionForecaster
+    from tapereader.auction.model import AuctionModel
     from tapereader.tables import Snapshots
 
 app = options.group("Forecast each stock's next 60 s against the index in the closing auction.")
@@ -27,7 +29,9 @@ Columns = Annotated[
 ]
 Interval = Annotated[
     float | None,
-    typer.Option("--interval", metavar="0.8", help="Add a band that holds this share of targets."),
+    typer.Option(
+        "--interval", metavar="0.8", help="Add an interval that holds this share of targets."
+    ),
 ]
 RefitEvery = Annotated[
     int | None,
@@ -58,13 +62,14 @@ def features(
     """Write the key and a recipe's features, in the input's order."""
     begin(threads, quiet)
     check_outputs([*data, index], out)
-    from tapereader.auction.features.table import AuctionFeatures
+    from tapereader.auction.features.table import write_features
+    from tapereader.auction.training import TrainingPlan
 
-    params = _params([recipe], assignments, config, index, columns, function)
-    table = _snapshots(data, first, last)
-    maker = AuctionFeatures(recipe, threads=threads, cluster=cluster, **params)
-    rows = maker.fit(table.between(None, fit_until)).write(table, out)
-    print(f"Wrote {len(maker.get_feature_names_out())} features of {rows:,} rows to {out}.")
+    plan = TrainingPlan(recipe, **_params([recipe], assignments, config, index, columns, function))
+    table, compute = _snapshots(data, first, last), Compute(threads, cluster=cluster)
+    space = plan.feature_space(table.between(None, fit_until), compute)
+    rows = write_features(space, table, compute, out)
+    print(f"Wrote {len(space.names)} features of {rows:,} rows to {out}.")
 
 
 @app.command()
@@ -107,18 +112,18 @@ def train(
 ) -> None:
     """Train a forecaster, and save it."""
     begin(threads, quiet)
-    from tapereader.auction.forecaster import AuctionForecaster
+    from tapereader.auction.evaluation.explanation import describe
+    from tapereader.auction.training import TrainingPlan, fit
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(model, [*data, index, config])
     params = _params([recipe], assignments, config, index, columns, function)
     check_destination(model)
-    forecaster = AuctionForecaster(
-        recipe, seed=seed, threads=threads, device=device, cluster=cluster, **params
-    )
-    forecaster.fit(_snapshots(data, first, last)).save(model)
-    show(forecaster.describe(model), json)
+    plan = TrainingPlan(recipe, seed=seed, **params)
+    trained = fit(plan, _snapshots(data, first, last), Compute(threads, device, cluster))
+    trained.save(model)
+    show(describe(trained, model), json)
 
 
 @app.command()
@@ -137,16 +142,19 @@ def update(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Teach a saved model the days of DATA that it has not seen."""
+    """Update a saved model with the days of DATA that it has not seen."""
     begin(threads, quiet)
+    from tapereader.auction import training
+    from tapereader.auction.evaluation.explanation import describe
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(out or model, data)
-    forecaster = saved_model(model, function, threads=threads, device=device, cluster=cluster)
+    saved, compute = saved_model(model, function), Compute(threads, device, cluster)
     check_destination(out or model)
-    forecaster.update(_snapshots(data, first, last)).save(out or model)
-    show(forecaster.describe(out or model), json)
+    updated = training.update(saved, _snapshots(data, first, last), compute)
+    updated.save(out or model)
+    show(describe(updated, out or model), json)
 
 
 @app.command()
@@ -169,8 +177,10 @@ def predict(
     """Write the key, row_id if given, and a forecast for each row."""
     begin(threads, quiet)
     check_outputs([*data, model], out)
-    forecaster = saved_model(model, function, threads=threads, device=device, cluster=cluster)
-    rows = forecaster.write_forecasts(_snapshots(data, first, last), out, interval, submission)
+    from tapereader.auction.prediction import write_forecasts
+
+    saved, compute = saved_model(model, function), Compute(threads, device, cluster)
+    rows = write_forecasts(saved, _snapshots(data, first, last), compute, out, interval, submission)
     print(f"Wrote {rows:,} forecasts to {out}.")
 
 
@@ -219,17 +229,19 @@ def evaluate(
     begin(threads, quiet)
     check_outputs([*data, model, index], out, report)
     from tapereader.auction.evaluation.evaluate import evaluate_auction
+    from tapereader.auction.evaluation.folds import Candidate
 
-    where = {"threads": threads, "device": device, "cluster": cluster}
     if model is None:
         params = _params(recipes or ["default"], assignments, config, index, columns, function)
-        params |= where | {"seed": seed}
+        params |= {"seed": seed, "threads": threads, "device": device, "cluster": cluster}
     elif assignments or config or index or columns:
         raise InputError(
             "a saved model has its own settings, index and columns: give none with it."
         )
     else:
-        params = {"model": saved_model(model, function, **where)}
+        params = {
+            "model": Candidate(saved_model(model, function), Compute(threads, device, cluster))
+        }
     result = evaluate_auction(
         _snapshots(data, first, last),
         recipes or None,
@@ -265,15 +277,19 @@ def explain(
     """Show which features matter: in training, on DATA, or for one forecast."""
     begin(threads, quiet)
     check_outputs([*(data or []), model], report=report)
-    forecaster = saved_model(model, function, threads=threads)
+    from tapereader.auction.evaluation import explanation
+
+    saved = saved_model(model, function).running_on(Compute(threads))
     table = _snapshots(data, first, last) if data else None
-    show(forecaster.explain(table, stock=stock, day=day, second=second), json, report)
+    show(explanation.explain(saved, table, stock, day, second), json, report)
 
 
-def saved_model(path: str, function: str | None, **where: Any) -> AuctionForecaster:
-    from tapereader.loading import load
+def saved_model(path: str, function: str | None) -> AuctionModel:
+    from tapereader.auction.model import KIND, AuctionModel
+    from tapereader.loading import load_model
 
-    return load(path, own_function(function), kind="auction", **where)
+    restore = partial(AuctionModel.from_stored, function=own_function(function))
+    return load_model(path, KIND, restore)
 
 
 def _snapshots(data: list[str], first: str | None, last: str | None) -> Snapshots:

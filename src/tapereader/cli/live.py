@@ -43,28 +43,27 @@ def live(
         raise InputError("--state is for standard input. A replayed feed can simply be run again.")
     if not feed and (symbols or index or date or save_days):
         raise InputError("--symbols, --index, --date and --save-days need --feed.")
-    from tapereader.live.json_lines import Server, answer_of
+    from tapereader.auction.serving import ServedModel
+    from tapereader.live.json_lines import answer_of, serve
+    from tapereader.live.session import LiveSession
+    from tapereader.runtime.compute import Compute
     from tapereader.runtime.progress import log
+    from tapereader.validation.uncertainty import check_interval
 
-    forecaster = saved_model(model, function, threads=threads, device=device)
-    server = Server(forecaster, refit_every, interval, state)
-    if not feed:
-        log.info("Ready.")
-        server.serve(sys.stdin.buffer, sys.stdout)
-        return
-    from tapereader.live.feed import forecast_feed
+    check_interval(interval)
+    served = ServedModel(saved_model(model, function), Compute(threads, device))
+    with LiveSession(served, refit_every, state) as session:
+        session.warm_up()
+        if not feed:
+            log.info("Ready.")
+            serve(session, sys.stdin.buffer, sys.stdout, interval)
+            return
+        from tapereader.live.feed import forecast_feed
 
-    for _ in forecast_feed(
-        server.session,
-        feed,
-        symbols=symbols,
-        index=index,
-        save_days=save_days,
-        delay=delay,
-        date=date,
-    ):
-        print(json.dumps(answer_of(server.session, interval), default=str), flush=True)
-    server.close()
+        for _ in forecast_feed(
+            session, feed, symbols=symbols, index=index, save_days=save_days, delay=delay, date=date
+        ):
+            print(json.dumps(answer_of(session, interval), default=str), flush=True)
 
 
 def replay(

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from tapereader.auction.forecaster import AuctionForecaster
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.chunks import read_whole
@@ -27,7 +26,11 @@ _REVEALED = {
 _SUBMISSION = {"row_id": Column("text"), "target": _NUMBER}
 
 
-def run_contest(model: AuctionForecaster, env: Any, refit_every: int | None = None) -> LiveSession:
+class Forecaster(Protocol):
+    def live(self, refit_every: int | None = None) -> LiveSession: ...
+
+
+def run_contest(model: Forecaster, env: Any, refit_every: int | None = None) -> LiveSession:
     """Answer every instant of `env`, which has `iter_test()` and `predict()` as the contest's."""
     session = model.live(refit_every=refit_every)
     for test, revealed, sample in env.iter_test():

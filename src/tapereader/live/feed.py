@@ -1,9 +1,8 @@
 """From a raw feed to live forecasts, with the numbers that converting and then predicting give."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tapereader.feeds.convert.conversion import Day, Symbols
@@ -12,24 +11,14 @@ from tapereader.feeds.convert.tasks import AuctionTask
 from tapereader.io import files, outputs
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.live import feed_days
+from tapereader.live.session import LiveSession
 from tapereader.market.index import read_index
 from tapereader.market.symbols import read_symbols
 from tapereader.tables.snapshots import KEY
 
 
-class Session(Protocol):
-    """What `model.live()` gives."""
-
-    @property
-    def incomplete(self) -> np.ndarray: ...
-
-    def update(self, rows: pl.DataFrame, /) -> np.ndarray: ...
-
-    def reveal(self, targets: pl.DataFrame, /) -> object: ...
-
-
 def forecast_feed(
-    session: Session,
+    session: LiveSession,
     source: Any,
     *,
     symbols: Symbols = None,
@@ -58,7 +47,7 @@ def forecast_feed(
 
 
 def _forecasts(
-    session: Session, steps: Iterator[pl.DataFrame | feed_days.ClosedDay], folder: Folder | None
+    session: LiveSession, steps: Iterator[pl.DataFrame | feed_days.ClosedDay], folder: Folder | None
 ) -> Iterator[pl.DataFrame]:
     for step in steps:
         if isinstance(step, pl.DataFrame):

@@ -6,7 +6,6 @@ has learnt from yet; and refitted models, each with the number of its version.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
@@ -17,23 +16,23 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
-from tapereader.auction.model import Fitted
 from tapereader.errors import InputError
-from tapereader.io import files, model_folder, outputs
-from tapereader.live.refitting import DAYS_AWAITED
+from tapereader.io import files, outputs
+from tapereader.live.model import LiveModel
 from tapereader.tables import read_snapshots, write_table
 
+# A day whose targets have not come after this many later days is forgotten.
+DAYS_AWAITED = 5
+_FORMAT_VERSION = 1
 _MARKER = "session.json"
 
 
 class Journal:
-    def __init__(self, folder: files.PathLike, fitted: Fitted) -> None:
+    def __init__(self, folder: files.PathLike, model: LiveModel) -> None:
         if files.is_remote(folder):
             raise InputError(f"{folder} is not on this machine, as a state folder must be.")
-        self._folder, self._first = Path(folder), fitted
-        metadata, contents = fitted.to_stored()
-        digest = hashlib.sha256(json.dumps(metadata).encode() + b"".join(contents.values()))
-        self._claim({"format_version": model_folder.FORMAT_VERSION, "model": digest.hexdigest()})
+        self._folder, self._first = Path(folder), model
+        self._claim({"format_version": _FORMAT_VERSION, "model": model.digest})
         self._lock = FileLock(self._folder / ".lock", thread_local=False)
         try:
             self._lock.acquire(timeout=2)
@@ -43,12 +42,12 @@ class Journal:
     def close(self) -> None:
         self._lock.release()
 
-    def append(self, day: int, version: int, line: bytes) -> None:
+    def append(self, day: int, version: int, line: str) -> None:
         """Record a message that the session accepted, before it is answered."""
         path = self._folder / f"day_{day}_model_{version}.jsonl"
         is_new = not path.exists()
         with path.open("ab") as file:
-            file.write(line.strip() + b"\n")
+            file.write(line.encode() + b"\n")
         if is_new:
             for *_, stale in self._numbered("day")[: -DAYS_AWAITED - 1]:
                 stale.unlink()
@@ -65,28 +64,24 @@ class Journal:
     def save_revealed(self, day: int, rows: pl.DataFrame) -> None:
         write_table(rows, self._folder / f"revealed_{day}.parquet")
 
-    def revealed(self, fitted: Fitted) -> Iterator[tuple[int, pl.DataFrame]]:
-        """The revealed days that `fitted` has not learnt from."""
+    def revealed(self, model: LiveModel) -> Iterator[tuple[int, pl.DataFrame]]:
+        """The revealed days that `model` has not learnt from."""
         for day, path in self._numbered("revealed"):
-            if day not in fitted.days:
+            if day not in model.days:
                 yield day, read_snapshots(path).to_frame()
 
-    def save_model(self, fitted: Fitted, identity: dict[str, Any]) -> None:
-        metadata, contents = fitted.to_stored()
-        path = self._folder / f"model_{fitted.version}"
-        model_folder.write_model(path, "auction", identity | metadata, contents)
+    def save_model(self, model: LiveModel) -> None:
+        model.save(self._folder / f"model_{model.version}")
         for day, learnt in self._numbered("revealed"):
-            if day in fitted.days:
+            if day in model.days:
                 learnt.unlink()
 
-    def model(self, version: int | None = None) -> Fitted:
+    def model(self, version: int | None = None) -> LiveModel:
         """That version of the model, or else the newest."""
         version = version or max([self._first.version, *(it for it, _ in self._numbered("model"))])
         if version == self._first.version:
             return self._first
-        own = self._first.space.function
-        stored = model_folder.read_model(self._folder / f"model_{version}")
-        return Fitted.from_stored(stored, own.function if own else None)
+        return self._first.reopened(self._folder / f"model_{version}")
 
     def _drop_old_models(self, serving: int) -> None:
         # Yesterday's stays until today has a whole line, in case a restart has to replay it.

@@ -4,43 +4,30 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
-from tapereader.auction.model import Fitted
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import as_paths, read_whole, stacked
 from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import to_polars
-from tapereader.runtime.compute import Compute
+from tapereader.live.journal import DAYS_AWAITED, Journal
+from tapereader.live.model import LiveModel
 from tapereader.tables import SnapshotBlock, read_snapshots
 from tapereader.tables.snapshots import KEY, KEY_LAYOUT
 
-# A day whose targets have not come after this many later days is forgotten.
-DAYS_AWAITED = 5
 _TARGETS = KEY_LAYOUT | {"target": Column("number", gaps=True)}
 
 
 class Refitter:
-    """`fitted` is the newest model. `on_refit` hears of each new one before it can be used."""
+    """`model` is the newest. The journal hears of each new one before it can be used."""
 
-    def __init__(self, fitted: Fitted, seed: int, compute: Compute, every: int | None) -> None:
-        if every is not None and every < 1:
-            raise InputError(f"refit_every is {every}; it must be at least 1.")
-        self.fitted, self.every = fitted, every
+    def __init__(self, model: LiveModel, every: int | None, journal: Journal | None) -> None:
+        self.model, self.every, self._journal = model, every, journal
         if every:
-            # Loading LightGBM takes a second, which must not fall among forecasts.
-            from tapereader.auction import training
-
-            self._training = training
-        self.on_reveal: Callable[[int, pl.DataFrame], None] = lambda day, rows: None
-        self.on_refit: Callable[[Fitted], None] = lambda fitted: None
-        self._seed = seed
-        # One core is left for forecasts.
-        self._compute = Compute(max(1, compute.cores - 1), compute.device, compute.cluster)
+            model.prepare_refits()
         self._awaiting: dict[int, list[SnapshotBlock]] = {}
         self._revealed: dict[int, pl.DataFrame] = {}
         self._lock = threading.Lock()
@@ -63,14 +50,15 @@ class Refitter:
     def reveal(self, targets: Any) -> None:
         """Join targets to the rows kept for their days. Days never seen are passed over."""
         for day, own in _targets_by_day(targets).items():
-            if day in self._awaiting and day not in self.fitted.days:
+            if day in self._awaiting and day not in self.model.days:
                 rows = stacked([block.frame() for block in self._awaiting[day]])
                 rows = rows.drop("target", strict=False).cast({"stock_id": pl.String})
                 rows = rows.join(
                     own, ["stock_id", "seconds_in_bucket"], "left", maintain_order="left"
                 )
                 if rows["target"].count():
-                    self.on_reveal(day, rows)
+                    if self._journal:
+                        self._journal.save_revealed(day, rows)
                     del self._awaiting[day]
                     self.learn(day, rows)
 
@@ -95,11 +83,10 @@ class Refitter:
                     return
                 days = [self._revealed.pop(day) for day in sorted(self._revealed)[: self.every]]
             try:
-                refitted = self._training.update(
-                    self.fitted, read_snapshots(days), self._seed, self._compute
-                )
-                self.on_refit(refitted)
-                self.fitted = refitted
+                refitted = self.model.refitted(read_snapshots(days))
+                if self._journal:
+                    self._journal.save_model(refitted)
+                self.model = refitted
             except Exception as error:
                 # Forecasts must go on, with the model that there is.
                 warnings.warn(f"refitting failed: {error}", DataWarning, stacklevel=1)

@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from tapereader.auction.features.space import DaySoFar
-from tapereader.auction.intervals import check_interval
-from tapereader.auction.model import Fitted
 from tapereader.errors import InputError
+from tapereader.io.files import PathLike
+from tapereader.live.journal import Journal
+from tapereader.live.messages import decode, encode
+from tapereader.live.model import Forecasts, LiveDay, LiveModel
 from tapereader.live.refitting import Refitter
-from tapereader.runtime.compute import Compute
-from tapereader.tables import Origin, SnapshotBlock, read_snapshots
-from tapereader.tables.instants import MOST_STOCKS_AN_INSTANT, read_instant
-from tapereader.tables.snapshots import KEY, MARKET
+from tapereader.tables import Data, Rows, SnapshotBlock, read_snapshots
+from tapereader.tables.instants import read_instant
+from tapereader.tables.snapshots import MARKET
+from tapereader.validation.uncertainty import check_interval
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Day:
     """One day's state. A single model serves the whole day."""
 
     number: int
-    fitted: Fitted
-    so_far: DaySoFar
+    model: LiveModel
+    so_far: LiveDay
     began_late: bool
-    recalled: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Answer:
-    """An instant's forecasts and how they were made, in the order of the block's rows."""
+    """An instant's forecasts, in the order of the block's rows."""
 
     block: SnapshotBlock
-    features: np.ndarray
-    forecasts: np.ndarray
+    forecasts: Forecasts
     incomplete: bool
-    fitted: Fitted
 
     def as_sent(self, values: np.ndarray) -> np.ndarray:
         """`values`, whose last axis follows the block, in the order in which the rows came."""
@@ -54,74 +52,93 @@ class LiveSession:
     With `refit_every`, the model learns from revealed targets after that many days. It does so
     in the background, and the new model takes over at the start of the next day on which it is
     ready. Forecasts never wait for it.
+
+    With a `state` folder, each instant is recorded before it is answered, and a new session on
+    that folder continues where the last one stopped. Close such a session, or use it in `with`.
     """
 
     def __init__(
-        self, fitted: Fitted, seed: int, compute: Compute, refit_every: int | None = None
+        self, model: LiveModel, refit_every: int | None = None, state: PathLike | None = None
     ) -> None:
-        self.refitter = Refitter(fitted.running_on(compute), seed, compute, refit_every)
+        if refit_every is not None and refit_every < 1:
+            raise InputError(f"refit_every is {refit_every}; it must be at least 1.")
+        journal = None if state is None else Journal(state, model)
+        self._refitter = Refitter(model, refit_every, journal)
         self._day: _Day | None = None
-        self.latest: Answer | None = None
-        self._origin_seen = False
+        self._latest: Answer | None = None
+        self._journal: Journal | None = None  # until its own lines have been replayed
+        if journal:
+            self._resume(journal)
 
-    def update(self, rows: Any) -> np.ndarray:
+    def update(self, rows: Rows) -> np.ndarray:
         """Forecasts for one instant's rows, in their order. A refused instant changes nothing."""
         return self.take(read_instant(rows))
 
     def take(self, block: SnapshotBlock) -> np.ndarray:
         """`update`, for rows that are already checked."""
-        if self.latest and self._repeats_last(block):
-            self.latest = replace(self.latest, block=block)
+        if self._latest and self._repeats_last(block):
+            self._latest = replace(self._latest, block=block)
         else:
-            self.latest = self._answer(block)
-        return self.latest.as_sent(self.latest.forecasts)
+            self._advance(block)
+            self._record("rows", block)
+        return self.last.as_sent(self.last.forecasts.values)
 
-    def catch_up(self, rows: Any) -> np.ndarray:
+    def catch_up(self, rows: Data) -> np.ndarray:
         """Take the day's rows so far, in any order, and return their forecasts.
 
         The day starts afresh from them, so this also mends a session that began mid-day.
         """
         block = read_snapshots(rows).block()
-        day, last = int(block.day[0]), self.latest
+        day, last = int(block.day[0]), self._latest
         if block.day[-1] != day:
             raise InputError("catching up takes the rows of one day only.")
         if last and (day, block.second[-1]) < (last.block.day[0], last.block.second[0]):
             raise InputError(f"the rows to catch up from end before {_instant_text(last.block)}.")
         frame, edges = block.frame(), block.instant_edges
         instants = [read_instant(frame[start:end]) for start, end in pairwise(edges)]
-        before = self._day, self.latest, self.refitter.rows_of(day)
-        same_day = self._day is not None and self._day.number == day
-        self._day = self._new_day(instants[0], self._day.fitted if self._day and same_day else None)
-        self.latest = None
-        self.refitter.replace_rows(day, [])
+        before = self._day, self._latest, self._refitter.rows_of(day)
+        serving = self._day.model if self._day and self._day.number == day else None
+        self._day = self._new_day(instants[0], serving)
+        self._refitter.replace_rows(day, [])
         try:
-            forecasts = np.concatenate([self.take(instant) for instant in instants])
+            forecasts = np.concatenate([self._advance(instant) for instant in instants])
         except InputError:
-            self._day, self.latest, rows_before = before
-            self.refitter.replace_rows(day, rows_before)
+            self._day, self._latest, rows_before = before
+            self._refitter.replace_rows(day, rows_before)
             raise
+        self._record("catch_up", block)
         return forecasts[np.argsort(block.rows)]
 
-    def reveal(self, targets: Any) -> None:
+    def reveal(self, targets: Data) -> None:
         """Give a finished day's key and `target` columns, or the contest's own frame."""
-        self.refitter.reveal(targets)
+        self._refitter.reveal(targets)
 
     def wait(self) -> None:
         """Wait for any refit under way, so that the next day is sure to use it."""
-        self.refitter.wait()
+        self._refitter.wait()
+
+    def close(self) -> None:
+        """Wait for any refit under way, and free the state folder for another session."""
+        self.wait()
+        if self._journal:
+            self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def interval(self, interval: float = 0.8) -> np.ndarray:
-        """The low and high ends of the last forecasts' bands, a row for each."""
+        """The low and high ends of the last forecasts' prediction intervals, a row for each."""
         check_interval(interval)
-        last = self.last
-        reach = last.fitted.bands.reach(last.features, interval)
-        return last.as_sent(np.array([last.forecasts - reach, last.forecasts + reach])).T
+        return self.last.as_sent(self.last.forecasts.interval(interval)).T
 
     @property
     def last(self) -> Answer:
-        if self.latest is None:
+        if self._latest is None:
             raise InputError("the session has not forecast anything yet.")
-        return self.latest
+        return self._latest
 
     @property
     def incomplete(self) -> np.ndarray:
@@ -131,41 +148,49 @@ class LiveSession:
     @property
     def features(self) -> np.ndarray:
         """The features behind the last forecasts, a row for each."""
-        return self.last.as_sent(self.last.features).T
+        return self.last.as_sent(self.last.forecasts.features).T
 
     @property
     def version(self) -> int:
         """The version of the model that made the last forecasts, or that will make the first."""
-        return (self.latest.fitted if self.latest else self.refitter.fitted).version
+        return (self._day or self._refitter).model.version
 
     def warm_up(self) -> None:
         """Compile and load everything now, so that the first instant is as fast as the rest."""
-        fitted = self.refitter.fitted
-        columns = {name: [1.0, 1.0] for name in (*MARKET, *fitted.space.columns)}
-        block = read_instant(dict(zip(KEY, ([0, 1], [0, 0], [0, 0]), strict=True)) | columns)
-        # The user's function is not called on made-up rows.
-        made = dict.fromkeys(fitted.space.own_names, np.ones(2))
-        features = fitted.space.next_instant(block, DaySoFar(fitted.space), made)
-        fitted.forecast(block, features, {})
-        fitted.bands.scale(features)
+        self._refitter.model.warm_up()
 
-    def _answer(self, block: SnapshotBlock) -> Answer:
+    def _advance(self, block: SnapshotBlock) -> np.ndarray:
         number = int(block.day[0])
         day = self._day if self._day and self._day.number == number else self._new_day(block)
-        if len(day.so_far) + len(block) > 5 * MOST_STOCKS_AN_INSTANT:
-            raise InputError(f"a day may have at most {5 * MOST_STOCKS_AN_INSTANT:,} stocks.")
-        features = day.fitted.space.next_instant(block, day.so_far)
-        forecasts = day.fitted.forecast(block, features, day.recalled)
-        self._day = day
-        self.refitter.keep(block)
-        return Answer(block, features, forecasts, day.began_late, day.fitted)
+        forecasts = day.so_far.forecast(block)
+        self._day, self._latest = day, Answer(block, forecasts, day.began_late)
+        self._refitter.keep(block)
+        return forecasts.values
 
-    def _new_day(self, first: SnapshotBlock, fitted: Fitted | None = None) -> _Day:
-        fitted = fitted or self.refitter.fitted
-        if not self._origin_seen:
-            self._origin_seen = True
-            fitted.warn_of_strangers(first.name, first.stock_names, Origin.of(first.cells))
-        return _Day(int(first.day[0]), fitted, DaySoFar(fitted.space), bool(first.second[0] > 0))
+    def _new_day(self, first: SnapshotBlock, model: LiveModel | None = None) -> _Day:
+        model = model or self._refitter.model
+        if self._day is None:
+            model.check(first)
+        return _Day(int(first.day[0]), model, model.start_day(), bool(first.second[0] > 0))
+
+    def _record(self, kind: str, block: SnapshotBlock) -> None:
+        if self._journal:
+            self._journal.append(int(block.day[0]), self.version, encode(kind, block.frame()))
+
+    def _resume(self, journal: Journal) -> None:
+        refitter, newest = self._refitter, journal.model()
+        days = [day for day in journal.days() if day[2]]
+        for day, version, lines in days:
+            is_today = day == days[-1][0]
+            # Earlier days matter only as rows that still await their targets.
+            if is_today or (refitter.every and day not in newest.days):
+                refitter.model = journal.model(version) if is_today else newest
+                for kind, rows in map(decode, lines):
+                    (self.update if kind == "rows" else self.catch_up)(rows)
+        refitter.model, self._journal = newest, journal
+        for day, rows in list(journal.revealed(newest)):
+            refitter.replace_rows(day, [])
+            refitter.learn(day, rows)
 
     def _repeats_last(self, block: SnapshotBlock) -> bool:
         """Whether this is the last instant again. One that is late, or changed, is refused."""
@@ -180,8 +205,7 @@ class LiveSession:
         return now == then
 
     def _same_rows(self, one: SnapshotBlock, other: SnapshotBlock) -> bool:
-        space = self.last.fitted.space
-        own = [it for it in one.cells.columns if space.function or it in space.columns]
+        own = filter(self._refitter.model.reads, one.cells.columns)
         return (
             one.stock_names == other.stock_names
             and all(

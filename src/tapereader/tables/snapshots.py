@@ -112,6 +112,9 @@ class SnapshotBlock:
         found = np.searchsorted(key, wanted).clip(max=len(self) - 1)
         return np.where(key[found] == wanted, values[found], np.nan)
 
+    def has(self, name: str) -> bool:
+        return name in self.cells.columns
+
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A numeric column, with NaN where it is empty or absent."""
         if name not in self.cells.columns:

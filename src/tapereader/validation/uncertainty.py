@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tapereader.errors import InputError
+
+WIDEST = 0.99
 RESAMPLES = 2000
 _DRAWS_AT_ONCE = 1 << 18
 
@@ -32,3 +35,9 @@ def resampled_interval(
     )
     centre = above.sum() / below.sum()
     return float(centre - reach), float(centre + reach)
+
+
+def check_interval(interval: float | None) -> None:
+    """Refuse a share of outcomes that no prediction interval can promise to hold."""
+    if interval is not None and not 0 < interval <= WIDEST:
+        raise InputError(f"the interval is {interval}; it must be above 0 and at most {WIDEST}.")

@@ -118,7 +118,7 @@ def test_directional_features_flip_in_the_mirror_and_even_ones_do_not(default, l
         imbalance_buy_sell_flag=-pl.col("imbalance_buy_sell_flag"),
     )
     straight, turned = (tr.auction_features(it, fit_on=later) for it in (later, mirrored))
-    for name, flips in zip(straight.columns, default.fitted_.space.directional, strict=True):
+    for name, flips in zip(straight.columns, default.model_.space.directional, strict=True):
         np.testing.assert_allclose(
             turned[name], straight[name] * (-1 if flips else 1), 1e-4, 1e-4, err_msg=name
         )

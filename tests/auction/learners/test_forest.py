@@ -18,7 +18,6 @@ def trained(seed=0, categorical=(), **parameters):
     return lightgbm.train(parameters, dataset, 20), X
 
 
-@pytest.mark.parametrize("categorical", [(), (0,)])
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -28,8 +27,8 @@ def trained(seed=0, categorical=(), **parameters):
         {"min_data_in_leaf": 2000},
     ],
 )
-def test_equals_lightgbm_on_empty_zero_and_categorical_values(categorical, parameters):
-    booster, X = trained(categorical=categorical, **parameters)
+def test_equals_lightgbm_on_empty_and_zero_values(parameters):
+    booster, X = trained(**parameters)
     random = np.random.default_rng(1)
     for odd in (np.nan, 0.0, -0.0, -1.0, -0.5, 1e-40, 500.0, 3e38):
         X[random.random(X.shape) < 0.04] = odd
@@ -68,3 +67,8 @@ def test_shapley_values_equal_lightgbms_even_for_a_tree_of_one_leaf(leaf_rows):
     booster = lightgbm.train(parameters, lightgbm.Dataset(X, y, params=parameters), 5)
     ours = shapley_values(Forest(booster.model_to_string()), X.T)
     np.testing.assert_array_equal(ours.T, booster.predict(X, pred_contrib=True))
+
+
+def test_splits_by_category_are_refused():
+    with pytest.raises(ValueError, match="by category"):
+        Forest(trained(categorical=[0])[0].model_to_string())

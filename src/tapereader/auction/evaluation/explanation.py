@@ -1,4 +1,4 @@
-"""Which features matter: to the trees overall, and to one forecast."""
+"""What a model learnt from, and which features matter, overall or to one forecast."""
 
 from __future__ import annotations
 
@@ -9,37 +9,72 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.evaluation import report_layout
-from tapereader.auction.model import Fitted
+from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
+from tapereader.io.files import PathLike
 from tapereader.io.tabular.ids import id_text
 from tapereader.result import Result
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
 from tapereader.version import __version__
 
 _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
+_WEIGHTS = {
+    "file": "the index weights given",
+    "column": "index weights from the weight column",
+    "regression": "index weights recovered by regression",
+    "equal": "equal index weights",
+    "none": "no index",
+}
 
 
-def importance(fitted: Fitted) -> pl.DataFrame:
+def describe(model: AuctionModel, name: PathLike) -> Result:
+    first, last = (model.calendar.text(day) for day in (model.days[0], model.days[-1]))
+    index, trees = model.space.index, sum(map(len, model.trees.members))
+    summary = {
+        "recipe": model.recipe_name,
+        "seed": model.seed,
+        "target": model.task.target.name,
+        "model_version": model.version,
+        "rows": model.rows,
+        "stocks": len(model.stocks),
+        "days": len(model.days),
+        "first_day": first,
+        "last_day": last,
+        "features": len(model.space.names),
+        "trees": trees,
+        "index": index.source,
+        "whole_index": index.whole,
+        "simulated": model.origin.simulated,
+    }
+    headline = (
+        f"{name} is version {model.version} of recipe {model.recipe_name}: {trees:,} trees, "
+        f"trained on {model.rows:,} {'simulated ' * model.origin.simulated}rows of "
+        f"{len(model.stocks):,} stocks, days {first} to {last}, with {_WEIGHTS[index.source]}."
+    )
+    return Result("auction model", headline, summary)
+
+
+def importance(model: AuctionModel) -> pl.DataFrame:
     """Each feature's share of the loss that the trees' splits removed in training."""
-    return _shares(fitted, np.sum([trees.gains() for trees in fitted.trees], axis=0))
+    return _shares(model, np.sum([trees.gains() for trees in model.trees.members], axis=0))
 
 
 def explain(
-    fitted: Fitted,
-    recipe: str,
+    model: AuctionModel,
     data: Any = None,
     stock: Any = None,
     day: Any = None,
     second: int | None = None,
 ) -> Result:
+    recipe = model.recipe_name
     table = None if data is None else read_snapshots(data)
-    simulated = (table or fitted).origin.simulated
+    simulated = (table or model).origin.simulated
     record = {
         "data": table.name if table else "the model's training days",
         "recipe": recipe,
-        "index": fitted.space.index.source,
+        "index": model.space.index.source,
         "simulated": simulated,
-        "settings": {recipe: asdict(fitted.space.recipe)},
+        "settings": {recipe: asdict(model.task.recipe)},
         "version": __version__,
     }
     notes = ("The data is simulated.",) * simulated
@@ -47,14 +82,14 @@ def explain(
     if any(part is not None for part in row):
         if table is None or any(part is None for part in row):
             raise InputError("explaining one forecast needs data, a stock, a day and a second.")
-        return _one_forecast(fitted, *_find_row(table, *row), record, notes)
-    shares = importance(fitted) if table is None else _shares(fitted, _mean_effects(fitted, table))
+        return _one_forecast(model, *_find_row(table, *row), record, notes)
+    shares = importance(model) if table is None else _shares(model, _mean_effects(model, table))
     basis = (
         "the loss that the trees removed in training" if table is None else "the trees' forecasts"
     )
     top = shares.head(3)
     headline = f"{', '.join(top['feature'])} matter most, with {top['share'].sum():.0%} of {basis}."
-    notes += ("Only the trees are explained, not the networks.",) * bool(fitted.networks)
+    notes += ("Only the trees are explained, not the networks.",) * (len(model.learners) > 1)
     summary, tables = {"importance": shares.to_dicts()}, {"importance": shares}
     return Result(
         "auction explanation",
@@ -68,22 +103,22 @@ def explain(
     )
 
 
-def _shares(fitted: Fitted, sizes: np.ndarray) -> pl.DataFrame:
-    frame = pl.DataFrame({"feature": fitted.space.names, "share": sizes / (sizes.sum() or 1)})
+def _shares(model: AuctionModel, sizes: np.ndarray) -> pl.DataFrame:
+    frame = pl.DataFrame({"feature": model.space.names, "share": sizes / (sizes.sum() or 1)})
     return frame.sort("share", descending=True, maintain_order=True)
 
 
-def _contributions(fitted: Fitted, features: np.ndarray) -> np.ndarray:
-    return np.sum([trees.contributions(features) for trees in fitted.trees], axis=0)
+def _contributions(model: AuctionModel, features: np.ndarray) -> np.ndarray:
+    return np.sum([trees.contributions(features) for trees in model.trees.members], axis=0)
 
 
-def _mean_effects(fitted: Fitted, table: Snapshots) -> np.ndarray:
+def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
     random = np.random.default_rng(0)
     samples = []
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
-        features = fitted.space.matrix(table.on_days([day]).block())
+        features = model.space.matrix(table.on_days([day]).block())
         samples.append(features[:, random.permutation(features.shape[1])[:_ROWS_A_DAY]])
-    return np.abs(_contributions(fitted, np.hstack(samples))[:-1]).mean(axis=1)
+    return np.abs(_contributions(model, np.hstack(samples))[:-1]).mean(axis=1)
 
 
 def _find_row(
@@ -97,20 +132,26 @@ def _find_row(
 
 
 def _one_forecast(
-    fitted: Fitted, block: SnapshotBlock, row: int, record: dict[str, Any], notes: tuple[str, ...]
+    model: AuctionModel,
+    block: SnapshotBlock,
+    row: int,
+    record: dict[str, Any],
+    notes: tuple[str, ...],
 ) -> Result:
-    features = fitted.space.matrix(block)
-    forecast = float(fitted.forecast(block, features)[row])
-    *effects, base = _contributions(fitted, features[:, [row]])[:, 0]
-    columns = {"feature": fitted.space.names, "value": features[:, row].astype(float)}
+    features = model.space.matrix(block)
+    forecast = float(model.forecast(block, features)[row])
+    target = model.task.target
+    *effects, base = target.scale * _contributions(model, features[:, [row]])[:, 0]
+    base += target.baseline(block)[row]
+    columns = {"feature": model.space.names, "value": features[:, row].astype(float)}
     parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)
     parts = parts.sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
     rest = forecast - base - sum(effects)
     top, _, effect = parts.row(0)
     place = block.where(row).removeprefix(f"{block.name}, ")
     headline = (
-        f"The forecast for {place} is {forecast:+.3f} basis points, and {top} moves it most, "
-        f"by {effect:+.3f}."
+        f"The forecast for {place} is {forecast:+.4g} in {target.unit}, and {top} moves it most, "
+        f"by {effect:+.3g}."
     )
     note = (
         f"Contributions add up to the forecast with {base:+.3f} of base value, and {rest:+.3f} "

@@ -1,8 +1,7 @@
-"""One fold of a backtest: train, then forecast later days, refitting as they are revealed."""
+"""One fold of an evaluation: train, then forecast later days, refitting as they are revealed."""
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import io
 from dataclasses import dataclass
@@ -12,11 +11,14 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.evaluation.explanation import importance
-from tapereader.auction.evaluation.scores import BAND, GROUPINGS, Tally
-from tapereader.auction.features.table import each_portion
-from tapereader.auction.forecaster import AuctionForecaster
-from tapereader.auction.model import Fitted
+from tapereader.auction.evaluation.scores import COVERAGE, GROUPINGS, Tally
+from tapereader.auction.model import AuctionModel
+from tapereader.auction.prediction import map_days
+from tapereader.auction.targets import check_targets
+from tapereader.auction.training import TrainingPlan, fit, update
+from tapereader.errors import InputError
 from tapereader.io.checkpoints import Arrays
+from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots
 
 INPUT_ROW = "__row"
@@ -45,50 +47,64 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """`model` is already fitted where there are no `training` days."""
+class Candidate:
+    """What is scored: a trained model, or a plan by which each fold trains its own."""
 
-    model: AuctionForecaster
-    training: Snapshots | None
+    model: AuctionModel | TrainingPlan
+    compute: Compute
+
+    def as_candidate(self) -> Candidate:
+        return self
+
+
+@dataclass(frozen=True)
+class Fold:
+    candidate: Candidate
+    training: Snapshots
     scored: Snapshots
     refit_every: int | None
     keeps_forecasts: bool
 
     def run(self) -> Outcome:
-        model = copy.copy(self.model)
-        if self.training is not None:
-            model.fit(self.training)
+        model, compute = self.candidate.model, self.candidate.compute
+        if isinstance(model, TrainingPlan):
+            model = fit(model, self.training, compute)
         days, step = self.scored.days, self.refit_every or len(self.scored.days)
-        answers = []
+        answers, work = [], partial(_scored_batch, keep=self.keeps_forecasts)
         for start in range(0, len(days), step):
             stretch = self.scored.on_days(days[start : start + step])
-            fitted = model.fitted_.running_on(model.compute)
-            work = partial(_scored_portion, fitted, self.keeps_forecasts)
-            mapper = model.compute.map_jobs if fitted.networks else model.compute.map
-            new = list(each_portion(mapper, work, stretch, "Scoring"))
+            new = list(map_days(model, work, stretch, compute, "Scoring"))
             answers += new
             if start + step < len(days) and any(len(tally.sums["day"]) for tally, _ in new):
-                model.update(stretch)
-        index = model.fitted_.space.index
-        weights = {"stock_id": list(index.weights), "weight": list(index.weights.values())}
+                model = update(model, stretch, compute)
+        index = model.space.index
+        weights = {"stock_id": list(index.latest), "weight": list(index.latest.values())}
         return Outcome(
             Tally.merged([tally for tally, _ in answers]),
-            importance(model.fitted_),
+            importance(model),
             pl.DataFrame(weights).with_columns(source=pl.lit(index.source)),
             pl.concat(frame for _, frame in answers),
         )
 
 
-def _scored_portion(fitted: Fitted, keep: bool, portion: Snapshots) -> tuple[Tally, pl.DataFrame]:
-    block = portion.block()
-    features, targets = fitted.space.matrix(block), fitted.space.index.targets(block)
-    forecasts = fitted.forecast(block, features)
-    reach = fitted.bands.reach(features, BAND)
+def gain_of(model: AuctionModel, table: Snapshots, compute: Compute) -> float:
+    check_targets(model.task.target, table)
+    answers = map_days(model, partial(_scored_batch, keep=False), table, compute, "Scoring")
+    if (gain := Tally.merged([tally for tally, _ in answers]).overall()["gain"]) is None:
+        raise InputError(f"{table.name} has no targets to score.")
+    return gain
+
+
+def _scored_batch(model: AuctionModel, batch: Snapshots, keep: bool) -> tuple[Tally, pl.DataFrame]:
+    block = batch.block()
+    features, targets = model.space.matrix(block), model.task.outcomes(block)
+    forecasts, baseline = model.forecast(block, features), model.task.target.baseline(block)
+    half_width = model.half_width(features, COVERAGE)
     kept = pl.DataFrame()
     if keep:
         columns = {INPUT_ROW: block.rows, "target": targets, "forecast": forecasts}
         kept = block.keys().hstack(pl.DataFrame(columns, nan_to_null=True))
-    return Tally.of(block, targets, forecasts, reach), kept
+    return Tally.of(block, targets - baseline, forecasts - baseline, half_width), kept
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ _WEIGHT_SOURCES = {
     "column": "from the data's weight column",
     "regression": "recovered from the targets by regression",
     "equal": "taken as equal, as the data gives no others",
+    "none": "of zero, so that moves are raw returns",
 }
 _TERMS = (
     ("mae", "Mean absolute error, in basis points (bp). zero_mae is that of always forecasting 0."),

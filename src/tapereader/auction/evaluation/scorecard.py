@@ -1,4 +1,4 @@
-"""From a backtest's folds to a `Result`: scores, intervals, comparisons, and one sentence."""
+"""From an evaluation's folds to a `Result`: scores, intervals, comparisons, and one sentence."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ def scorecard(
     survey: Survey,
     record: dict[str, Any],
     notes: list[str],
+    is_flat: bool,
 ) -> Result:
+    """With `is_flat`, the summary is the one model's own, and not an object under its name."""
     folds: dict[str, list[Outcome]] = {}
     for (name, _), outcome in outcomes.items():
         folds.setdefault(name, []).append(outcome)
@@ -71,7 +73,7 @@ def scorecard(
     return Result(
         "auction evaluation",
         _headline(overall, comparison, record["simulated"]),
-        summary[first] if record["split"] == "saved model" else summary,
+        summary[first] if is_flat else summary,
         tables,
         ("scores", "comparison") if len(comparison) else ("scores",),
         (

@@ -10,7 +10,7 @@ import polars as pl
 
 from tapereader.tables import SnapshotBlock
 
-BAND = 0.8
+COVERAGE = 0.8
 GROUPINGS = ("day", "second", "stock", "decile")
 _SUMS = (
     *("rows", "error", "move", "called", "hits", "covered", "rank_product", "rank_weight"),
@@ -26,9 +26,13 @@ class Tally:
 
     @classmethod
     def of(
-        cls, block: SnapshotBlock, targets: np.ndarray, forecasts: np.ndarray, reach: np.ndarray
+        cls,
+        block: SnapshotBlock,
+        targets: np.ndarray,
+        forecasts: np.ndarray,
+        half_width: np.ndarray,
     ) -> Tally:
-        """`reach` is half the width of each row's 80% band. Rows without a target do not count."""
+        """Targets and forecasts are less their baseline. Rows without a target do not count."""
         with np.errstate(divide="ignore", invalid="ignore"):
             spread = (
                 1e4
@@ -37,7 +41,10 @@ class Tally:
             )
         columns = {"day": block.day, "second": block.second, "stock": block.stock}
         columns |= {"instant": block.instant, "target": targets, "forecast": forecasts}
-        columns |= {"reach": reach, "spread": np.where(np.isfinite(spread), spread.clip(0), np.nan)}
+        columns |= {
+            "half_width": half_width,
+            "spread": np.where(np.isfinite(spread), spread.clip(0), np.nan),
+        }
         rows = _row_terms(pl.DataFrame(columns, nan_to_null=True).drop_nulls("target"))
         return cls(_summed(rows, GROUPINGS))
 
@@ -79,22 +86,24 @@ def _row_terms(rows: pl.DataFrame) -> pl.DataFrame:
         pl.col("aa", "bb").sum().over("instant")
     )
     norm = (pl.col("aa") * pl.col("bb")).sqrt()
-    # A tenth is at least one stock. Where all forecasts tie, there is no top or bottom.
-    tenth = (stocks // 10).clip(1)
-    position = ((place > stocks - tenth).cast(pl.Float64) - (place <= tenth)) * (pl.col("aa") > 0)
+    # A decile is at least one stock. Where all forecasts tie, there is no top or bottom.
+    decile_size = (stocks // 10).clip(1)
+    position = ((place > stocks - decile_size).cast(pl.Float64) - (place <= decile_size)) * (
+        pl.col("aa") > 0
+    )
     return rows.with_columns(
         rows=pl.lit(1, pl.Int64),
         error=(target - forecast).abs(),
         move=target.abs(),
         called=(forecast * target != 0).cast(pl.Int64),
         hits=(forecast * target > 0).cast(pl.Int64),
-        covered=((target - forecast).abs() <= pl.col("reach")).cast(pl.Int64),
+        covered=((target - forecast).abs() <= pl.col("half_width")).cast(pl.Int64),
         rank_product=pl.when(norm > 0).then(pl.col("a") * pl.col("b") / norm),
         rank_weight=pl.when(norm > 0).then(1 / stocks),
-        leg_return=position * target / tenth,
+        leg_return=position * target / decile_size,
         # Getting in and out crosses half the spread twice.
-        leg_spread=position.abs() * spread.fill_null(spread.mean().over("instant")) / tenth,
-        leg_weight=position.abs() / (2 * tenth),
+        leg_spread=position.abs() * spread.fill_null(spread.mean().over("instant")) / decile_size,
+        leg_weight=position.abs() / (2 * decile_size),
         half_spread=spread / 2,
         quoted=spread.is_not_null().cast(pl.Int64),
     )

@@ -1,11 +1,14 @@
 """The default features. Prices are in basis points and sizes are ratios, so any stock fits.
 
 A directional feature changes sign when buying and selling swap places; an even one does not.
+Lags are in seconds, but a number at the end of a name counts tens of seconds.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 from tapereader.auction.features.formulas import Formula, column, imbalance
+from tapereader.market.spec import NASDAQ
 
 Features = dict[str, Formula]
 # The trees come in two halves. Each turns rows so that one of these is never negative.
@@ -22,7 +25,7 @@ flag, unmatched = column("imbalance_buy_sell_flag"), column("imbalance_size")
 mid, spread, quoted = (bid + ask) / 2, ask - bid, bid_size + ask_size
 signed, auction = unmatched * flag, matched + unmatched
 share, lean = signed / auction, imbalance(bid_size, ask_size)
-usual_quoted, usual_spread = quoted.mean_over(18), spread.mean_over(18)
+usual_quoted, usual_spread = quoted.mean_over(180), spread.mean_over(180)
 
 
 def present() -> tuple[Features, Features]:
@@ -44,7 +47,7 @@ def present() -> tuple[Features, Features]:
         "quoted_size": quoted,
         "matched_size": matched,
         "quoted_to_matched": quoted / matched,
-        "wap_volatility": abs(wap.change(1)).mean_over(18),
+        "wap_volatility": abs(wap.change(10)).mean_over(180),
         "usual_spread": usual_spread,
     }
     return directional, even
@@ -52,50 +55,55 @@ def present() -> tuple[Features, Features]:
 
 def returns() -> tuple[Features, Features]:
     directional = {"wap_since_start": wap - 10_000}
-    directional |= {f"wap_change_{k}": wap.change(k) for k in (1, 3, 6, 12)}
-    directional |= {f"mid_change_{k}": mid.change(k) for k in (1, 3, 6)}
-    directional |= {f"reference_change_{k}": reference.change(k) for k in (1, 6)}
-    directional |= {f"wap_less_mean_{k}": wap - wap.mean_over(k) for k in (6, 18)}
+    directional |= {f"wap_change_{lag // 10}": wap.change(lag) for lag in (10, 30, 60, 120)}
+    directional |= {f"mid_change_{lag // 10}": mid.change(lag) for lag in (10, 30, 60)}
+    directional |= {f"reference_change_{lag // 10}": reference.change(lag) for lag in (10, 60)}
+    directional |= {f"wap_less_mean_{lag // 10}": wap - wap.mean_over(lag) for lag in (60, 180)}
     return directional, {}
 
 
 def flow() -> tuple[Features, Features]:
-    directional = {f"imbalance_change_{k}": signed.change(k) / auction for k in (1, 2, 3, 6, 12)}
-    directional |= {f"near_change_{k}": near.change(k) for k in (1, 3)}
-    directional |= {f"far_change_{k}": far.change(k) for k in (1, 3)}
-    directional["imbalance_change_to_quoted_1"] = signed.change(1) / usual_quoted
-    directional["flag_mean"] = flag.mean_over(12)
-    directional["imbalance_less_mean"] = share - share.mean_over(18)
-    return directional, {f"matched_growth_{k}": matched.growth(k) for k in (1, 3, 6)}
+    directional = {
+        f"imbalance_change_{lag // 10}": signed.change(lag) / auction
+        for lag in (10, 20, 30, 60, 120)
+    }
+    directional |= {f"near_change_{lag // 10}": near.change(lag) for lag in (10, 30)}
+    directional |= {f"far_change_{lag // 10}": far.change(lag) for lag in (10, 30)}
+    directional["imbalance_change_to_quoted_1"] = signed.change(10) / usual_quoted
+    directional["flag_mean"] = flag.mean_over(120)
+    directional["imbalance_less_mean"] = share - share.mean_over(180)
+    return directional, {f"matched_growth_{lag // 10}": matched.growth(lag) for lag in (10, 30, 60)}
 
 
 def book() -> tuple[Features, Features]:
     directional = {
-        f"tightest_mid_less_wap_{k}": (bid.highest(k) + ask.lowest(k)) / 2 - wap for k in (6, 18)
+        f"tightest_mid_less_wap_{lag // 10}": (bid.highest(lag) + ask.lowest(lag)) / 2 - wap
+        for lag in (60, 180)
     }
     directional |= {
-        "wap_in_range": (wap - wap.lowest(12)) / (wap.highest(12) - wap.lowest(12)) - 0.5,
-        "mean_mid_less_wap": mid.mean_over(3) - wap,
-        "mean_reference_less_wap": reference.mean_over(6) - wap,
-        "mean_reference_less_mid": (reference - mid).mean_over(3),
-        "mid_less_mean_in_spreads": (mid - mid.mean_over(6)) / usual_spread,
-        "quote_steps": (bid.change(1).sign() + ask.change(1).sign()).mean_over(6),
-        "quote_lean_change": (bid_size - ask_size).change(1) / usual_quoted,
-        "quote_lean_mean": lean.mean_over(3),
+        "wap_in_range": (wap - wap.lowest(120)) / (wap.highest(120) - wap.lowest(120)) - 0.5,
+        "mean_mid_less_wap": mid.mean_over(30) - wap,
+        "mean_reference_less_wap": reference.mean_over(60) - wap,
+        "mean_reference_less_mid": (reference - mid).mean_over(30),
+        "mid_less_mean_in_spreads": (mid - mid.mean_over(60)) / usual_spread,
+        "quote_steps": (bid.change(10).sign() + ask.change(10).sign()).mean_over(60),
+        "quote_lean_change": (bid_size - ask_size).change(10) / usual_quoted,
+        "quote_lean_mean": lean.mean_over(30),
         "quote_lean_to_usual": (bid_size - ask_size) / usual_quoted,
     }
     even = {
-        "spread_change": spread.change(1) / usual_spread,
+        "spread_change": spread.change(10) / usual_spread,
         "spread_to_usual": spread / usual_spread,
-        "wap_range": wap.highest(18) - wap.lowest(18),
+        "wap_range": wap.highest(180) - wap.lowest(180),
     }
     return directional, even
 
 
 def phase() -> tuple[Features, Features]:
     def at_start(value: Formula) -> Formula:
-        """The auction's rules change at seconds 300 and 480."""
-        return value.at(480).or_else(value.at(300)).or_else(value.at(0))
+        """The value when the auction's rules last changed."""
+        starts = sorted([0, *NASDAQ.rule_changes], reverse=True)
+        return reduce(Formula.or_else, (value.at(second) for second in starts))
 
     directional = {
         "wap_in_phase": wap - at_start(wap),
@@ -113,8 +121,8 @@ def phase() -> tuple[Features, Features]:
 
 def index() -> tuple[Features, Features]:
     compared = {
-        "wap_change_1": wap.change(1),
-        "wap_change_6": wap.change(6),
+        "wap_change_1": wap.change(10),
+        "wap_change_6": wap.change(60),
         "wap_since_start": wap - 10_000,
         "imbalance_share": share,
     }

@@ -8,7 +8,10 @@ from functools import reduce
 import numpy as np
 
 from tapereader.auction.features.step import Op, run_instants
-from tapereader.market.spec import NASDAQ
+from tapereader.market.spec import CLOSE, AuctionSpec
+
+# Rolling statistics read a value every 10 s on any clock, so finer rows cost no more for each row.
+SAMPLED_EVERY = 10
 
 
 class Formula:
@@ -60,29 +63,32 @@ class Formula:
         """1 where there is a value, and 0 where it is empty."""
         return self.exceeds(-np.inf).or_else(0)
 
-    def ago(self, instants: int) -> Formula:
-        """The stock's value that many instants ago by the clock; empty if it had no row then."""
-        return Formula(Op.AGO, self, detail=instants) if instants else self
+    def ago(self, seconds: int) -> Formula:
+        """The stock's value that many seconds ago; empty if it had no row then."""
+        return Formula(Op.AGO, self, detail=seconds) if seconds else self
 
     def at(self, second: int) -> Formula:
         """The stock's value at that second of the day; empty until then."""
-        return Formula(Op.AT, self, detail=second // NASDAQ.step)
+        return Formula(Op.AT, self, detail=second)
 
-    def change(self, instants: int) -> Formula:
-        return self - self.ago(instants)
+    def change(self, seconds: int) -> Formula:
+        return self - self.ago(seconds)
 
-    def growth(self, instants: int) -> Formula:
-        return self / self.ago(instants) - 1
+    def growth(self, seconds: int) -> Formula:
+        return self / self.ago(seconds) - 1
 
-    def mean_over(self, instants: int) -> Formula:
-        """The mean of the last few instants, summed afresh so that an outlier leaves no trace."""
-        return mean([self.ago(back) for back in range(instants)])
+    def mean_over(self, seconds: int) -> Formula:
+        """The mean of the last seconds, summed afresh so that an outlier leaves no trace."""
+        return mean(self._samples(seconds))
 
-    def highest(self, instants: int) -> Formula:
-        return reduce(larger, (self.ago(back).or_else(self) for back in range(instants)))
+    def highest(self, seconds: int) -> Formula:
+        return reduce(larger, (value.or_else(self) for value in self._samples(seconds)))
 
-    def lowest(self, instants: int) -> Formula:
-        return reduce(smaller, (self.ago(back).or_else(self) for back in range(instants)))
+    def lowest(self, seconds: int) -> Formula:
+        return reduce(smaller, (value.or_else(self) for value in self._samples(seconds)))
+
+    def _samples(self, seconds: int) -> list[Formula]:
+        return [self.ago(back) for back in range(0, seconds, SAMPLED_EVERY)]
 
     def sum_across(self) -> Formula:
         """The sum over this instant's stocks, skipping empty values."""
@@ -125,8 +131,8 @@ def imbalance(a: Formula, b: Formula) -> Formula:
 class Program:
     """Named formulas as instructions. A part that several formulas share is worked out once."""
 
-    def __init__(self, features: Mapping[str, Formula]) -> None:
-        self.names = list(features)
+    def __init__(self, features: Mapping[str, Formula], spec: AuctionSpec) -> None:
+        self.names, self._spec = list(features), spec
         self.inputs: list[str] = []
         self._constants: list[float] = []
         self._series: dict[int, int] = {}
@@ -141,7 +147,7 @@ class Program:
 
     def blank_day(self, stocks: int) -> np.ndarray:
         """The memory of a day not yet begun, for up to that many stocks."""
-        return np.full((len(self._series), 61, stocks), np.nan)
+        return np.full((len(self._series), self._spec.instants(CLOSE) + 1, stocks), np.nan)
 
     def run(
         self,
@@ -154,7 +160,7 @@ class Program:
         at: int = 0,
     ) -> None:
         """Step through the instants of one day that lie between `edges`, updating `memory`."""
-        instants = seconds[edges[:-1]] // NASDAQ.step
+        instants = seconds[edges[:-1]] // self._spec.step
         work = np.empty((self._registers, memory.shape[2]))
         run_instants(
             self._code, self._numbers, inputs, edges, instants, slots, memory, work, out, at
@@ -172,7 +178,7 @@ class Program:
             if a not in self._series:
                 self._series[a] = len(self._series)
                 self._lines.append((Op.REMEMBER, self._series[a], a, 0))
-            a, b = self._series[a], int(formula.detail)
+            a, b = self._series[a], self._spec.instants(int(formula.detail))
         if (formula.op, a, b) not in self._values:
             self._values[formula.op, a, b] = len(self._values)
             self._lines.append((formula.op, self._values[formula.op, a, b], a, b))

@@ -16,7 +16,7 @@ from tapereader.tables.snapshots import MARKET
 
 PRICES = ("reference_price", "far_price", "near_price", "ask_price", "bid_price", "wap")
 SIZES = ("matched_size", "bid_size", "ask_size", "imbalance_size")
-LAGS = (1, 2, 3, 5, 10)
+LAGS = {1: 10, 2: 20, 3: 30, 5: 50, 10: 100}  # the number in a name, and its seconds
 STOCK_STATISTICS = tuple(
     f"global_{statistic}_{of}" for of in ("size", "price") for statistic in ("median", "std", "ptp")
 )
@@ -44,15 +44,15 @@ def published_features(version: int = 2) -> dict[str, Formula]:
 
     f["stock_weights"] = column("stock_weights")
     f["weighted_wap"] = f["stock_weights"] * wap
-    f["wap_momentum"] = f["weighted_wap"].growth(6)
-    f["imbalance_momentum"] = unmatched.change(1) / matched
+    f["wap_momentum"] = f["weighted_wap"].growth(60)
+    f["imbalance_momentum"] = unmatched.change(10) / matched
     f["price_spread"] = spread = ask - bid
-    f["spread_intensity"] = spread.change(1)
+    f["spread_intensity"] = spread.change(10)
     f["price_pressure"] = unmatched * spread
     f["market_urgency"] = spread * f["liquidity_imbalance"]
     f["depth_pressure"] = (ask_size - bid_size) * (f["far_price"] - f["near_price"])
     f["spread_depth_ratio"] = spread / volume
-    f["mid_price_movement"] = f["mid_price"].change(5).sign().or_else(0)
+    f["mid_price_movement"] = f["mid_price"].change(50).sign().or_else(0)
     f["micro_price"] = (bid * ask_size + ask * bid_size) / volume
     f["relative_spread"] = spread / wap
     for group, names in (("prices", PRICES), ("sizes", SIZES)):
@@ -62,16 +62,16 @@ def published_features(version: int = 2) -> dict[str, Formula]:
     shifted: tuple[str, ...] = _SHIFTED
     differenced: tuple[str, ...] = _DIFFERENCED
     if version >= 2:
-        f["wapdiff"] = wap.change(1)
+        f["wapdiff"] = wap.change(10)
         shifted += ("wap", "wapdiff")
         differenced += ("weighted_wap", "price_spread", "wapdiff")
     for name in shifted:
-        for lag in LAGS:
-            f[f"{name}_shift_{lag}"] = f[name].ago(lag)
-            f[f"{name}_ret_{lag}"] = f[name].growth(lag)
+        for number, lag in LAGS.items():
+            f[f"{name}_shift_{number}"] = f[name].ago(lag)
+            f[f"{name}_ret_{number}"] = f[name].growth(lag)
     for name in differenced:
-        for lag in LAGS:
-            f[f"{name}_diff_{lag}"] = f[name].change(lag)
+        for number, lag in LAGS.items():
+            f[f"{name}_diff_{number}"] = f[name].change(lag)
 
     f |= {name: column(name) for name in (*STOCK_STATISTICS, "dow", "dom")}
     f["seconds"] = f["seconds_in_bucket"] % 60

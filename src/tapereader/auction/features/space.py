@@ -1,9 +1,10 @@
-"""A recipe's features together with what they learnt from training days."""
+"""A set of features together with what they learnt from training days."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from datetime import date
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -20,12 +21,13 @@ from tapereader.auction.features.default import default_features
 from tapereader.auction.features.formulas import Formula, Program, column
 from tapereader.auction.features.published import published_features
 from tapereader.auction.features.statistics import stock_statistics
-from tapereader.auction.index_recovery import Index, find_index
-from tapereader.auction.recipes import AuctionRecipe
+from tapereader.auction.index_recovery import find_index
 from tapereader.errors import InputError, suggest
 from tapereader.io.stored_values import require, restored
 from tapereader.io.tabular.chunks import stacked
 from tapereader.io.tabular.frames import FrameKind
+from tapereader.market.index import Index, IndexLike
+from tapereader.market.spec import AuctionSpec
 from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.snapshots import KEY
@@ -35,8 +37,18 @@ _OWN = "own:"
 
 
 @dataclass(frozen=True)
+class FeatureSet:
+    """The published features of some `version`, or the default ones of some `groups`."""
+
+    is_published: bool
+    version: int
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class FeatureSpace:
-    recipe: AuctionRecipe
+    built_in: FeatureSet
+    spec: AuctionSpec
     index: Index
     statistics: dict[str, dict[str, float]]
     columns: tuple[str, ...]
@@ -46,9 +58,9 @@ class FeatureSpace:
     def fitted(
         cls,
         table: Snapshots,
-        recipe: AuctionRecipe,
+        built_in: FeatureSet,
         compute: Compute,
-        index: Any = None,
+        index: IndexLike | None = None,
         columns: Sequence[str] = (),
         function: Callable[[Any], Any] | None = None,
     ) -> FeatureSpace:
@@ -66,13 +78,13 @@ class FeatureSpace:
                 f"the feature function {own.name} looks ahead: {', '.join(leaks)} changed when "
                 "later rows of the day were taken away. Use only rows up to each instant."
             )
-        taken = list(_built_in(recipe)[0])
+        taken = list(_formulas(built_in)[0])
         for name in (*columns, *(own.columns if own else ())):
             if name in taken:
                 raise InputError(f"there is already a feature named {name}. Rename yours.")
             taken.append(name)
-        statistics = stock_statistics(table, compute) if recipe.features == "published" else {}
-        return cls(recipe, find_index(table, index), statistics, columns, own)
+        statistics = stock_statistics(table, compute) if built_in.is_published else {}
+        return cls(built_in, table.spec, find_index(table, index), statistics, columns, own)
 
     @property
     def own_names(self) -> tuple[str, ...]:
@@ -80,21 +92,16 @@ class FeatureSpace:
 
     @cached_property
     def program(self) -> Program:
-        return _program(self.recipe, self.own_names)
+        return _program(self.built_in, self.own_names, self.spec)
 
     @property
     def names(self) -> list[str]:
         return self.program.names
 
-    @property
-    def mirrored(self) -> bool:
-        """Whether models may treat buying and selling as mirror images."""
-        return self.recipe.mirror and self.recipe.features == "default"
-
     @cached_property
     def directional(self) -> np.ndarray:
         """Which features change sign when buying and selling swap places."""
-        return np.isin(self.names, _built_in(self.recipe)[1])
+        return np.isin(self.names, _formulas(self.built_in)[1])
 
     def made_for(self, block: SnapshotBlock) -> Made:
         return self.function.of_block(block) if self.function else {}
@@ -144,7 +151,8 @@ class FeatureSpace:
         own = self.function
         return {
             "names": self.names,
-            "index": asdict(self.index),
+            "spec": asdict(self.spec),
+            "index": _stored_index(self.index),
             "statistics": self.statistics,
             "columns": self.columns,
             "function": own and {"name": own.name, "takes": own.kind.library, "makes": own.columns},
@@ -152,7 +160,7 @@ class FeatureSpace:
 
     @classmethod
     def from_dict(
-        cls, stored: dict[str, Any], recipe: AuctionRecipe, function: Callable | None, source: str
+        cls, stored: dict[str, Any], built_in: FeatureSet, function: Callable | None, source: str
     ) -> FeatureSpace:
         wanted, own = stored["function"], None
         if wanted and (function is None or function_name(function) != wanted["name"]):
@@ -165,10 +173,10 @@ class FeatureSpace:
             if not wanted:
                 raise InputError(f"{source} was trained without a feature function.")
             own = DayFunction(function, FrameKind(wanted["takes"]), tuple(wanted["makes"]))
-        index, columns = restored(Index, stored["index"]), restored(list[str], stored["columns"])
-        require(index.weights, "the index has no weights")
+        spec = restored(AuctionSpec, stored.get("spec", {}))
+        index, columns = _restored_index(stored["index"]), restored(list[str], stored["columns"])
         statistics = restored(dict[str, dict[str, float]], stored["statistics"])
-        space = cls(recipe, index, statistics, tuple(columns), own)
+        space = cls(built_in, spec, index, statistics, tuple(columns), own)
         if space.names != stored["names"]:
             raise InputError(f"{source} uses features that this tapereader does not have.")
         return space
@@ -221,15 +229,26 @@ def _place_in_calendar(name: str, block: SnapshotBlock, day: int) -> int:
     return date.weekday() if name == "dow" else date.day
 
 
+def _stored_index(index: Index) -> dict[str, Any]:
+    by_date = {} if index.is_fixed else {str(day): it for day, it in index.weights.items()}
+    return asdict(index) | {"weights": index.latest, "by_date": by_date}
+
+
+def _restored_index(stored: dict[str, Any]) -> Index:
+    weights = stored.get("by_date") or {str(date.min): stored["weights"]}
+    require(all(weights.values()), "the index has no weights")
+    return restored(Index, stored | {"weights": weights})
+
+
 @lru_cache(maxsize=16)
-def _built_in(recipe: AuctionRecipe) -> tuple[dict[str, Formula], list[str]]:
-    """The recipe's features, and the names of those that have a direction."""
-    if recipe.features == "published":
-        return published_features(recipe.version), []
-    directional, even = default_features(recipe.groups)
+def _formulas(built_in: FeatureSet) -> tuple[dict[str, Formula], list[str]]:
+    """The features, and the names of those that have a direction."""
+    if built_in.is_published:
+        return published_features(built_in.version), []
+    directional, even = default_features(built_in.groups)
     return directional | even, list(directional)
 
 
 @lru_cache(maxsize=16)
-def _program(recipe: AuctionRecipe, own: tuple[str, ...]) -> Program:
-    return Program(_built_in(recipe)[0] | {name: column(_OWN + name) for name in own})
+def _program(built_in: FeatureSet, own: tuple[str, ...], spec: AuctionSpec) -> Program:
+    return Program(_formulas(built_in)[0] | {name: column(_OWN + name) for name in own}, spec)

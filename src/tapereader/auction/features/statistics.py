@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapereader.runtime.compute import Compute
-from tapereader.tables import Snapshots
+from tapereader.tables import Snapshots, day_batches
 
 _COLUMNS = ("bid_size", "ask_size", "bid_price", "ask_price")
 _IN_MEMORY_BYTES = 192 << 20
@@ -22,7 +22,7 @@ def stock_statistics(table: Snapshots, compute: Compute) -> dict[str, dict[str, 
     # A median needs all of a stock's values, so they wait in a file, grouped by stock.
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         starts, sizes = [], []
-        for quotes, counts in compute.map(_by_stock, table.portions()):
+        for quotes, counts in compute.map(_by_stock, day_batches(table)):
             starts.append(file.tell() + (np.cumsum(counts) - counts) * _ROW_BYTES)
             sizes.append(counts * _ROW_BYTES)
             file.write(quotes.data)
@@ -48,8 +48,8 @@ def stock_statistics(table: Snapshots, compute: Compute) -> dict[str, dict[str, 
     return found
 
 
-def _by_stock(portion: Snapshots) -> tuple[np.ndarray, np.ndarray]:
-    block = portion.block()
+def _by_stock(batch: Snapshots) -> tuple[np.ndarray, np.ndarray]:
+    block = batch.block()
     codes = block.stock.astype(np.uint16) if len(block.stocks) < 1 << 16 else block.stock
     order = np.argsort(codes, kind="stable")
     quotes = np.column_stack([block.numbers(name) for name in _COLUMNS]).take(order, axis=0)

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from tapereader.runtime.jit import lean_formula, lean_kernel
+from tapereader.runtime.jit import formula, kernel
 
 
 class Op(IntEnum):
@@ -34,29 +34,29 @@ class Op(IntEnum):
     SUM_ACROSS = 16
 
 
-@lean_formula
+@formula
 def finite(value: float) -> float:
     return value if abs(value) < np.inf else np.nan
 
 
-@lean_formula
+@formula
 def larger(a: float, b: float) -> float:
     """Empty if either is."""
     return a if (a > b) | (a != a) else b
 
 
-@lean_formula
+@formula
 def smaller(a: float, b: float) -> float:
     return a if (a < b) | (a != a) else b
 
 
-@lean_formula
+@formula
 def exceeds(a: float, b: float) -> float:
     """1 or 0; empty if either is."""
     return 1.0 if a > b else (0.0 if a <= b else np.nan)
 
 
-@lean_formula
+@formula
 def sum_across(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
@@ -64,7 +64,7 @@ def sum_across(values: np.ndarray) -> float:
     return total
 
 
-@lean_kernel
+@kernel
 def run_instants(
     code: np.ndarray,
     constants: np.ndarray,

@@ -6,61 +6,62 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from tapereader.auction.learners.forest import Forest
-from tapereader.auction.learners.trees import Trees, View
+from tapereader.auction.learners.mirror import Mirror
+from tapereader.auction.learners.training_data import REFERENCE_ROWS, TrainingData
 from tapereader.auction.recipes import AuctionRecipe
-from tapereader.auction.training_data import Examples
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.host import brief_spinning
+from tapereader.runtime.progress import bar
+
+with brief_spinning():
+    import lightgbm
 
 _BINNING_ROWS = 30_000
 _SCALE_ROWS, _SCALE_TREES = 60_000, 50
-# Huber's loss turns from squared to absolute at this share of a typical target.
-_HUBER_KNEE = 0.3
 
 
 @dataclass(frozen=True)
-class Growth:
+class BoostingRun:
     """One boosting run. `base` gives forecasts to build on, and `held_out` days stop it early."""
 
-    training: Examples
-    view: View
-    recipe: AuctionRecipe
+    training: TrainingData
+    mirror: Mirror
     trees: int
     seed: int
     compute: Compute
-    held_out: Examples | None = None
+    held_out: TrainingData | None = None
     base: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def run(self, advance: Callable[[int], None] = lambda trees: None) -> Trees:
-        targets = self.training.targets()
-        parameters = _tree_parameters(self.recipe, targets, self.seed, self.compute.cores)
+    def run(self, advance: Callable[[int], None] = lambda trees: None) -> Forest:
+        recipe, labels = self.training.task.recipe, self.training.labels()
+        parameters = _tree_parameters(recipe, len(labels), self.seed, self.compute.cores)
+        parameters["alpha"] = self.training.huber_knee()
         # Building on a base, a few new days' median error must not shift every forecast.
         parameters["boost_from_average"] &= self.base is None
-        sample = self.view.apply(self.training.sample(_BINNING_ROWS, self.seed)[0])[0]
+        sample = self.mirror.apply(self.training.sample(_BINNING_ROWS, self.seed)[0])[0]
         bins = lightgbm.Dataset(sample.T, np.zeros(sample.shape[1]), params=parameters)
         datasets = [
-            self._dataset(examples, bins, parameters)
-            for examples in (self.training, self.held_out)
-            if examples is not None
+            self._dataset(data, bins, parameters)
+            for data in (self.training, self.held_out)
+            if data is not None
         ]
-        text = _boost(parameters, datasets, self.trees, advance, self.recipe.patience)
-        return Trees(self.view, ((1.0, Forest(text)),))
+        return Forest(_boost(parameters, datasets, self.trees, advance, recipe.patience))
 
     def _dataset(
-        self, examples: Examples, bins: lightgbm.Dataset, parameters: dict[str, Any]
+        self, data: TrainingData, bins: lightgbm.Dataset, parameters: dict[str, Any]
     ) -> lightgbm.Dataset:
         labels: list[np.ndarray] = []
 
         def blocks() -> Iterator[np.ndarray]:
-            for features, targets in examples.batches():
-                seen, side = self.view.apply(features)
-                labels.append((targets - (self.base(features) if self.base else 0)) * side)
+            for features, stated in data.batches():
+                seen, side = self.mirror.apply(features)
+                labels.append((stated - (self.base(features) if self.base else 0)) * side)
                 yield seen
 
-        rows = _Rows(blocks(), len(examples.targets()))
+        rows = _Rows(blocks(), len(data.labels()))
         dataset = lightgbm.Dataset(rows, reference=bins, params=parameters)
         dataset.construct()
         return dataset.set_label(np.concatenate(labels))
@@ -89,23 +90,27 @@ class _Rows(lightgbm.Sequence):
         return np.concatenate(parts)
 
 
+def grow(runs: list[BoostingRun], compute: Compute) -> list[Forest]:
+    if compute.cluster is not None:
+        return list(compute.map_jobs(BoostingRun.run, runs))
+    most = sum(run.trees for run in runs)
+    with bar(f"Growing up to {most:,} trees", most) as advance:
+        return [run.run(advance) for run in runs]
+
+
 def sized_trees(recipe: AuctionRecipe, rows: int) -> int:
     """More rows support more trees."""
-    return recipe.trees or int(np.clip(300 * (rows / 150_000) ** 0.35, 100, 2000))
+    return recipe.trees or int(np.clip(300 * (rows / REFERENCE_ROWS) ** 0.35, 100, 2000))
 
 
-def _tree_parameters(
-    recipe: AuctionRecipe, targets: np.ndarray, seed: int, cores: int
-) -> dict[str, Any]:
-    rows, typical = len(targets), float(np.abs(targets).mean(dtype=np.float64))
-    row_share = recipe.row_share or float(np.clip(0.5 * (150_000 / rows) ** 0.35, 0.1, 0.6))
+def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) -> dict[str, Any]:
+    row_share = recipe.row_share or float(np.clip(0.5 * (REFERENCE_ROWS / rows) ** 0.35, 0.1, 0.6))
     return {
         "objective": recipe.loss,
-        "alpha": max(_HUBER_KNEE * typical, 1e-9),
         "metric": "l1",
         "boost_from_average": recipe.loss == "l1",
         "learning_rate": recipe.learning_rate,
-        "num_leaves": recipe.leaves or int(np.clip(100 * (rows / 150_000) ** 0.4, 12, 128)),
+        "num_leaves": recipe.leaves or int(np.clip(100 * (rows / REFERENCE_ROWS) ** 0.4, 12, 128)),
         "max_depth": recipe.depth or -1,
         "min_data_in_leaf": recipe.leaf_rows,
         "lambda_l2": recipe.l2,
@@ -123,17 +128,17 @@ def _tree_parameters(
     }
 
 
-def scale_model(examples: Examples, seed: int, compute: Compute) -> Forest:
-    """A small model of log |target|, which tells wild stocks and moments from calm ones."""
-    features, targets = examples.undiscounted().sample(_SCALE_ROWS, seed)
+def scale_model(data: TrainingData, seed: int, compute: Compute) -> Forest:
+    """A small model of log |label|, which tells wild stocks and moments from calm ones."""
+    features, labels = data.undiscounted().sample(_SCALE_ROWS, seed)
     recipe = AuctionRecipe(leaves=12, learning_rate=0.15, l2=30, bins=31, row_share=1)
-    parameters = _tree_parameters(recipe, targets, seed, compute.cores)
+    parameters = _tree_parameters(recipe, len(labels), seed, compute.cores)
     parameters |= {
         "objective": "poisson",
         "poisson_max_delta_step": 0.1,
         "boost_from_average": True,
     }
-    dataset = lightgbm.Dataset(features.T, np.abs(targets) + 1e-6, params=parameters)
+    dataset = lightgbm.Dataset(features.T, np.abs(labels) + 1e-6, params=parameters)
     return Forest(_boost(parameters, [dataset], _SCALE_TREES, lambda trees: None))
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.task import Task
 from tapereader.tables import SnapshotBlock
 
 _CONTEXT_WIDTH = 16
@@ -19,16 +19,16 @@ _LARGEST_INPUT = 4.0
 _CLOCK_STEPS = (10, 60, 120, 180, 240, 270, 290, 300, 310, 330, 360, 420, 480, 540)
 
 
-class Places(NamedTuple):
-    """Where each row sits in two padded grids: (track, turn) in time, (instant, seat) across."""
+class PaddedIndex(NamedTuple):
+    """Each row's place in two padded grids: by stock-day and step, and by instant and stock."""
 
-    track: Tensor
-    turn: Tensor
+    stock_day: Tensor
+    step: Tensor
     instant: Tensor
-    seat: Tensor
+    stock: Tensor
 
     @classmethod
-    def of(cls, stock_days: np.ndarray, instants: np.ndarray, device: torch.device) -> Places:
+    def of(cls, stock_days: np.ndarray, instants: np.ndarray, device: torch.device) -> PaddedIndex:
         """For rows in time order. A stock's missing instants are skipped, not padded."""
         numbered = (*_numbered(stock_days), *_numbered(instants))
         return cls(*(torch.from_numpy(it).to(device) for it in numbered))
@@ -43,7 +43,7 @@ def _numbered(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group, place
 
 
-def runs_of_days(block: SnapshotBlock, rows: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def day_groups(block: SnapshotBlock, rows: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Whole days, gathered into at least that many rows, with each row's stock-day and instant."""
     start = 0
     for day in block.day_spans():
@@ -58,17 +58,19 @@ class Context(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.recall = nn.GRU(width, _CONTEXT_WIDTH, batch_first=True)
-        self.ask = nn.Linear(width, 3 * _CONTEXT_WIDTH)
+        self.gru = nn.GRU(width, _CONTEXT_WIDTH, batch_first=True)
+        self.qkv = nn.Linear(width, 3 * _CONTEXT_WIDTH)
         self.out = nn.Linear(2 * _CONTEXT_WIDTH, width, bias=False)
 
-    def forward(self, rows: Tensor, places: Places, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        remembered, after = self.recall(_padded(rows, places.track, places.turn), state)
-        asked = _padded(self.ask(rows), places.instant, places.seat)[:, None]
-        seated = _padded(torch.ones_like(rows[:, :1]), places.instant, places.seat).bool()
-        query, key, value = asked.chunk(3, dim=-1)
-        others = functional.scaled_dot_product_attention(query, key, value, seated[:, None].mT)
-        learnt = remembered[places.track, places.turn], others[places.instant, 0, places.seat]
+    def forward(
+        self, rows: Tensor, index: PaddedIndex, state: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        history, after = self.gru(_padded(rows, index.stock_day, index.step), state)
+        projected = _padded(self.qkv(rows), index.instant, index.stock)[:, None]
+        present = _padded(torch.ones_like(rows[:, :1]), index.instant, index.stock).bool()
+        query, key, value = projected.chunk(3, dim=-1)
+        others = functional.scaled_dot_product_attention(query, key, value, present[:, None].mT)
+        learnt = history[index.stock_day, index.step], others[index.instant, 0, index.stock]
         return self.out(torch.cat(learnt, dim=1)), after
 
 
@@ -85,12 +87,14 @@ class DayNetwork(nn.Module):
     mirror: Tensor
     clock: Tensor
 
-    def __init__(self, space: FeatureSpace, seed: int = 0) -> None:
+    def __init__(self, task: Task, seed: int = 0) -> None:
         super().__init__()
-        features, width, directional = len(space.names), space.recipe.width, space.directional
+        space, width = task.space, task.recipe.width
+        features, directional = len(space.names), space.directional
         # The user's columns may have a direction, and so may any of the published features.
-        gated = directional | np.isin(space.names, space.own_names) | ~directional.any()
-        self.mirrored = space.mirrored and not space.own_names
+        gates_all = not (directional.any() and task.target.directional)
+        gated = directional | np.isin(space.names, space.own_names) | gates_all
+        self.mirrored = task.mirrored and not space.own_names
         self.second = space.names.index("seconds_in_bucket")
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
@@ -99,14 +103,14 @@ class DayNetwork(nn.Module):
         self.register_buffer("mirror", torch.tensor(signs, dtype=torch.float32), persistent=False)
         self.register_buffer("gated", torch.from_numpy(np.flatnonzero(gated)), persistent=False)
         self.register_buffer("clock", torch.tensor(_CLOCK_STEPS), persistent=False)
-        self.read = nn.Linear(2 * features + len(_CLOCK_STEPS), width)
-        self.think = nn.Linear(width, width)
+        self.input = nn.Linear(2 * features + len(_CLOCK_STEPS), width)
+        self.hidden = nn.Linear(width, width)
         self.context = Context(width)
-        self.weigh = nn.Linear(width, int(gated.sum()))
+        self.gates = nn.Linear(width, int(gated.sum()))
         random = torch.Generator().manual_seed(seed)
         for name, weight in self.named_parameters():
             # The forecast starts at zero, and the context starts by adding nothing.
-            reach = 0 if name.startswith(("weigh.", "context.out.")) else weight.shape[-1] ** -0.5
+            reach = 0 if name.startswith(("gates.", "context.out.")) else weight.shape[-1] ** -0.5
             nn.init.uniform_(weight, -reach, reach, generator=random)
 
     def learn_scales(self, sample: np.ndarray) -> None:
@@ -124,23 +128,23 @@ class DayNetwork(nn.Module):
         passed = torch.where(features[:, self.second, None] >= self.clock, 1.0, -1.0)
         return torch.cat([standard.clamp(-_LARGEST_INPUT, _LARGEST_INPUT), passed], dim=1)
 
-    def with_gaps(self, inputs: Tensor, share: float, random: torch.Generator) -> Tensor:
+    def with_dropout(self, inputs: Tensor, share: float, random: torch.Generator) -> Tensor:
         """`inputs` with that share of the features dropped at random, which curbs memorising."""
         features = inputs[:, : len(self.centre)]
         kept = torch.rand(features.shape, generator=random, device=inputs.device) >= share
         return torch.cat([features * kept / (1 - share), inputs[:, len(self.centre) :]], dim=1)
 
     def forward(
-        self, inputs: Tensor, places: Places | None, state: Tensor | None = None
+        self, inputs: Tensor, index: PaddedIndex | None, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """Forecasts for `scaled` rows, and each track's state. Without `places`, no context."""
+        """Forecasts for `scaled` rows, and each stock-day's state. Without `index`, no context."""
         sizes = inputs[:, : len(self.centre)].abs()
-        present = functional.silu(self.read(torch.cat([inputs, sizes], dim=1)))
-        thought = self.think(present)
-        if places is not None:
-            context, state = self.context(present, places, state)
-            thought = thought + context
-        weights = self.weigh(functional.silu(thought))
+        present = functional.silu(self.input(torch.cat([inputs, sizes], dim=1)))
+        hidden = self.hidden(present)
+        if index is not None:
+            context, state = self.context(present, index, state)
+            hidden = hidden + context
+        weights = self.gates(functional.silu(hidden))
         return (weights.float() * inputs[:, self.gated]).sum(dim=1), state
 
 

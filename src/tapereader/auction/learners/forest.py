@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapereader.io.stored_values import LARGEST
-from tapereader.runtime.jit import formula, kernel
+from tapereader.runtime.jit import kernel
 
 _TILE = 256
 _EMPTY_BIN = 255
@@ -28,8 +28,7 @@ class _Model(NamedTuple):
     """One model's trees end to end. Tree t has splits `starts[t]:starts[t + 1]`, and one leaf more.
 
     Feature f's bins are divided at `cuts[cut_edges[f]:cut_edges[f + 1]]`. A split sends a row of
-    leaf `old` to leaf `new` if its bin is from `low` to `low + span`; or, if it has a run of
-    `category_bits`, unless the row's category is among them.
+    leaf `old` to leaf `new` if its bin is from `low` to `low + span`.
     """
 
     cut_edges: np.ndarray
@@ -40,8 +39,6 @@ class _Model(NamedTuple):
     span: np.ndarray
     old: np.ndarray
     new: np.ndarray
-    category_edges: np.ndarray
-    category_bits: np.ndarray
     value: np.ndarray
 
 
@@ -94,13 +91,14 @@ class _Text:
         sizes = {len(feature), len(left), len(decision), len(threshold), len(value) - len(splits)}
         if len(splits) != len(self._trees) or (splits < 0).any() or sizes != {starts[-1]}:
             raise ValueError("the trees' lists do not match their sizes")
-        if ((feature < 0) | (feature >= self.features) | (decision & _ZERO_IS_EMPTY > 0)).any():
-            raise ValueError("a split reads an unknown feature, or treats zero as empty")
+        if ((feature < 0) | (feature >= self.features)).any():
+            raise ValueError("a split reads an unknown feature")
+        if (decision & (_CATEGORICAL | _ZERO_IS_EMPTY)).any():
+            raise ValueError("a split is by category, or treats zero as empty")
         if not (np.abs(value) < LARGEST).all():
             raise ValueError("a leaf's value is not a number, or is absurd")
 
-        by_category = decision & _CATEGORICAL > 0
-        cut_edges, cuts, rank = _bins(feature, np.where(by_category, 0, threshold), self.features)
+        cut_edges, cuts, rank = _bins(feature, threshold, self.features)
         # Where training saw no empty value, LightGBM reads one as 0.
         empty_left = np.where(
             decision & _NAN_IS_EMPTY, decision & _DEFAULT_LEFT > 0, threshold >= 0
@@ -108,7 +106,6 @@ class _Text:
         low = rank + 1
         leaf_type = np.uint8 if splits.max(initial=0) < 256 else np.uint32
         new = np.arange(len(left)) - np.repeat(starts[:-1], splits) + 1
-        category_edges, category_bits = self._categories(by_category, threshold, splits)
         return _Model(
             cut_edges=cut_edges,
             cuts=cuts,
@@ -118,25 +115,8 @@ class _Text:
             span=(_EMPTY_BIN - empty_left - low).astype(np.uint8),
             old=_divided_leaves(left, starts).astype(leaf_type),
             new=new.astype(leaf_type),
-            category_edges=category_edges,
-            category_bits=category_bits,
             value=value,
         )
-
-    def _categories(
-        self, by_category: np.ndarray, threshold: np.ndarray, splits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each split, its run of words in one bit set of the categories that go left."""
-        tree_of = np.repeat(np.arange(len(splits)), splits)
-        words: list[int] = []
-        lengths = np.zeros(len(threshold), np.int64)
-        for split in np.flatnonzero(by_category):
-            fields, number = self._trees[tree_of[split]], int(threshold[split])
-            first, last = map(int, fields["cat_boundaries"].split()[number : number + 2])
-            own = [int(word) for word in fields["cat_threshold"].split()[first:last]]
-            words += own
-            lengths[split] = len(own)
-        return np.concatenate([[0], np.cumsum(lengths)]), np.array(words, np.uint32)
 
 
 def _bins(
@@ -168,13 +148,6 @@ def _divided_leaves(left: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return ~reached
 
 
-@formula
-def _in_categories(value: float, bits: np.ndarray, first: int, last: int) -> bool:
-    if not -1 < value < 32 * (last - first):
-        return False
-    return bits[first + int(value) // 32] >> (int(value) % 32) & 1 == 1
-
-
 @kernel
 def _add_trees(
     columns: np.ndarray,
@@ -186,8 +159,6 @@ def _add_trees(
     span: np.ndarray,
     old: np.ndarray,
     new: np.ndarray,
-    category_edges: np.ndarray,
-    category_bits: np.ndarray,
     value: np.ndarray,
     sums: np.ndarray,
 ) -> None:
@@ -214,19 +185,10 @@ def _add_trees(
                 at[row] = 0
             for split in range(np.uint64(starts[tree]), np.uint64(starts[tree + 1])):
                 read, left, right = feature[split], old[split], new[split]
-                words, words_end = category_edges[split], category_edges[split + np.uint64(1)]
-                if words == words_end:
-                    lowest, reach = low[split], span[split]
-                    for row in range(_TILE):
-                        goes = (at[row] == left) & (np.uint8(bins[read, row] - lowest) <= reach)
-                        at[row] = right if goes else at[row]
-                    continue
-                for row in range(rows):
-                    category = columns[read, first + row]
-                    if at[row] == left and not _in_categories(
-                        category, category_bits, words, words_end
-                    ):
-                        at[row] = right
+                lowest, reach = low[split], span[split]
+                for row in range(_TILE):
+                    goes = (at[row] == left) & (np.uint8(bins[read, row] - lowest) <= reach)
+                    at[row] = right if goes else at[row]
             leaves = np.uint64(starts[tree] + tree)
             for row in range(rows):
                 total[row] += value[leaves + at[row]]

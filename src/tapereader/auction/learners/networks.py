@@ -1,4 +1,4 @@
-"""The ensemble's networks: their training, their forecasts in batch and live, and their storage."""
+"""The learner of day networks, which read each stock's day so far and the other stocks."""
 
 from __future__ import annotations
 
@@ -12,100 +12,112 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from tapereader.auction.features.space import FeatureSpace
-from tapereader.auction.learners.day_network import DayNetwork, Places, runs_of_days
-from tapereader.auction.learners.network_training import new_network, refitted
-from tapereader.auction.training_data import Examples
+from tapereader.auction.learners.day_network import DayNetwork, PaddedIndex, day_groups
+from tapereader.auction.learners.learner import DayState
+from tapereader.auction.learners.network_training import fine_tuned, new_network
+from tapereader.auction.learners.training_data import TrainingData
+from tapereader.auction.task import Task
+from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import finite_arrays
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.torch_training import seeded, torch_session
 from tapereader.tables import SnapshotBlock
 
+_FILE = "networks.safetensors"
 _ROWS_AT_ONCE = 16_000
-_MIRROR_WORLD = 1 << 52
+_MIRROR_OFFSET = 1 << 52
+# The layers' names in a model folder of format 1.
+_RENAMED = {"recall": "gru", "ask": "qkv", "read": "input", "think": "hidden", "weigh": "gates"}
 
 
 @dataclass(frozen=True)
-class Networks:
-    """Networks whose forecasts, each times its share, are added. Never changed in place."""
+class NetworkLearner:
+    """The sum of its members' forecasts, each times its share."""
 
     members: tuple[DayNetwork, ...]
     compute: Compute = field(default_factory=Compute)
 
     @classmethod
-    def trained(cls, examples: Examples, seed: int, compute: Compute) -> Networks:
-        seeds = range(seed, seed + examples.space.recipe.networks)
-        members = compute.map_jobs(partial(new_network, examples, compute), seeds)
-        return cls(tuple(members), compute)
+    def fit(
+        cls, data: TrainingData, seed: int, compute: Compute
+    ) -> tuple[NetworkLearner, NetworkLearner]:
+        def trained(days: TrainingData) -> NetworkLearner:
+            seeds = range(seed, seed + data.task.recipe.networks)
+            return cls(tuple(compute.map_jobs(partial(new_network, days, compute), seeds)))
 
-    def updated(self, new: Examples, all_rows: int, seed: int, compute: Compute) -> Networks:
-        members = [
-            refitted(copy.deepcopy(member), new, all_rows, compute, seed + number)
-            for number, member in enumerate(self.members)
-        ]
-        return replace(self, members=tuple(members))
+        return trained(data.folds()[-1][0]), trained(data)
 
-    def scaled(self, factor: float) -> Networks:
-        members = copy.deepcopy(self.members)
-        for member in members:
-            member.share *= factor
-        return replace(self, members=members)
+    def update(
+        self, new: TrainingData, version: int, seed: int, compute: Compute
+    ) -> NetworkLearner:
+        members = (fine_tuned(it, new, compute, seed + n) for n, it in enumerate(self.members))
+        return NetworkLearner(tuple(members))
 
-    def running_on(self, compute: Compute) -> Networks:
-        device = compute.torch_device()
-        members = tuple(copy.deepcopy(member).to(device) for member in self.members)
-        return replace(self, members=members, compute=compute)
-
-    @torch.no_grad()
     def predict(
-        self, block: SnapshotBlock, features: np.ndarray, recalled: dict[str, Any] | None = None
+        self, block: SnapshotBlock, features: np.ndarray, state: DayState | None = None
     ) -> np.ndarray:
-        """With `recalled`, the block is one live instant, and each stock's state is kept there."""
-        torch.set_num_threads(self.compute.cores)
-        device = self.members[0].centre.device
+        """`state` holds each stock's GRU states."""
         forecasts = np.empty(len(block))
-        for span, stock_days, instants in runs_of_days(block, _ROWS_AT_ONCE):
-            rows = torch.from_numpy(features[:, span].T.copy()).to(device)
-            # Each row is also run as its mirror image, in a day and an instant of its own.
-            places = Places.of(
-                np.r_[stock_days, stock_days + _MIRROR_WORLD],
-                np.r_[instants, instants + _MIRROR_WORLD],
-                device,
-            )
-            before = None if recalled is None else self._recall(block, recalled, device)
-            total, after = torch.zeros(len(rows), device=device), []
-            for number, member in enumerate(self.members):
-                inputs = member.scaled(rows)
-                both = torch.cat([inputs, inputs * member.mirror])
-                answers, state = member(both, places, None if before is None else before[number])
-                straight, mirrored = answers.chunk(2)
-                if member.mirrored:
-                    straight = (straight - mirrored) / 2
-                total += member.share * straight
-                after.append(state)
-            forecasts[span] = total.cpu().numpy()
-            if recalled is not None:
-                states = torch.stack(after).view(len(after), 2, len(block), -1).cpu().numpy()
-                recalled.update(
-                    zip(block.stock_names, states.transpose(2, 0, 1, 3).copy(), strict=True)
+        with torch_session(self.compute) as device:
+            for span, stock_days, instants in day_groups(block, _ROWS_AT_ONCE):
+                rows = torch.from_numpy(features[:, span].T.copy()).to(device)
+                # Each row is also run as its mirror image, in a day and an instant of its own.
+                index = PaddedIndex.of(
+                    np.r_[stock_days, stock_days + _MIRROR_OFFSET],
+                    np.r_[instants, instants + _MIRROR_OFFSET],
+                    device,
                 )
+                before = None if state is None else self._states(block, state).to(device)
+                total, after = self._forward(rows, index, before)
+                forecasts[span] = total.cpu().numpy()
+                if state is not None:
+                    by_stock = after.view(len(after), 2, len(block), -1).permute(2, 0, 1, 3)
+                    state.update(zip(block.stock_names, by_stock.cpu().numpy(), strict=True))
         return forecasts
 
-    def _recall(
-        self, block: SnapshotBlock, recalled: dict[str, Any], device: torch.device
-    ) -> Tensor:
-        blank = np.zeros(
-            (len(self.members), 2, self.members[0].context.recall.hidden_size), np.float32
-        )
-        states = np.stack([recalled.get(stock, blank) for stock in block.stock_names], axis=2)
-        return torch.from_numpy(states).to(device).view(len(self.members), 1, 2 * len(block), -1)
+    def weighted(self, weight: float, is_alone: bool) -> NetworkLearner:
+        with torch_session(self.compute):
+            members = copy.deepcopy(self.members)
+            for member in members:
+                member.share *= weight
+        return replace(self, members=members)
 
-    def to_bytes(self) -> bytes:
+    def running_on(self, compute: Compute) -> NetworkLearner:
+        with torch_session(compute) as device:
+            members = tuple(copy.deepcopy(member).to(device) for member in self.members)
+        return NetworkLearner(members, compute)
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         weights = nn.ModuleList(self.members).state_dict()
-        return safetensors.torch.save({name: it.cpu().clone() for name, it in weights.items()})
+        on_cpu = {name: it.cpu().clone() for name, it in weights.items()}
+        return {}, {_FILE: safetensors.torch.save(on_cpu)}
 
     @classmethod
-    def from_bytes(cls, content: bytes, space: FeatureSpace) -> Networks:
-        members = [DayNetwork(space) for _ in range(space.recipe.networks)]
-        weights = {name: torch.tensor(it) for name, it in finite_arrays(content).items()}
-        nn.ModuleList(members).load_state_dict(weights)
+    def from_stored(cls, stored: StoredModel, task: Task) -> NetworkLearner:
+        with torch_session(Compute(device="cpu")), seeded(0):
+            members = [DayNetwork(task) for _ in range(task.recipe.networks)]
+            weights = {
+                ".".join(_RENAMED.get(word, word) for word in name.split(".")): torch.tensor(it)
+                for name, it in finite_arrays(stored.files[_FILE]).items()
+            }
+            nn.ModuleList(members).load_state_dict(weights)
         return cls(tuple(members))
+
+    def _forward(
+        self, rows: Tensor, index: PaddedIndex, before: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        total, after = rows.new_zeros(len(rows)), []
+        for number, member in enumerate(self.members):
+            inputs = member.scaled(rows)
+            both = torch.cat([inputs, inputs * member.mirror])
+            answers, state = member(both, index, None if before is None else before[number])
+            straight, mirrored = answers.chunk(2)
+            total += member.share * ((straight - mirrored) / 2 if member.mirrored else straight)
+            after.append(state)
+        return total, torch.stack(after)
+
+    def _states(self, block: SnapshotBlock, state: DayState) -> Tensor:
+        width = self.members[0].context.gru.hidden_size
+        blank = np.zeros((len(self.members), 2, width), np.float32)
+        states = np.stack([state.get(stock, blank) for stock in block.stock_names], axis=2)
+        return torch.from_numpy(states).view(len(self.members), 1, 2 * len(block), -1)

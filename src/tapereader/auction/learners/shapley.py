@@ -4,12 +4,15 @@ LightGBM trusts a model's text, and ends the process on a bad one. So it is give
 is written anew from checked numbers.
 """
 
-import lightgbm
 import numpy as np
 
 from tapereader.auction.learners.forest import Forest, tree_fields
 from tapereader.errors import InputError
 from tapereader.io.stored_values import require
+from tapereader.runtime.host import brief_spinning
+
+with brief_spinning():
+    import lightgbm
 
 _OF_SPLITS = ("split_feature", "decision_type", "left_child", "right_child", "internal_count")
 

@@ -1,69 +1,37 @@
-"""The tree models of a forecaster, and the side from which each looks at the features."""
+"""The learner of boosted trees. LightGBM is loaded only to grow and to explain them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.features.default import ANCHORS
 from tapereader.auction.learners.forest import Forest
-from tapereader.runtime.jit import lean_kernel
+from tapereader.auction.learners.learner import DayState
+from tapereader.auction.learners.mirror import Mirror
+from tapereader.auction.learners.training_data import TrainingData
+from tapereader.auction.task import Task
+from tapereader.io.model_folder import StoredModel
+from tapereader.io.stored_values import require, restored
+from tapereader.runtime.compute import Compute
+from tapereader.tables import SnapshotBlock
+
+if TYPE_CHECKING:
+    from tapereader.auction.learners.boosting import BoostingRun
 
 _MOST_REFITS = 24
+# New days get this many times their share of the rows in new trees, up to a limit.
+_RECENCY, _MOST_NEW_TREES = 1.5, 0.3
+_SEPARATOR = "\n--- next model ---\n"
 
 
 @dataclass(frozen=True)
-class View:
-    """Rows turned so that the feature `anchor` is never negative; none if `anchor` is None.
+class TreeModel:
+    """A weighted sum of forests that share one mirror: the first fit's, then the refits'."""
 
-    Buying and selling are near mirror images, so turning each sell-side row into its buy-side
-    image lets one split learn from both. The user's features enter twice, turned and not, as we
-    cannot know whether they have a direction.
-    """
-
-    anchor: int | None
-    sources: np.ndarray
-    turned: np.ndarray
-
-    @classmethod
-    def of(cls, space: FeatureSpace, anchor: str | None) -> View:
-        every = np.arange(len(space.names))
-        if anchor is None:
-            return cls(None, every, np.zeros(len(every), bool))
-        own = every[len(every) - len(space.own_names) :]
-        turned = np.concatenate([space.directional, np.ones(len(own), bool)])
-        return cls(space.names.index(anchor), np.concatenate([every, own]), turned)
-
-    def apply(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features as seen from here, and each row's side: 1, or -1 if it was turned."""
-        if self.anchor is None:
-            return features, np.ones(features.shape[1], np.float32)
-        side = np.where(features[self.anchor] < 0, np.float32(-1), np.float32(1))
-        seen = np.empty((len(self.sources), len(side)), np.float32)
-        _turn(np.ascontiguousarray(features), self.sources, self.turned, side, seen)
-        return seen, side
-
-
-@lean_kernel
-def _turn(
-    features: np.ndarray,
-    sources: np.ndarray,
-    turned: np.ndarray,
-    side: np.ndarray,
-    seen: np.ndarray,
-) -> None:
-    for to, source in enumerate(sources):
-        turn = turned[to]
-        for row in range(len(side)):
-            seen[to, row] = features[source, row] * (side[row] if turn else np.float32(1))
-
-
-@dataclass(frozen=True)
-class Trees:
-    """A weighted sum of forests that share one view: the first fit's, and then those of refits."""
-
-    view: View
+    mirror: Mirror
     forests: tuple[tuple[float, Forest], ...]
 
     def __len__(self) -> int:
@@ -74,35 +42,139 @@ class Trees:
         return len(self.forests[0][1])
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        seen, side = self.view.apply(features)
+        seen, side = self.mirror.apply(features)
         return side * sum(weight * forest.predict(seen) for weight, forest in self.forests)
 
-    def scaled(self, factor: float) -> Trees:
-        return Trees(self.view, tuple((weight * factor, it) for weight, it in self.forests))
+    def scaled(self, factor: float) -> TreeModel:
+        return TreeModel(self.mirror, tuple((weight * factor, it) for weight, it in self.forests))
 
-    def plus(self, other: Trees) -> Trees:
-        return Trees(self.view, self.forests + other.forests)
+    def plus(self, weight: float, forest: Forest) -> TreeModel:
+        return TreeModel(self.mirror, (*self.forests, (weight, forest)))
 
-    def bounded(self) -> Trees:
+    def bounded(self) -> TreeModel:
         """Without the oldest refits, if they would let size and latency grow without end."""
         first, *refits = self.forests
         while len(refits) > _MOST_REFITS or sum(len(it) for _, it in refits) > len(first[1]):
             refits.pop(0)
-        return Trees(self.view, (first, *refits))
+        return TreeModel(self.mirror, (first, *refits))
 
     def gains(self) -> np.ndarray:
         """How much the splits on each feature lowered the training loss."""
         gains = np.sum([weight * forest.gains for weight, forest in self.forests], axis=0)
-        return np.bincount(self.view.sources, gains)
+        return np.bincount(self.mirror.sources, gains)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """Shapley values: a row for each feature and a last for the base, summing to `predict`."""
         from tapereader.auction.learners.shapley import shapley_values
 
-        seen, side = self.view.apply(features)
+        seen, side = self.mirror.apply(features)
         shares = np.zeros((len(features) + 1, len(side)))
         for weight, forest in self.forests:
             np.add.at(
-                shares, [*self.view.sources, -1], weight * shapley_values(forest, seen) * side
+                shares, [*self.mirror.sources, -1], weight * shapley_values(forest, seen) * side
             )
         return shares
+
+
+@dataclass(frozen=True)
+class TreeLearner:
+    """The sum of its `members`, which `weight` has multiplied if they are part of a blend."""
+
+    members: tuple[TreeModel, ...]
+    weight: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, data: TrainingData, seed: int, compute: Compute
+    ) -> tuple[TreeLearner, TreeLearner]:
+        """Each fold grows a member, which stops early on that fold's held-out days."""
+        from tapereader.auction.learners.boosting import BoostingRun, grow, sized_trees
+
+        task, folds = data.task, data.folds()
+        mirrors = [Mirror.of(task.space, it if task.mirrored else None) for it in ANCHORS]
+        most = sized_trees(task.recipe, data.all_rows)
+        runs = [
+            BoostingRun(
+                training, mirrors[fold % len(mirrors)], most, seed + fold, compute, held_out
+            )
+            for fold, (training, held_out) in enumerate(folds)
+        ]
+        members = [
+            TreeModel(run.mirror, ((1.0, forest),))
+            for run, forest in zip(runs, grow(runs, compute), strict=True)
+        ]
+        unseeing = cls((members[-1],))
+        if task.recipe.validation == "latest":
+            # The held-out days have said how far to go. Now let every member learn from them too.
+            (first,), latest = members, data.on_days(folds[-1][1].table.days)
+            trees = min(most, round(1.25 * len(first)) + 10)
+            runs = [
+                BoostingRun(data, mirrors[1], trees, seed + 1, compute),
+                unseeing._refit_of(first, latest, seed, compute),
+            ]
+            second, added = grow(runs, compute)
+            members = [first.plus(1.0, added), TreeModel(mirrors[1], ((1.0, second),))]
+        return unseeing, cls(tuple(member.scaled(1 / len(members)) for member in members))
+
+    def update(self, new: TrainingData, version: int, seed: int, compute: Compute) -> TreeLearner:
+        """Grow a few more trees on the new days' errors, for each member in turn."""
+        from tapereader.auction.learners.boosting import grow
+
+        members, turn = list(self.members), version % len(self.members)
+        members[turn] = members[turn].bounded()
+        run = replace(self, members=tuple(members))._refit_of(members[turn], new, seed, compute)
+        members[turn] = members[turn].plus(self.weight, *grow([run], compute))
+        return replace(self, members=tuple(members))
+
+    def predict(
+        self, block: SnapshotBlock, features: np.ndarray, state: DayState | None = None
+    ) -> np.ndarray:
+        return self._sum(features)
+
+    def weighted(self, weight: float, is_alone: bool) -> TreeLearner:
+        members = tuple(member.scaled(weight) for member in self.members)
+        return TreeLearner(members, 1.0 if is_alone else weight)
+
+    def running_on(self, compute: Compute) -> TreeLearner:
+        return self
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        entries = [
+            {"anchor": member.mirror.anchor, "weights": [weight for weight, _ in member.forests]}
+            for member in self.members
+        ]
+        files = {
+            f"trees-{number}.txt": _SEPARATOR.join(it.text for _, it in member.forests).encode()
+            for number, member in enumerate(self.members)
+        }
+        return {"trees": entries, "tree_share": self.weight}, files
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel, task: Task) -> TreeLearner:
+        members, space = [], task.space
+        for number, entry in enumerate(stored.metadata["trees"]):
+            anchor = None if entry["anchor"] is None else space.names[entry["anchor"]]
+            mirror, texts = Mirror.of(space, anchor), stored.files[f"trees-{number}.txt"].decode()
+            forests = [Forest(text) for text in texts.split(_SEPARATOR)]
+            is_matched = all(forest.features == len(mirror.sources) for forest in forests)
+            require(is_matched, "the trees do not match the features")
+            weights = restored(list[float], entry["weights"])
+            members.append(TreeModel(mirror, tuple(zip(weights, forests, strict=True))))
+        weight = restored(float, stored.metadata["tree_share"])
+        require(members and weight > 0, "it has no trees, or they have no weight")
+        return cls(tuple(members), weight if task.recipe.networks else 1.0)
+
+    def _sum(self, features: np.ndarray) -> np.ndarray:
+        return sum((it.predict(features) for it in self.members), np.zeros(features.shape[1]))
+
+    def _unweighted(self, features: np.ndarray) -> np.ndarray:
+        return self._sum(features) / self.weight
+
+    def _refit_of(
+        self, member: TreeModel, new: TrainingData, seed: int, compute: Compute
+    ) -> BoostingRun:
+        from tapereader.auction.learners.boosting import BoostingRun
+
+        share = min(_RECENCY * len(new.labels()) / new.all_rows, _MOST_NEW_TREES)
+        trees = max(1, round(share * member.first_size))
+        return BoostingRun(new, member.mirror, trees, seed, compute, base=self._unweighted)

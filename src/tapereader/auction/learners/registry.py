@@ -1,0 +1,17 @@
+"""Which learners a recipe blends."""
+
+from tapereader.auction.learners.learner import Learner
+from tapereader.auction.learners.trees import TreeLearner
+from tapereader.auction.recipes import AuctionRecipe
+from tapereader.runtime.host import brief_spinning
+
+
+def learners_of(recipe: AuctionRecipe) -> list[type[Learner]]:
+    """The trees come first. PyTorch is imported only for a recipe that needs it."""
+    learners: list[type[Learner]] = [TreeLearner]
+    if recipe.networks:
+        with brief_spinning():
+            from tapereader.auction.learners.networks import NetworkLearner
+
+        learners.append(NetworkLearner)
+    return learners

@@ -1,0 +1,98 @@
+"""A model as a live session uses it: one instant at a time, through the same steps as batch."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from tapereader.auction import training
+from tapereader.auction.features.space import DaySoFar, Made
+from tapereader.auction.learners.learner import DayState
+from tapereader.auction.model import AuctionModel
+from tapereader.errors import InputError
+from tapereader.io.files import PathLike
+from tapereader.io.model_folder import read_model
+from tapereader.runtime.compute import Compute
+from tapereader.tables import Origin, SnapshotBlock, Snapshots
+from tapereader.tables.instants import MOST_STOCKS_AN_INSTANT, read_instant
+from tapereader.tables.snapshots import KEY, MARKET
+
+_MOST_STOCKS_A_DAY = 5 * MOST_STOCKS_AN_INSTANT
+
+
+@dataclass(frozen=True)
+class _Forecasts:
+    model: AuctionModel
+    values: np.ndarray
+    features: np.ndarray
+
+    def interval(self, coverage: float) -> np.ndarray:
+        half_width = self.model.half_width(self.features, coverage)
+        return np.array([self.values - half_width, self.values + half_width])
+
+
+class _Day:
+    def __init__(self, model: AuctionModel) -> None:
+        self._model, self._so_far = model, DaySoFar(model.space)
+        self._states: list[DayState] = [{} for _ in model.learners]
+
+    def forecast(self, instant: SnapshotBlock, made: Made | None = None) -> _Forecasts:
+        if len(self._so_far) + len(instant) > _MOST_STOCKS_A_DAY:
+            raise InputError(f"a day may have at most {_MOST_STOCKS_A_DAY:,} stocks.")
+        model = self._model
+        features = model.space.next_instant(instant, self._so_far, made)
+        return _Forecasts(model, model.forecast(instant, features, self._states), features)
+
+
+class ServedModel:
+    """A `live.model.LiveModel`."""
+
+    def __init__(self, model: AuctionModel, compute: Compute) -> None:
+        self.model, self._compute = model.running_on(compute), compute
+        self.version, self.days = model.version, model.days
+
+    @property
+    def digest(self) -> str:
+        stored = self.model.stored or self.model.to_stored()
+        learnt = {key: it for key, it in stored.metadata.items() if key not in ("recipe", "seed")}
+        content = json.dumps(learnt).encode() + b"".join(stored.files.values())
+        return hashlib.sha256(content).hexdigest()
+
+    def reads(self, column: str) -> bool:
+        return self.model.space.function is not None or column in self.model.space.columns
+
+    def check(self, instant: SnapshotBlock) -> None:
+        self.model.check_stocks(instant.name, instant.stock_names, Origin.of(instant.cells))
+
+    def start_day(self) -> _Day:
+        return _Day(self.model)
+
+    def warm_up(self) -> None:
+        space = self.model.space
+        columns = {name: [1.0, 1.0] for name in (*MARKET, *space.columns)}
+        instant = read_instant(dict(zip(KEY, ([0, 1], [0, 0], [0, 0]), strict=True)) | columns)
+        # The user's function is not called on made-up rows.
+        made = dict.fromkeys(space.own_names, np.ones(2))
+        self.start_day().forecast(instant, made).interval(0.5)
+
+    def prepare_refits(self) -> None:
+        # Loading LightGBM takes a second, which must not fall among forecasts.
+        importlib.import_module("tapereader.auction.learners.boosting")
+
+    def refitted(self, days: Snapshots) -> ServedModel:
+        # One core is left for forecasts.
+        compute = self._compute
+        spare = Compute(max(1, compute.cores - 1), compute.device, compute.cluster)
+        return ServedModel(training.update(self.model, days, spare), compute)
+
+    def save(self, path: PathLike) -> None:
+        self.model.save(path)
+
+    def reopened(self, path: PathLike) -> ServedModel:
+        own = self.model.space.function
+        model = AuctionModel.from_stored(read_model(path), own.function if own else None)
+        return ServedModel(model, self._compute)

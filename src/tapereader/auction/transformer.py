@@ -1,0 +1,102 @@
+"""The auction's features as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+
+from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.features.table import feature_blocks, feature_matrix, write_features
+from tapereader.auction.training import TrainingPlan
+from tapereader.io.files import PathLike
+from tapereader.io.tabular.frames import FrameKind
+from tapereader.market.index import IndexLike
+from tapereader.runtime.estimator import Estimator
+from tapereader.tables import Data, Frame, Snapshots, read_snapshots
+
+
+class AuctionEstimator(Estimator):
+    """Adds the parameters that decide the features.
+
+    `index` is a file, frame or dict of weights; `columns` names extra columns to use; and
+    `function` makes new columns from one day's rows, without looking ahead.
+    """
+
+    def __init__(
+        self,
+        recipe: str = "default",
+        settings: dict[str, Any] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        device: str = "auto",
+        cluster: Any = None,
+        index: IndexLike | None = None,
+        columns: Sequence[str] = (),
+        function: Callable[..., Any] | None = None,
+    ) -> None:
+        super().__init__(recipe, settings, seed, threads, device, cluster)
+        self.index = index
+        self.columns = columns
+        self.function = function
+
+    @property
+    def _plan(self) -> TrainingPlan:
+        own = (self.index, self.columns, self.function)
+        return TrainingPlan(self.recipe, self.settings, self.seed, *own)
+
+
+class AuctionFeatures(TransformerMixin, AuctionEstimator):
+    """A scikit-learn transformer. In a pipeline, weights and statistics see training days only."""
+
+    space_: FeatureSpace
+
+    def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
+        self.space_ = self._plan.feature_space(read_snapshots(X), self.compute)
+        return self
+
+    def transform(self, X: Data | Snapshots) -> Frame:
+        """A float32 column for each feature, in X's order and kind of frame. NaN is empty."""
+        self._require_fitted()
+        table, space = read_snapshots(X), self.space_
+        return table.kind.from_matrix(feature_matrix(space, table, self.threads), space.names)
+
+    def fit_transform(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Frame:
+        table = read_snapshots(X)
+        return self.fit(table).transform(table)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        return np.array(self.space_.names, object)
+
+    def blocks(self, data: Data | Snapshots) -> Iterator[tuple[Frame, Frame]]:
+        """The keys and the features of a few whole days at a time, so that memory stays flat."""
+        self._require_fitted()
+        table = read_snapshots(data)
+        kind = FrameKind(table.kind.library)
+        for block, features in feature_blocks(self.space_, table, self.compute):
+            yield kind.convert(block.keys()), kind.from_matrix(features, self.space_.names)
+
+    def write(self, data: Data | Snapshots, path: PathLike) -> int:
+        """Stream the key and the features to a file, in the input's order. Returns the rows."""
+        self._require_fitted()
+        return write_features(self.space_, read_snapshots(data), self.compute, path)
+
+
+def auction_features(
+    data: Data | Snapshots,
+    recipe: str = "default",
+    *,
+    fit_on: Data | Snapshots | None = None,
+    **params: Any,
+) -> Frame:
+    """The features of `data`, in its order and kind of frame.
+
+    Index weights, and the published recipe's per-stock statistics, come from `fit_on`, or else
+    from `data`. Pass the training days as `fit_on` when `data` holds days to be scored.
+    """
+    table = read_snapshots(data)
+    transformer = AuctionFeatures(recipe, **params).fit(table if fit_on is None else fit_on)
+    return transformer.transform(table)

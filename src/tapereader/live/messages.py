@@ -1,0 +1,50 @@
+"""A session's input as lines of JSON, as clients send it and as the journal keeps it."""
+
+import json
+from typing import Any
+
+import polars as pl
+
+from tapereader.errors import InputError
+
+_KINDS = ("rows", "catch_up", "targets")
+
+
+def encode(kind: str, rows: pl.DataFrame) -> str:
+    return f'{{"{kind}":{rows.write_json()}}}'
+
+
+def decode(line: bytes) -> tuple[str, pl.DataFrame]:
+    """The kind of message, and its rows."""
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the line is not JSON: {error}.") from None
+    if isinstance(message, list):
+        message = {"rows": message}
+    kinds = [kind for kind in _KINDS if kind in message] if isinstance(message, dict) else []
+    if len(kinds) != 1:
+        raise InputError(f"a message is an object with exactly one of {', '.join(_KINDS)}.")
+    content = message[kinds[0]]
+    if isinstance(content, list) and all(isinstance(row, dict) for row in content):
+        names = dict.fromkeys(name for row in content for name in row)
+        content = {name: [row.get(name) for row in content] for name in names}
+    if not isinstance(content, dict) or not all(isinstance(it, list) for it in content.values()):
+        raise InputError(f"{kinds[0]} must be a list of objects, or an object of lists.")
+    if len({len(values) for values in content.values()}) > 1:
+        raise InputError(f"the lists in {kinds[0]} differ in length.")
+    try:
+        return kinds[0], pl.DataFrame([_column(name, values) for name, values in content.items()])
+    except UnicodeError:
+        raise InputError("the line holds text that is not valid Unicode.") from None
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """Numbers as numbers. Anything mixed goes as text, for the table's checks to read or name."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if kinds <= {int, float}:
+            return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
+    except (TypeError, OverflowError):
+        pass
+    return pl.Series(name, [None if it is None else str(it) for it in values], pl.String)

@@ -1,0 +1,68 @@
+import copy
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+
+import tapereader as tr
+from tapereader.market.target import ColumnValue, WapMove, likeliest_target, stated_target
+
+
+def found_in(rows):
+    block = tr.read_snapshots(rows).block()
+    return stated_target(block) or likeliest_target(block)
+
+
+@pytest.mark.parametrize("scale", [1, 0.01, 0.0001, -1])
+@pytest.mark.parametrize("stocks", [12, 2, 1])
+def test_the_wap_move_is_recognised_in_any_unit(rows, scale, stocks):
+    some = rows.filter(pl.col("stock_id") >= 12 - stocks).with_columns(pl.col("target") * scale)
+    assert found_in(some) == WapMove(scale=scale)
+
+
+@pytest.mark.parametrize("stocks", [12, 1])
+@pytest.mark.parametrize(
+    "other",
+    [pl.col("matched_size").log(), pl.col("target").abs(), pl.col("target").shuffle(seed=0)],
+)
+def test_any_other_quantity_is_a_value_of_its_own(rows, other, stocks):
+    some = rows.filter(pl.col("stock_id") >= 12 - stocks).with_columns(target=other)
+    assert found_in(some) == ColumnValue(column="target")
+
+
+def test_real_targets_are_the_wap_move_in_basis_points(shared):
+    for name in ("history.parquet", "whole_days.csv.gz"):
+        table = tr.read_snapshots(shared / "optiver" / name)
+        for day in table.days[:: len(table.days) // 7][:-1]:
+            assert stated_target(table.on_days([day]).block()) == WapMove()
+
+
+def test_a_target_in_percent_gives_the_same_forecasts_in_percent(default, earlier, later, tmp_path):
+    clone(default).fit(earlier.drop("target"), earlier["target"] / 100).save(tmp_path / "model")
+    model = tr.load(tmp_path / "model")
+    np.testing.assert_allclose(
+        100 * model.predict_interval(later), default.predict_interval(later), atol=1e-3
+    )
+    assert model.score(later, later["target"] / 100) == pytest.approx(default.score(later), 1e-3)
+
+
+def test_another_quantity_is_learnt_and_updated_as_itself(rows):
+    sizes = rows.with_columns(target=pl.col("matched_size").log())
+    table, last = tr.read_snapshots(sizes), sizes.filter(date_id=15)
+    model = tr.AuctionForecaster().fit(table.between(0, 12)).update(table.between(13, 14))
+    assert np.corrcoef(model.predict(last), last["target"])[0, 1] > 0.95
+    median = sizes.filter(pl.col("date_id") < 13)["target"].median()
+    error, baseline = ((last["target"] - it).abs().mean() for it in (model.predict(last), median))
+    assert model.score(last) == pytest.approx(1 - error / baseline) and error < baseline / 4
+    with pytest.raises(tr.InputError, match=r"learnt another quantity.* wap move in basis points"):
+        model.update(rows.filter(date_id=15))
+    with pytest.raises(tr.InputError, match="has no column target"):
+        model.update(last.drop("target"))
+
+
+def test_targets_in_another_unit_are_refused_and_the_model_is_as_it_was(default, later):
+    model = copy.copy(default)
+    with pytest.raises(tr.InputError, match=r"in basis points, and the targets .* 0\.01 basis"):
+        model.update(later.with_columns(pl.col("target") * 100))
+    assert model.model_ is default.model_

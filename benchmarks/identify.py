@@ -13,11 +13,9 @@ import tapereader as tr
 from benchmarks.harness import SHARED, Row, best_of, in_shell, show
 from benchmarks.inputs import events_file
 from benchmarks.plain.gru import PlainGRU, plain_inputs, plain_predict, plain_train
-from tapereader.runtime.compute import Compute
 
 
 def plain_batch_seconds(events: pd.DataFrame, batches: int) -> float:
-    Compute(device="cpu").torch_device()
     inputs, labels = plain_inputs(events), torch.tensor(events["stock"].to_numpy()[::100]).long()
     return best_of(partial(plain_train, PlainGRU(6, 24), *inputs, labels, batches)) / batches
 

@@ -11,7 +11,7 @@ import polars as pl
 import tapereader as tr
 from benchmarks.harness import CACHE, SHARED
 from tapereader.identify.evaluation.scorecard import score
-from tapereader.identify.features import encoding
+from tapereader.identify.features.encoding import Encoding
 from tapereader.identify.features.tokens import Token
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.training import splits
@@ -34,7 +34,7 @@ PARTS = {
     "convolutions": ({"layers": 0}, []),
     "imitated drift and crops": ({"drift": 0, "crop": 1}, []),
     "favouring recent windows": ({"recency": 1}, []),
-    "catching up": ({"catch_up": 0}, []),
+    "fine-tuning": ({"catch_up": 0}, []),
 }
 
 
@@ -116,13 +116,14 @@ def development_sets():
 
 
 def blanking(tokens):
-    write = encoding._write_tokens
+    encode = Encoding.__call__
 
-    def blanked(block, units, inputs):
-        write(block, units, inputs)
+    def blanked(encoding, block, units):
+        inputs = encode(encoding, block, units)
         inputs[..., tokens] = 0
+        return inputs
 
-    return mock.patch.object(encoding, "_write_tokens", blanked) if tokens else nullcontext()
+    return mock.patch.object(Encoding, "__call__", blanked) if tokens else nullcontext()
 
 
 def parts(seed, recipes):

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from sklearn.base import clone, is_classifier
 
 import tapereader as tr
@@ -30,6 +31,26 @@ def test_a_windows_result_does_not_depend_on_the_others(classifier, later):
 def test_column_order_and_labels_do_not_change_a_result(classifier, later):
     changed = later.select(reversed(later.columns)).with_columns(stock=0).drop("date", "time")
     assert np.array_equal(classifier.predict_proba(changed), classifier.predict_proba(later))
+
+
+@pytest.mark.parametrize("recipe", ["default", "published"])
+def test_the_hosts_pytorch_modes_change_nothing_and_are_left_alone(recipe, later, tmp_path):
+    def probabilities():
+        settings = {"batches": 3, "batch_size": 8, "members": 1, "rounds": 1}
+        tr.StockClassifier(recipe, settings, threads=1).fit(
+            few, adapt_to=few, save_to=tmp_path / "m"
+        )
+        return tr.load(tmp_path / "m").predict_proba(few)
+
+    few = later.head(8000)
+    expected, before = probabilities(), (torch.get_num_threads(), torch.get_rng_state().tolist())
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            assert np.array_equal(probabilities(), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 
 def test_a_seed_reproduces_a_model(classifier, earlier, later):

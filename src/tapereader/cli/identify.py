@@ -10,7 +10,7 @@ from tapereader.cli import options
 from tapereader.cli.output import begin, check_outputs, checkpoint_folder, overrides, show
 
 if TYPE_CHECKING:
-    from tapereader.identify.classifier import StockClassifier
+    from tapereader.identify.model import Model
     from tapereader.tables import Windows
 
 app = options.group("Name the stock behind windows of order-book events.")
@@ -112,16 +112,13 @@ def predict(
     """Write each window's likeliest stock and its probability."""
     begin(threads, quiet)
     check_outputs([*data, model], out)
+    from tapereader.identify.predictions import OutputOptions, prediction_table
+    from tapereader.runtime.compute import Compute
     from tapereader.tables import write_table
 
-    table = _classifier(model, threads, device).predict_table(
-        _windows(data, None, first, last),
-        top=top,
-        probabilities=probabilities,
-        group_by=group_by,
-        unknown=unknown,
-        submission=submission,
-    )
+    wanted = OutputOptions(top, probabilities, group_by, unknown, submission)
+    fitted, windows = _model(model), _windows(data, None, first, last)
+    table = prediction_table(fitted, windows, wanted, Compute(threads, device))
     print(f"Wrote {write_table(table, out):,} rows to {out}.")
 
 
@@ -159,7 +156,7 @@ def evaluate(
     from tapereader.identify.evaluation.evaluate import evaluate_identify
 
     result = evaluate_identify(
-        model=None if model is None else _classifier(model, threads, device),
+        model=None if model is None else _model(model),
         settings=overrides(assignments, config),
         data=_windows(data, labels, first, last),
         recipes=recipe or (),
@@ -192,10 +189,11 @@ def similar(
     """Show which stocks trade alike, and how far each has drifted since training."""
     begin(threads, quiet)
     check_outputs([*data, labels, model], report=report)
-    from tapereader.identify.evaluation.similarity import similar_stocks
+    from tapereader.identify.evaluation.similarity import compare_stocks
+    from tapereader.runtime.compute import Compute
 
-    classifier, windows = _classifier(model, threads, device), _windows(data, labels, first, last)
-    show(similar_stocks(windows, classifier, group_by=group_by, top=top), json, report)
+    fitted, windows = _model(model), _windows(data, labels, first, last)
+    show(compare_stocks(fitted, windows, Compute(threads, device), group_by, top), json, report)
 
 
 @app.command()
@@ -214,10 +212,11 @@ def embed(
     check_outputs([*data, model], out)
     import polars as pl
 
+    from tapereader.runtime.compute import Compute
     from tapereader.tables import write_table
 
-    classifier, windows = _classifier(model, threads, device), _windows(data, None, first, last)
-    vectors = classifier.embed(windows)
+    fitted, windows = _model(model), _windows(data, None, first, last)
+    vectors = fitted.embeddings(windows, Compute(threads, device))
     columns = pl.from_numpy(
         vectors, [f"e{place}" for place in range(vectors.shape[1])], orient="row"
     )
@@ -232,7 +231,9 @@ def _windows(data: list[str], labels: str | None, first: str | None, last: str |
     return read_windows(data, labels).between(first, last)
 
 
-def _classifier(model: str, threads: int | None, device: str) -> StockClassifier:
-    from tapereader.loading import load
+def _model(folder: str) -> Model:
+    """The fitted model itself, as its estimator would take a second to import scikit-learn."""
+    from tapereader.identify.model import KIND, restore_model
+    from tapereader.loading import load_model
 
-    return load(model, kind="identify", threads=threads, device=device)
+    return load_model(folder, KIND, restore_model)

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 
 from tapereader.errors import InputError
-from tapereader.identify.answers import Question, answer
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model, restore_model, save_model
+from tapereader.identify.predictions import OutputOptions, prediction_table
 from tapereader.identify.recipes import RECIPES
-from tapereader.identify.scores import softmax
+from tapereader.identify.training.adaptation import Mix, adapt_model, check_adaptable, stated_mix
+from tapereader.identify.training.fitting import fit_model
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel, check_destination
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.runtime.estimator import Estimator
-from tapereader.runtime.resources import require_memory
 from tapereader.settings import resolve
-from tapereader.tables import Windows, read_windows
-
-Mix = str | Mapping[Any, float] | None
+from tapereader.tables import Data, Frame, Windows, read_windows
 
 
-class StockClassifier(Estimator):
+class StockClassifier(ClassifierMixin, Estimator):
     """Names the stock behind each window. `recipe` is "default" or "published".
 
     Windows are anything that `read_windows` takes. A window's result never depends on the others
@@ -45,11 +44,11 @@ class StockClassifier(Estimator):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: Data | Windows,
+        y: Data | ArrayLike | None = None,
         *,
-        adapt_to: Any = None,
-        mix: Mix = None,
+        adapt_to: Data | Windows | None = None,
+        mix: Mix | None = None,
         checkpoints: PathLike | None = None,
         save_to: PathLike | None = None,
     ) -> Self:
@@ -61,9 +60,6 @@ class StockClassifier(Estimator):
         With a `checkpoints` folder, the same call resumes after a kill. The checkpoints are removed
         once the model is whole, or once it is saved if `save_to` names its folder.
         """
-        from tapereader.identify.training.adaptation import adapt_model, check_adaptable, stated_mix
-        from tapereader.identify.training.fitting import fit_model
-
         recipe = resolve(RECIPES, self.recipe, self.settings)
         if save_to is not None:
             check_destination(save_to)
@@ -76,7 +72,7 @@ class StockClassifier(Estimator):
         elif mix is not None:
             raise InputError("a mix describes the windows to adapt to, and none are given.")
         checkpoint = Checkpoint.at(checkpoints).of(stocks, recipe, self.seed)
-        model = fit_model(windows, recipe, self.seed, self.compute, checkpoint)
+        model = fit_model(windows, self.recipe, recipe, self.seed, self.compute, checkpoint)
         if later is not None:
             model = adapt_model(model, windows, later, shares, self.compute, checkpoint)
         self.model_ = model
@@ -95,29 +91,25 @@ class StockClassifier(Estimator):
         """Each member's loss as training went on, and its scores on the held-out windows."""
         return self.model_.curve
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data | Windows) -> np.ndarray:
         """Each window's likeliest stock."""
-        return self._answer(read_windows(X), Question())["stock"].to_numpy()
+        table = prediction_table(self._model, read_windows(X), OutputOptions(), self.compute)
+        return table["stock"].to_numpy()
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Data | Windows) -> np.ndarray:
         """Each window's probability of being each of `classes_`."""
-        self._require_fitted()
-        windows, model = read_windows(X), self.model_
-        probabilities = _room_for(len(windows), len(model.stocks), np.float64)
-        for positions, logits, _ in model.outputs(windows, self.compute):
-            probabilities[positions] = softmax(logits.astype(np.float64) / model.temperature)
-        return probabilities
+        return self._model.probabilities(read_windows(X), self.compute)
 
     def predict_table(
         self,
-        X: Any,
+        X: Data | Windows,
         *,
         top: int = 1,
         probabilities: bool = False,
         group_by: str | None = None,
         unknown: bool = False,
         submission: bool = False,
-    ) -> Any:
+    ) -> Frame:
         """A frame of obs_id, stock and probability, of the kind that `X` is.
 
         `top` adds runners-up as stock_2, probability_2 and so on, and `probabilities` a column
@@ -126,51 +118,35 @@ class StockClassifier(Estimator):
         unlike every stock trained on. `submission` gives only CFM's obs_id and eqt_code_cat.
         """
         windows = read_windows(X)
-        question = Question(top, probabilities, group_by, unknown, submission)
-        return windows.like_input(self._answer(windows, question))
+        options = OutputOptions(top, probabilities, group_by, unknown, submission)
+        return windows.like_input(prediction_table(self._model, windows, options, self.compute))
 
-    def embed(self, X: Any) -> np.ndarray:
+    def embed(self, X: Data | Windows) -> np.ndarray:
         """A vector for each window; windows that trade alike lie close together."""
-        self._require_fitted()
-        windows = read_windows(X)
-        vectors = _room_for(len(windows), self.model_.centres.shape[1], np.float32)
-        for positions, _, embeddings in self.model_.outputs(windows, self.compute):
-            vectors[positions] = embeddings
-        return vectors
+        return self._model.embeddings(read_windows(X), self.compute)
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The share of windows named rightly. Unlike `evaluate_identify`, it scores all of them."""
+    def score(self, X: Data | Windows, y: Data | ArrayLike | None = None) -> float:
+        """Accuracy. Unlike `evaluate_identify`, it also scores windows that it trained on."""
         windows = read_windows(X, y)
         names, stocks = numbered_stocks(windows)
-        named = self._answer(windows, Question())["stock"]
-        return float(np.mean(places_among(names, named) == stocks))
+        return float(
+            np.mean(places_among(names, pl.Series(self.predict(windows).tolist())) == stocks)
+        )
 
     def save(self, path: PathLike) -> None:
-        self._require_fitted()
-        save_model(self.model_, path, self.recipe)
+        save_model(self._model, path)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Self:
-        model, name = restore_model(stored), stored.metadata["recipe"]
-        changed = dict(asdict(model.recipe).items() - asdict(RECIPES[name]).items())
-        classifier = cls(name, dict(sorted(changed.items())) or None, model.history.seed)
+        model = restore_model(stored)
+        changed = dict(asdict(model.recipe).items() - asdict(RECIPES[model.recipe_name]).items())
+        classifier = cls(
+            model.recipe_name, dict(sorted(changed.items())) or None, model.history.seed
+        )
         classifier.model_ = model
         return classifier
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
-
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        return tags
-
-    def _answer(self, windows: Windows, question: Question) -> pl.DataFrame:
+    @property
+    def _model(self) -> Model:
         self._require_fitted()
-        return answer(self.model_, windows, question, self.compute)
-
-
-def _room_for(windows: int, columns: int, kind: type) -> np.ndarray:
-    require_memory(
-        windows * columns * np.dtype(kind).itemsize, f"The result for {windows:,} windows"
-    )
-    return np.empty((windows, columns), kind)
+        return self.model_

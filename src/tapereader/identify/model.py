@@ -6,17 +6,19 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import polars as pl
 from safetensors.numpy import save
+from scipy.special import log_softmax
 
 from tapereader.errors import InputError
-from tapereader.identify.features.encoding import encode
 from tapereader.identify.features.units import Units
+from tapereader.identify.networks.base import NetworkConfig
 from tapereader.identify.networks.ensemble import Ensemble
-from tapereader.identify.recipes import EMBEDDINGS, RECIPES, Blueprint, Recipe, Weights
-from tapereader.io.checkpoints import prefixed, under
+from tapereader.identify.recipes import RECIPES, Recipe
+from tapereader.io.checkpoints import Arrays, prefixed, under
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel, write_model
 from tapereader.io.stored_values import finite_arrays, require, restored
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.resources import require_memory
 from tapereader.settings import resolve
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import WindowBlock, Windows, map_blocks
@@ -47,12 +49,13 @@ class History:
 
 @dataclass(frozen=True)
 class Model:
+    recipe_name: str
     recipe: Recipe
     stocks: list[str]
     units: Units
     origin: Origin
     history: History
-    members: list[Weights]
+    members: list[Arrays]
     temperature: float
     familiarity: np.ndarray  # percentiles of the held-out windows' highest logits
     stock_windows: np.ndarray  # how many each stock had in training
@@ -61,8 +64,8 @@ class Model:
     fingerprints: np.ndarray
 
     @property
-    def blueprint(self) -> Blueprint:
-        return Blueprint(self.recipe, len(self.units.venues), len(self.stocks))
+    def config(self) -> NetworkConfig:
+        return self.recipe.config(len(self.units.venues), len(self.stocks))
 
     @property
     def curve(self) -> pl.DataFrame:
@@ -73,15 +76,36 @@ class Model:
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Each block's positions, logits before calibration, and embeddings."""
         self.origin.warn_if_other(windows.origin)
-        ensemble = Ensemble(self.blueprint, self.members, compute)
+        ensemble = Ensemble(self.config, self.members, compute)
 
-        def answered(block: WindowBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            logits, embeddings = ensemble(encode(block, self.units, self.recipe.network))
+        def predicted(block: WindowBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            logits, embeddings = ensemble(self.recipe.encoding(block, self.units))
             if not (np.isfinite(logits).all() and np.isfinite(embeddings).all()):
                 raise InputError(f"the model's weights overflow on {windows.name}. Train it anew.")
             return block.positions, logits, embeddings
 
-        return map_blocks(windows, answered, ensemble.spread, "Reading windows")
+        return map_blocks(windows, predicted, compute, "Reading windows")
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_softmax(logits.astype(np.float64) / self.temperature, axis=1)
+
+    def probabilities(self, windows: Windows, compute: Compute) -> np.ndarray:
+        result = _room_for(len(windows), len(self.stocks), np.float64)
+        for positions, logits, _ in self.outputs(windows, compute):
+            result[positions] = np.exp(self.log_probabilities(logits))
+        return result
+
+    def embeddings(self, windows: Windows, compute: Compute) -> np.ndarray:
+        result = _room_for(len(windows), self.centres.shape[1], np.float32)
+        for positions, _, embeddings in self.outputs(windows, compute):
+            result[positions] = embeddings
+        return result
+
+
+def _room_for(windows: int, columns: int, dtype: type) -> np.ndarray:
+    size = windows * columns * np.dtype(dtype).itemsize
+    require_memory(size, f"The result for {windows:,} windows")
+    return np.empty((windows, columns), dtype)
 
 
 def clock_of(windows: Windows) -> list[str]:
@@ -93,9 +117,9 @@ def clock_of(windows: Windows) -> list[str]:
 _ARRAYS = ("familiarity", "stock_windows", "centres", "centre_noise", "fingerprints")
 
 
-def save_model(model: Model, path: PathLike, recipe_name: str) -> None:
+def save_model(model: Model, path: PathLike) -> None:
     metadata = {
-        "recipe": recipe_name,
+        "recipe": model.recipe_name,
         "settings": asdict(model.recipe),
         "stocks": model.stocks,
         "units": asdict(model.units),
@@ -103,7 +127,7 @@ def save_model(model: Model, path: PathLike, recipe_name: str) -> None:
         "history": asdict(model.history),
         "temperature": model.temperature,
     }
-    networks: Weights = {}
+    networks: Arrays = {}
     for number, weights in enumerate(model.members):
         networks |= prefixed(str(number), weights)
     contents = {
@@ -117,6 +141,7 @@ def restore_model(stored: StoredModel) -> Model:
     metadata, networks = stored.metadata, finite_arrays(stored.files["networks.safetensors"])
     recipe = resolve(RECIPES, metadata["recipe"], metadata["settings"])
     model = Model(
+        recipe_name=metadata["recipe"],
         recipe=recipe,
         stocks=restored(list[str], metadata["stocks"]),
         units=restored(Units, metadata["units"]),
@@ -131,9 +156,9 @@ def restore_model(stored: StoredModel) -> Model:
 
 
 def _check_parts(model: Model) -> None:
-    """Without Polars, which would hang a forked process that only wants to load a model."""
-    Ensemble(model.blueprint, model.members, Compute(device="cpu"))  # which checks their shapes
-    count, width = len(model.stocks), len(model.members) * EMBEDDINGS[model.recipe.network]
+    count, encoding = len(model.stocks), model.recipe.encoding
+    ensemble = Ensemble(model.config, model.members, Compute(1, "cpu"))  # which checks their shapes
+    width = ensemble(np.zeros((1, 1, encoding.columns), encoding.dtype))[1].shape[1]
     require(count == len({it.strip().encode() for it in model.stocks} - {b""}) > 1, "stocks repeat")
     require(model.temperature > 1e-3 and model.history.length > 0, "a size is not above zero")
     steps = np.array([row[1:3] for row in model.history.curve], np.int64)

@@ -1,20 +1,18 @@
-"""The settings of the stock classifier, its two recipes, and the shape that they give."""
+"""The settings of the stock classifier, and its two recipes."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tapereader.errors import InputError
+from tapereader.identify.features.encoding import TOKENS, Encoding
+from tapereader.identify.networks.base import NetworkConfig
+from tapereader.identify.networks.registry import NETWORKS
 from tapereader.settings import setting
-
-Weights = dict[str, np.ndarray]
-EMBEDDINGS = {"tokens": 96, "gru": 64}  # the numbers in which each network sums up a window
 
 
 @dataclass(frozen=True)
 class Recipe:
     network: str = setting(
-        "tokens", "convolutions over market tokens, or CFM's GRU", choices=("tokens", "gru")
+        "tokens", "convolutions over market tokens, or CFM's GRU", choices=tuple(NETWORKS)
     )
     members: int = setting(4, "networks in the ensemble", low=1, high=64)
     width: int = setting(48, "numbers per event in the token network", low=8, high=512)
@@ -28,17 +26,26 @@ class Recipe:
     drift: float = setting(1.0, "strength of the drift imitated in training", low=0, high=4)
     hold_out: float = setting(0.15, "share of windows that stop and calibrate", low=0, high=0.5)
     catch_up: float = setting(
-        1.0, "further batches on all windows, as a share of `batches`", low=0, high=10
+        1.0, "fine-tuning batches on all windows, as a share of `batches`", low=0, high=10
     )
     recency: float = setting(
         100.0, "how many times likelier than the oldest the newest window is drawn", low=1
     )
     rounds: int = setting(3, "rounds of self-training when adapting", low=1, high=50)
-    neighbours: int = setting(10, "windows that smooth each guess when adapting", low=0, high=200)
+    neighbours: int = setting(
+        10, "windows that smooth each pseudo-label when adapting", low=0, high=200
+    )
 
     def __post_init__(self) -> None:
-        if self.drift and self.network != "tokens":
+        if self.drift and self.encoding != TOKENS:
             raise InputError('setting "drift" needs the token network. Set it to 0 for the GRU.')
+
+    @property
+    def encoding(self) -> Encoding:
+        return NETWORKS[self.network].encoding
+
+    def config(self, venues: int, stocks: int) -> NetworkConfig:
+        return NetworkConfig(self.network, venues, stocks, self.width, self.layers)
 
 
 RECIPES = {
@@ -58,12 +65,3 @@ RECIPES = {
         recency=1.0,
     ),
 }
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """Everything that decides a network's shape."""
-
-    recipe: Recipe
-    venues: int
-    stocks: int

@@ -1,7 +1,7 @@
 """The one PyTorch training loop, and the conditions under which all our PyTorch work runs."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from threading import Lock
 from typing import TypeVar
 
@@ -14,27 +14,34 @@ from tapereader.runtime.compute import Compute
 Batch = TypeVar("Batch")
 
 
-class _Float32Default:
-    """Every thread shares the default dtype, so only the last to leave restores the host's."""
+class SharedSetting:
+    """A change to the whole process, made by the first thread to enter and undone by the last."""
 
-    def __init__(self) -> None:
-        self._lock, self._users, self._hosts = Lock(), 0, torch.float32
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change, self._lock, self._users, self._undo = change, Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._hosts = torch.get_default_dtype()
-                torch.set_default_dtype(torch.float32)
+                self._undo.enter_context(self._change())
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                torch.set_default_dtype(self._hosts)
+                self._undo.close()
 
 
-_float32_default = _Float32Default()
+@SharedSetting
+@contextmanager
+def _float32_default() -> Iterator[None]:
+    hosts = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    yield
+    torch.set_default_dtype(hosts)
+
+
 _global_generator = Lock()
 
 
@@ -92,14 +99,35 @@ def warm_up_then_decay(peak: float, steps: int, warm_up: float) -> np.ndarray:
 
 
 class Trainer:
-    """AdamW on the parameters of `network` that require gradients. Use it in a `torch_session`."""
+    """AdamW on the parameters of `network` that require gradients. Use it in a `torch_session`.
 
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+    Given another trainer's `moments`, it goes on where that one stopped.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        weight_decay: float,
+        moments: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         learning = [weight for weight in network.parameters() if weight.requires_grad]
         self.network, self.device = network, learning[0].device
         self.optimiser = torch.optim.AdamW(
             learning, weight_decay=weight_decay, fused=self.device.type != "mps"
         )
+        if moments:
+            saved = self.optimiser.state_dict()
+            for key, moment in moments.items():
+                number, name = key.split("/")
+                saved["state"].setdefault(int(number), {})[name] = torch.tensor(moment)
+            self.optimiser.load_state_dict(saved)
+
+    def moments(self) -> dict[str, np.ndarray]:
+        return {
+            f"{number}/{name}": moment.cpu().numpy().copy()
+            for number, state in self.optimiser.state_dict()["state"].items()
+            for name, moment in state.items()
+        }
 
     def steps(
         self, rates: Iterable[float], batches: Iterable[Batch], loss_of: Callable[[Batch], Tensor]

@@ -1,11 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import tapereader as tr
-from tapereader.identify.scores import best_temperature, calibration_error, softmax
+from tapereader.identify.scores import best_temperature, calibration_gaps
 from tapereader.identify.training import splits
 
 TINY = {"batches": 3, "batch_size": 16, "members": 1}
@@ -103,6 +104,6 @@ def test_a_planted_temperature_is_found_and_mends_calibration():
     logits = 2 * random.standard_normal((5000, 5))
     stocks = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     assert best_temperature(3 * logits, stocks) == pytest.approx(3, rel=0.05)
-    right, units = logits.argmax(axis=1) == stocks, np.arange(5000) // 50
-    assert calibration_error(softmax(logits).max(axis=1), right, units)[0] < 0.03
-    assert calibration_error(softmax(3 * logits).max(axis=1), right, units)[1] > 0.15
+    correct = logits.argmax(axis=1) == stocks
+    assert calibration_gaps(softmax(logits, axis=1).max(axis=1), correct).mean() < 0.03
+    assert calibration_gaps(softmax(3 * logits, axis=1).max(axis=1), correct).mean() > 0.15

@@ -39,7 +39,7 @@ def test_drift_is_nil_in_training_and_grows_with_time(classifier):
 def test_unlabelled_windows_are_grouped_by_the_models_answer(classifier, later):
     result = tr.similar_stocks(later.drop("stock"), classifier)
     assert np.array_equal(result.tables["drift"]["windows"], np.bincount(classifier.predict(later)))
-    assert "understates drift" in result.notes[-1]
+    assert "understates drift" in result.notes[1]
 
 
 def test_the_training_windows_are_said_not_to_have_drifted(classifier, earlier):

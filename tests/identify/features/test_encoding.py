@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tapereader as tr
 from tapereader.identify.features import tokens as t
-from tapereader.identify.features.encoding import encode
+from tapereader.identify.features.encoding import TOKENS
 from tapereader.identify.features.fingerprints import fingerprints
 from tapereader.identify.features.tokens import VALUES, Token
 from tapereader.identify.features.units import Units, find_units
@@ -23,7 +23,7 @@ LIMITS = [VALUES[token] for token in Token]
 
 
 def tokens_of(events, units=PENNIES):
-    return encode(next(tr.read_windows(events).blocks()), units, "tokens")
+    return TOKENS(next(tr.read_windows(events).blocks()), units)
 
 
 def units_of(events):
@@ -107,7 +107,7 @@ def test_a_crop_is_a_stretch_of_its_window():
 def test_summed_embeddings_match_torchs():
     table = torch.randn(12, 5, requires_grad=True)
     tokens, starts = torch.randint(4, (50, 3), dtype=torch.uint8), torch.tensor([0, 4, 8])
-    sums = [summed_embeddings(tokens, starts, table), table[tokens + starts].sum(1)]
+    sums = [summed_embeddings(tokens + starts, table), table[tokens + starts].sum(1)]
     torch.testing.assert_close(*sums)
     torch.testing.assert_close(*(torch.autograd.grad(s.square().sum(), table) for s in sums))
 

@@ -4,8 +4,9 @@ import torch
 
 import tapereader as tr
 from benchmarks.plain.gru import PlainGRU, plain_inputs
-from tapereader.identify.features.encoding import encode
+from tapereader.identify.features.encoding import NUMBERS
 from tapereader.identify.features.units import Units
+from tapereader.identify.networks.base import NetworkConfig
 from tapereader.identify.networks.gru import PublishedGRU
 from tapereader.identify.networks.recurrence import LastState, Workspace
 
@@ -14,12 +15,12 @@ from tapereader.identify.networks.recurrence import LastState, Workspace
 def test_outputs_and_gradients_are_those_of_torchs_gru(later, truth, scale):
     events, stocks = later.head(7000), torch.tensor(truth[:70]).long()
     torch.manual_seed(0)
-    plain, ours = PlainGRU(venues=6, stocks=4), PublishedGRU(venues=6, stocks=4)
+    plain, ours = PlainGRU(venues=6, stocks=4), PublishedGRU(NetworkConfig("gru", 6, 4, 0, 0))
     for weights in plain.gru.parameters():
         weights.data *= scale
     ours.load_state_dict(plain.state_dict())
     block = next(tr.read_windows(events).blocks())
-    inputs = torch.from_numpy(encode(block, Units(list(range(6)), [0.01], 100), "gru"))
+    inputs = torch.from_numpy(NUMBERS(block, Units(list(range(6)), [0.01], 100)))
     expected, found = plain(*plain_inputs(events.to_pandas())), ours(inputs)[0]
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
     for logits in (expected, found):
@@ -32,7 +33,9 @@ def test_one_steps_state_is_right_from_tiny_inputs_to_huge():
     values = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e9, 1e9])])
     inputs = torch.stack([values, torch.ones_like(values)], -1)[None]
     from_input = torch.tensor([1.0, 0.0]).repeat(192, 1)
-    state = LastState.apply(inputs, from_input, torch.zeros(192, 64), torch.zeros(192), Workspace())
+    state = LastState.apply(
+        inputs, from_input, torch.zeros(192, 64), torch.zeros(192), Workspace(list)
+    )
     torch.testing.assert_close(
         state[:, 0], (1 - values.sigmoid()) * values.tanh(), atol=1e-6, rtol=0
     )

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import tapereader as tr
-from tapereader.identify.features.encoding import LAYOUTS
-from tapereader.identify.networks.building import build_network
-from tapereader.identify.recipes import RECIPES, Blueprint
+from tapereader.identify.networks.ensemble import Ensemble
+from tapereader.identify.networks.registry import build_network
+from tapereader.identify.recipes import RECIPES
 from tapereader.identify.training import loop
 from tapereader.identify.training.augmentation import cropped, drifted
-from tapereader.identify.training.fitting import encode_all, planned_batches, recency_chances
+from tapereader.identify.training.fitting import encode_all, planned_batches, recency_weights
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
 
@@ -24,16 +24,16 @@ class Killed(Exception):
 @pytest.fixture
 def steps(monkeypatch):
     """Counts batches, checkpoints after each, and dies at `steps.fatal`."""
-    step = loop._Run.step
+    step = loop._Run.loss
 
-    def counted(run):
+    def counted(run, batch):
         counted.count += 1
         if counted.count == counted.fatal:
             raise Killed
-        step(run)
+        return step(run, batch)
 
     counted.count = counted.fatal = 0
-    monkeypatch.setattr(loop._Run, "step", counted)
+    monkeypatch.setattr(loop._Run, "loss", counted)
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
     return counted
 
@@ -82,13 +82,13 @@ def test_training_stops_and_goes_back_when_held_out_windows_get_worse(classifier
     inputs = encode_all(windows, model.units, model.recipe).inputs
     stocks, held = windows.labels.astype(np.int64), np.arange(len(windows)) >= 400
     wrong = np.where(held, stocks, (stocks + 1) % 4)
-    course = loop.Course("Unlearning", model.blueprint, inputs, wrong, ~held, 100, 0, 0.1)
-    course = replace(course, checked=np.flatnonzero(held))
-    member = loop.teach(course, model.members, Compute(), Checkpoint())[0]
-    assert member.curve[-1, 0] < 100
-    kept = loop.run_network(build_network(model.blueprint, member.weights), inputs[held])[0]
-    best = member.curve[:, 2].argmin()
-    assert np.mean(kept.argmax(axis=1) == stocks[held]) == member.curve[best, 3]
+    plan = loop.TrainingPlan("unlearning", model.recipe, model.config, inputs, wrong, ~held, 100, 0)
+    plan = replace(plan, rate_share=0.1, validation=np.flatnonzero(held))
+    members, curve = loop.train(plan, model.members, Compute(), Checkpoint())
+    first = np.array([row[2:] for row in curve if row[1] == 0])
+    assert first[-1, 0] < 100
+    kept = Ensemble(model.config, members[:1], Compute())(inputs[held])[0]
+    assert np.mean(kept.argmax(axis=1) == stocks[held]) == first[first[:, 2].argmin(), 3]
 
 
 def test_training_grows_more_slowly_than_the_data():
@@ -109,10 +109,10 @@ def test_members_trained_on_a_cluster_match_local_ones(earlier, later):
 def test_recent_windows_are_favoured_but_each_stock_keeps_its_share(earlier):
     windows = tr.read_windows(earlier.filter((pl.col("stock") > 0) | (pl.col("date") < 2)))
     stocks = windows.labels.astype(np.int64)
-    chances = recency_chances(windows, stocks, RECIPES["default"])
-    assert np.allclose(np.bincount(stocks, chances), [40, 160, 160, 160])
-    assert (np.diff(chances[stocks == 1]) > 0).all()
-    assert (recency_chances(windows, stocks, RECIPES["published"]) == 1).all()
+    weights = recency_weights(windows, stocks, RECIPES["default"])
+    assert np.allclose(np.bincount(stocks, weights), [40, 160, 160, 160])
+    assert (np.diff(weights[stocks == 1]) > 0).all()
+    assert (recency_weights(windows, stocks, RECIPES["published"]) == 1).all()
 
 
 @pytest.mark.parametrize("recipe", RECIPES.values())
@@ -120,9 +120,10 @@ def test_networks_keep_every_tensor_on_a_device_other_than_the_cpu(recipe, monke
     # The meta device has shapes but no numbers, and no autocast to switch off.
     monkeypatch.setattr(torch, "autocast", lambda *arguments, **options: nullcontext())
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda *arguments: False)
-    columns, kind = LAYOUTS[recipe.network]
-    inputs = torch.from_numpy(np.zeros((5, 20, columns), kind)).to("meta")
+    inputs = torch.from_numpy(np.zeros((5, 20, recipe.encoding.columns), recipe.encoding.dtype)).to(
+        "meta"
+    )
     batch = cropped(inputs, torch.arange(3), 0.5, torch.Generator())
     batch = drifted(batch, recipe.drift, torch.Generator()) if recipe.drift else batch
-    logits, _ = build_network(Blueprint(recipe, venues=6, stocks=4)).to("meta")(batch)
+    logits, _ = build_network(recipe.config(venues=6, stocks=4)).to("meta")(batch)
     assert (logits.device.type, logits.shape) == ("meta", (3, 4))

@@ -1,56 +1,51 @@
 """Scoring a saved model, or training and scoring recipes side by side."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tapereader.errors import DataWarning, InputError
-from tapereader.identify.classifier import StockClassifier
-from tapereader.identify.evaluation import report_layout
-from tapereader.identify.evaluation.profiles import data_record, profile_tables
-from tapereader.identify.evaluation.scorecard import (
-    Scorecard,
-    mean_interval,
-    resampling_units,
-    score,
-    time_since_training,
-)
+from tapereader.identify.evaluation.profiles import profile_tables
+from tapereader.identify.evaluation.results import finished
+from tapereader.identify.evaluation.scorecard import Scorecard, score, time_since_training
 from tapereader.identify.features.fingerprints import RUN, known_windows
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.model import Model
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.training import splits
+from tapereader.identify.training.adaptation import adapt_model
+from tapereader.identify.training.fitting import fit_model
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
-from tapereader.tables import Windows, read_windows
+from tapereader.tables import Data, Windows, read_windows
+
+if TYPE_CHECKING:
+    from tapereader.identify.classifier import StockClassifier
 
 SCORED_SHARE = 0.25
-SPLIT_WORDS = {
-    "time": ("later windows", None),
-    "regime": (
-        "held-out windows",
-        "The scored windows are each stock's thinnest books, which stand in for a later period. "
-        "Only a split by time measures later accuracy; this one may overstate it.",
-    ),
-    "random": (
-        "random windows",
-        "A random split overstates later accuracy, often by 25 points or more, as stocks drift.",
-    ),
+SPLIT_WORDS = {"time": "later windows", "regime": "held-out windows", "random": "random windows"}
+SPLIT_NOTES = {
+    "regime": "The scored windows are each stock's thinnest books, which stand in for a later "
+    "period. Only a split by time measures later accuracy; this one may overstate it.",
+    "random": "A random split overstates later accuracy, often by 25 points, as stocks drift.",
 }
 
 
 def evaluate_identify(
-    data: Any,
-    labels: Any = None,
+    data: Data | Windows,
+    labels: Data | ArrayLike | None = None,
     *,
-    model: StockClassifier | None = None,
+    model: StockClassifier | Model | None = None,
     recipes: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     split: str | None = None,
@@ -74,11 +69,8 @@ def evaluate_identify(
             raise InputError(
                 "a saved model is scored as it is, so it takes no recipe, settings, split or adapt."
             )
-        model._require_fitted()
-        return _saved_model(read_windows(data, labels), model, compute, seed)
-    from tapereader.identify.training.adaptation import adapt_model
-    from tapereader.identify.training.fitting import fit_model
-
+        fitted = model if isinstance(model, Model) else model._model
+        return _saved_model(read_windows(data, labels), fitted, compute, seed)
     names = [recipes] if isinstance(recipes, str) else list(recipes) or ["default"]
     chosen = {name: resolve(RECIPES, name, settings) for name in names}
     windows = read_windows(data, labels)
@@ -90,9 +82,9 @@ def evaluate_identify(
     training, scored = windows.take(~held), windows.take(held)
     checkpoint = Checkpoint.at(checkpoints).of(stocks, held, seed)
     cards: dict[str, Scorecard] = {}
-    notes = [SPLIT_WORDS[split][1]]
+    notes = [SPLIT_NOTES.get(split)]
     for name, recipe in chosen.items():
-        fitted = fit_model(training, recipe, seed, compute, checkpoint)
+        fitted = fit_model(training, name, recipe, seed, compute, checkpoint)
         if not cards:
             scored, left_out = _unseen(scored, fitted, compute)
             notes.append(left_out)
@@ -109,13 +101,11 @@ def evaluate_identify(
         "settings": {name: asdict(recipe) for name, recipe in chosen.items()},
     }
     summary = {name: card.figures | {"split": split} for name, card in cards.items()}
-    return _result(windows, scored, cards, summary, SPLIT_WORDS[split][0], notes, record, compute)
+    return _result(windows, scored, cards, summary, SPLIT_WORDS[split], notes, record, compute)
 
 
-def _saved_model(
-    windows: Windows, classifier: StockClassifier, compute: Compute, seed: int
-) -> Result:
-    model, history = classifier.model_, classifier.model_.history
+def _saved_model(windows: Windows, model: Model, compute: Compute, seed: int) -> Result:
+    history, name = model.history, model.recipe_name
     numbered_stocks(windows)
     scored, left_out = _unseen(windows, model, compute)
     card, notes = score(model, scored, compute, seed), [left_out]
@@ -124,9 +114,7 @@ def _saved_model(
         warnings.warn(message, DataWarning, stacklevel=3)
     since = time_since_training(model, scored)
     if since is not None and (early := int((since <= 0).sum())):
-        notes.append(
-            f"{early:,} scored windows are no later than training, which overstates later accuracy."
-        )
+        notes.append(f"{early:,} windows are no later than training, which flatters the model.")
     if windows.length != history.length and windows.length < 2 * RUN - 1:
         notes.append("These windows are too short to check fully against the training events.")
     if history.adapted_to:
@@ -136,13 +124,11 @@ def _saved_model(
         "trained_on": history.data,
         "training_windows": history.windows,
         "seed": seed,
-        "settings": {classifier.recipe: asdict(model.recipe)},
+        "settings": {name: asdict(model.recipe)},
     }
     summary = card.figures | {"left_out": len(windows) - len(scored)}
     words = "later windows" if since is not None and since.min() > 0 else "windows"
-    return _result(
-        windows, scored, {classifier.recipe: card}, summary, words, notes, record, compute
-    )
+    return _result(windows, scored, {name: card}, summary, words, notes, record, compute)
 
 
 def _unseen(windows: Windows, model: Model, compute: Compute) -> tuple[Windows, str | None]:
@@ -167,31 +153,27 @@ def _result(
     record: dict[str, Any],
     compute: Compute,
 ) -> Result:
-    first = next(iter(cards.values()))
+    (name, first), *others = cards.items()
     tables = {"scores": pl.DataFrame([_score_row(name, card) for name, card in cards.items()])}
     for table in first.tables:
-        tables[table] = pl.concat(
-            card.tables[table].insert_column(
-                0, pl.repeat(name, len(card.tables[table]), eager=True).alias("recipe")
-            )
-            for name, card in cards.items()
-        )
-    tables["comparison"] = _comparison(cards, resampling_units(scored), record["seed"])
+        parts = [it.tables[table].with_columns(recipe=pl.lit(name)) for name, it in cards.items()]
+        tables[table] = pl.concat(parts).select("recipe", pl.exclude("recipe"))
+    gains = [(name, other, *first.gain_over(card)) for other, card in others]
+    schema = {"recipe": str, "against": str, "gain": float, "low": float, "high": float}
+    tables["comparison"] = pl.DataFrame(gains, schema, orient="row")
     if unseen := first.figures["unseen_stock_windows"]:
         notes.append(f"{unseen:,} windows are of stocks never trained on; they count as wrong.")
-    if windows.origin.simulated:
-        notes.append("The data is simulated.")
     shown = ["scores", "comparison", *(["per_stock", "over_time"] if len(cards) == 1 else [])]
-    return Result(
-        layout=report_layout,
+    result = Result(
         kind="identify evaluation",
         headline=_headline(cards, described),
         summary=summary,
         tables=tables | profile_tables(scored, compute),
         shown=tuple(name for name in shown if len(tables[name])),
         notes=tuple(filter(None, notes)),
-        record=data_record(windows) | record,
+        record=record,
     )
+    return finished(result, windows)
 
 
 def _score_row(name: str, card: Scorecard) -> dict[str, Any]:
@@ -204,21 +186,6 @@ def _score_row(name: str, card: Scorecard) -> dict[str, Any]:
     return row
 
 
-def _comparison(cards: dict[str, Scorecard], units: np.ndarray, seed: int) -> pl.DataFrame:
-    """The first recipe's gain in accuracy over each other one, paired window by window."""
-    (name, first), *others = cards.items()
-    gains = {other: first.right.astype(float) - card.right for other, card in others}
-    return pl.DataFrame(
-        [
-            (name, other, gain.mean(), *mean_interval(gain, units, seed))
-            for other, gain in gains.items()
-        ],
-        {"recipe": pl.String, "against": pl.String}
-        | dict.fromkeys(["gain", "low", "high"], pl.Float64),
-        orient="row",
-    )
-
-
 def _headline(cards: dict[str, Scorecard], described: str) -> str:
     (name, first), *others = ((name, card.figures) for name, card in cards.items())
     low, high = first["accuracy_interval"]
@@ -226,6 +193,6 @@ def _headline(cards: dict[str, Scorecard], described: str) -> str:
     rivals = [f"{figures['accuracy']:.1%} for {other}" for other, figures in others]
     rivals.append(f"{first['commonest_stock_accuracy']:.1%} for always naming the commonest stock")
     return (
-        f"The {name} recipe names {first['accuracy']:.1%} of {first['windows']:,} {described} "
-        f"rightly{interval}, against {' and '.join(rivals)}."
+        f"The {name} recipe has an accuracy of {first['accuracy']:.1%} on {first['windows']:,} "
+        f"{described}{interval}, against {' and '.join(rivals)}."
     )

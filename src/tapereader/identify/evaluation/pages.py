@@ -14,13 +14,13 @@ from tapereader.result import Result
 
 Tables = Mapping[str, pl.DataFrame]
 
-_RIGHT = Scale("Windows named rightly (%)", percent=True)
+_ACCURACY = Scale("Accuracy (%)", percent=True)
 _DISTANCE = "(1 = typical distance)"
 _SCORE_TERMS = (
     ("top3_accuracy", "How often the true stock is among the three likeliest."),
     ("log_loss", "The mean of minus the log of the true stock's probability. Lower is better."),
     ("calibration_error", "The mean gap between stated probability and accuracy, over ten bins."),
-    ("recall", "The share of a stock's windows that are named rightly."),
+    ("recall", "The share of a stock's windows that are classified correctly."),
     ("precision", "The share of the windows given a stock's name that are its own."),
 )
 _PROFILE_TERMS = (
@@ -39,17 +39,19 @@ def evaluation(result: Result) -> Layout:
         "Accuracy by stock",
         "Stocks at the top are the easiest to recognise.",
         tables["per_stock"].select("recipe", "stock", "recall"),
-        _RIGHT,
+        _ACCURACY,
     )
     confusion = confusion_chart(tables["confusion"].filter(recipe=first))
     alike = map_chart(tables["map"].filter(recipe=first))
     trust = [_calibration(tables["calibration"]), _over_time(tables["over_time"])]
+    for curve in tables["training_curve"].partition_by("recipe", maintain_order=True):
+        trust.append(_training_curve(curve, f" ({curve['recipe'][0]})" if of_first else ""))
     return Layout(
         "Stock identification",
         _tiles(tables),
         [
             Section(f"Which stocks does it tell apart{of_first}?", [confusion, by_stock, alike]),
-            Section("Can it be trusted?", [*trust, *_training_curves(tables["training_curve"])]),
+            Section("Can it be trusted?", trust),
             Section("How do the scored stocks trade?", _profiles(tables)),
         ],
         ("scores", "comparison", "per_stock", "profiles"),
@@ -86,25 +88,22 @@ def similar(result: Result) -> Layout:
 def _tiles(tables: Tables) -> list[Tile]:
     it = tables["scores"].row(0, named=True)
 
-    def interval(name: str) -> str:
+    def with_interval(name: str) -> Tile:
         low, high = it[f"{name}_low"], it[f"{name}_high"]
-        return f"95% interval {low:.1%} to {high:.1%}" if exists(low) else "too few for an interval"
+        note = f"95% interval {low:.1%} to {high:.1%}" if exists(low) else "too few for an interval"
+        return Tile(number(it[name], ".1%"), name.replace("_", " "), note)
 
     scored = f"{it['windows']:,} windows of {len(tables['profiles']):,} stocks"
     return [
-        Tile(number(it["accuracy"], ".1%"), "named rightly", interval("accuracy")),
+        with_interval("accuracy"),
         Tile(number(it["top3_accuracy"], ".1%"), "among the three likeliest", scored),
         Tile(number(it["log_loss"], ".3f"), "log loss", "lower is better"),
-        Tile(
-            number(it["calibration_error"], ".1%"),
-            "calibration error",
-            interval("calibration_error"),
-        ),
+        with_interval("calibration_error"),
     ]
 
 
 def _calibration(table: pl.DataFrame) -> Chart:
-    canvas = Canvas(Scale("Probability stated for the name (%)", percent=True), _RIGHT)
+    canvas = Canvas(Scale("Predicted probability (%)", percent=True), _ACCURACY)
     draw_lines(canvas, by_recipe(table, "confidence", "accuracy"))
     for key in canvas.keys:
         bins = table.filter(recipe=key.name)
@@ -120,18 +119,11 @@ def _calibration(table: pl.DataFrame) -> Chart:
 def _over_time(table: pl.DataFrame) -> Chart:
     title, lines = "Accuracy over time", by_recipe(table, "since_training", "accuracy")
     if not has_points(lines):
-        return Chart(
-            title, "This needs dates or times on both the training and the scored windows."
-        )
-    canvas = Canvas(Scale(f"{table['unit'][0].capitalize()} since training ended"), _RIGHT)
+        return Chart(title, "This needs dates or times on the training and the scored windows.")
+    canvas = Canvas(Scale(f"{table['unit'][0].capitalize()} since training ended"), _ACCURACY)
     draw_lines(canvas, lines)
     canvas.axes.set_ylim(0, 1.03)
     return canvas.chart(title, "A falling line shows stocks drifting, and how soon to retrain.")
-
-
-def _training_curves(table: pl.DataFrame) -> list[Chart]:
-    parts = table.partition_by("recipe", maintain_order=True)
-    return [_training_curve(part, f" ({part['recipe'][0]})" * (len(parts) > 1)) for part in parts]
 
 
 def _training_curve(table: pl.DataFrame, of_recipe: str) -> Chart:

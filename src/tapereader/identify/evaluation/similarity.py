@@ -1,22 +1,26 @@
 """Which stocks trade alike, and how far each has drifted since training."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tapereader.errors import InputError
-from tapereader.identify.answers import groups_of
-from tapereader.identify.classifier import StockClassifier
-from tapereader.identify.evaluation import report_layout
-from tapereader.identify.evaluation.profiles import data_record
+from tapereader.identify.evaluation.results import finished
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
+from tapereader.identify.predictions import OutputOptions, groups_of, prediction_table
 from tapereader.io.tabular.ids import id_text, typed_ids
 from tapereader.result import Result
+from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
-from tapereader.tables import Windows, read_windows
+from tapereader.tables import Data, Windows, read_windows
+
+if TYPE_CHECKING:
+    from tapereader.identify.classifier import StockClassifier
 
 
 class Centres:
@@ -45,42 +49,35 @@ class Centres:
         return variance / np.maximum(self.counts - 1, 1)
 
 
-@dataclass(frozen=True)
-class Space:
-    """Embeddings measured so that the typical distance between two trained stocks is 1."""
+def _typical_distance(model: Model) -> float:
+    """Between two trained stocks. It is the unit of every distance here."""
+    return float(np.sqrt(2 * model.centres.var(axis=0, ddof=1).sum())) or 1.0
 
-    model: Model
 
-    @property
-    def unit(self) -> float:
-        return float(np.sqrt(2 * self.model.centres.var(axis=0, ddof=1).sum())) or 1.0
+def _squared_distances(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    squares = np.square(these).sum(axis=1)[:, None] + np.square(those).sum(axis=1)
+    return (squares - 2 * these @ those.T).clip(min=0)
 
-    def squared_distances(self, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-        squares = np.square(these).sum(axis=1)[:, None] + np.square(those).sum(axis=1)
-        return (squares - 2 * these @ those.T).clip(min=0) / self.unit**2
 
-    def stock_map(self, names: list[str], centres: Centres) -> pl.DataFrame:
-        """Each stock on the two directions in which they differ most: now, and in training."""
-        middle = centres.means.mean(axis=0)
-        trained = places_among(self.model.stocks, pl.Series(names))
-        before = self.model.centres[trained] - middle
-        # Training's centres help to set the directions, so that one stock alone still has a map.
-        points = np.vstack([centres.means - middle, before[trained >= 0], 0 * middle])
-        axes = np.linalg.svd(points, full_matrices=False)[2][:2].T / self.unit
-        axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
-        now, then = (centres.means - middle) @ axes, before @ axes
-        then[trained < 0] = np.nan
-        return pl.DataFrame(
-            {"stock": typed_ids(names), "x": now[:, 0], "y": now[:, 1]}
-            | {"trained_x": then[:, 0], "trained_y": then[:, 1]},
-            nan_to_null=True,
-        )
+def stock_map(model: Model, names: list[str], centres: Centres) -> pl.DataFrame:
+    """Each stock on the two directions in which they differ most: now, and in training."""
+    middle = centres.means.mean(axis=0)
+    trained = places_among(model.stocks, pl.Series(names))
+    now, before = centres.means - middle, model.centres[trained] - middle
+    # Training's centres help to set the directions, so that one stock alone still has a map.
+    points = np.vstack([now, before[trained >= 0], 0 * middle])
+    axes = np.linalg.svd(points, full_matrices=False)[2][:2].T / _typical_distance(model)
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
+    before[trained < 0] = np.nan
+    columns = ["x", "y", "trained_x", "trained_y"]
+    places = pl.DataFrame(np.hstack([now @ axes, before @ axes]), columns, orient="row")
+    return places.fill_nan(None).insert_column(0, typed_ids(names).alias("stock"))
 
 
 def similar_stocks(
-    data: Any,
+    data: Data | Windows,
     classifier: StockClassifier,
-    labels: Any = None,
+    labels: Data | ArrayLike | None = None,
     *,
     group_by: str | None = None,
     top: int = 3,
@@ -88,49 +85,46 @@ def similar_stocks(
     """Each stock's `top` nearest others in `data`, and its drift since `classifier` was trained.
 
     Distances are between mean embeddings, and 1 is the typical distance between two trained stocks.
-    Windows are grouped by `group_by`, else by their labels, else by the stock that they are named.
+    Windows are grouped by `group_by`, else by their labels, else by their predicted stock.
     """
-    classifier._require_fitted()
+    windows = read_windows(data, labels)
+    return compare_stocks(classifier._model, windows, classifier.compute, group_by, top)
+
+
+def compare_stocks(
+    model: Model, windows: Windows, compute: Compute, group_by: str | None, top: int
+) -> Result:
     if top < 1:
         raise InputError(f"top is {top}; it must be at least 1.")
-    windows, model = read_windows(data, labels), classifier.model_
-    names, groups, notes = _groups(windows, classifier, group_by)
+    notes = ["A distance of 1 is the typical one between two trained stocks."]
+    if group_by is None and "stock" not in windows.index.columns:
+        predicted = prediction_table(model, windows, OutputOptions(), compute)["stock"]
+        windows = read_windows(windows, predicted)
+        notes.append("Without labels, windows are grouped by prediction. That understates drift.")
+    if group_by is None:
+        names, groups = numbered_stocks(windows)
+    else:
+        values, groups = groups_of(windows, group_by)
+        names = id_text(values).to_list()
     require_memory(40 * len(names) ** 2, f"Comparing {len(names):,} stocks")
-    centres, space = Centres(len(names), model), Space(model)
-    for positions, _, embeddings in model.outputs(windows, classifier.compute):
+    centres = Centres(len(names), model)
+    for positions, _, embeddings in model.outputs(windows, compute):
         centres.add(groups[positions], embeddings)
-    alike, drift = _alike(names, centres, space, top), _drift(names, centres, space)
-    return Result(
-        layout=report_layout,
+    alike, drift = _alike(model, names, centres, top), _drift(model, names, centres)
+    result = Result(
         kind="identify similar",
         headline=_headline(alike, drift),
         summary={"windows": len(windows), "similar": alike.to_dicts(), "drift": drift.to_dicts()},
-        tables={"similar": alike, "drift": drift, "map": space.stock_map(names, centres)},
+        tables={"similar": alike, "drift": drift, "map": stock_map(model, names, centres)},
         shown=("similar", "drift") if len(alike) else ("drift",),
-        notes=("A distance of 1 is the typical one between two trained stocks.", *notes),
-        record=data_record(windows)
-        | {"recipe": classifier.recipe, "trained_on": model.history.data},
+        notes=tuple(notes),
+        record={"recipe": model.recipe_name, "trained_on": model.history.data},
     )
+    return finished(result, windows)
 
 
-def _groups(
-    windows: Windows, classifier: StockClassifier, group_by: str | None
-) -> tuple[list[str], np.ndarray, list[str]]:
-    notes = ["The data is simulated."] if windows.origin.simulated else []
-    if group_by is not None:
-        names, groups = groups_of(windows, group_by)
-        return id_text(names).to_list(), groups, notes
-    if "stock" not in windows.index.columns:
-        windows = read_windows(windows, classifier.predict(windows))
-        notes.append(
-            "The windows have no labels, so they are grouped by the stock that the model names. "
-            "That understates drift."
-        )
-    return *numbered_stocks(windows), notes
-
-
-def _alike(names: list[str], centres: Centres, space: Space, top: int) -> pl.DataFrame:
-    distances = np.sqrt(space.squared_distances(centres.means, centres.means))
+def _alike(model: Model, names: list[str], centres: Centres, top: int) -> pl.DataFrame:
+    distances = np.sqrt(_squared_distances(centres.means, centres.means)) / _typical_distance(model)
     np.fill_diagonal(distances, np.inf)
     nearest = np.argsort(distances, axis=1, kind="stable")[:, : min(top, len(names) - 1)]
     own, rank = np.indices(nearest.shape).reshape(2, -1)
@@ -145,12 +139,12 @@ def _alike(names: list[str], centres: Centres, space: Space, top: int) -> pl.Dat
     )
 
 
-def _drift(names: list[str], centres: Centres, space: Space) -> pl.DataFrame:
-    model = space.model
-    squares = space.squared_distances(centres.means, model.centres)
+def _drift(model: Model, names: list[str], centres: Centres) -> pl.DataFrame:
+    unit = _typical_distance(model)
+    squares = _squared_distances(centres.means, model.centres) / unit**2
     trained = places_among(model.stocks, pl.Series(names))
     # Two samples of one unchanged stock differ too, by this much on average.
-    chance = (centres.noise + model.centre_noise[trained]) / space.unit**2
+    chance = (centres.noise + model.centre_noise[trained]) / unit**2
     drift = np.sqrt((squares[np.arange(len(names)), trained] - chance).clip(min=0))
     return pl.DataFrame(
         {

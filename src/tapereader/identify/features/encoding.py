@@ -1,20 +1,25 @@
-"""Blocks of windows into what each network reads: (window, event, column) arrays."""
+"""Blocks of windows into what networks read: (window, event, column) arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.identify.features.tokens import TOKENS, describe_events, follow_orders
+from tapereader.identify.features.tokens import Token, describe_events, follow_orders
 from tapereader.identify.features.units import Units
 from tapereader.tables.windows import WindowBlock
 
-# The columns and type of each network's inputs.
-LAYOUTS: dict[str, tuple[int, type]] = {"tokens": (TOKENS, np.uint8), "gru": (9, np.float32)}
 
+@dataclass(frozen=True)
+class Encoding:
+    columns: int
+    dtype: type
+    write: Callable[[WindowBlock, Units, np.ndarray], None]
 
-def encode(block: WindowBlock, units: Units, network: str) -> np.ndarray:
-    columns, kind = LAYOUTS[network]
-    inputs: np.ndarray = np.zeros((*block.price.shape, columns), kind)
-    (_write_tokens if network == "tokens" else _write_numbers)(block, units, inputs)
-    return inputs
+    def __call__(self, block: WindowBlock, units: Units) -> np.ndarray:
+        inputs: np.ndarray = np.zeros((*block.price.shape, self.columns), self.dtype)
+        self.write(block, units, inputs)
+        return inputs
 
 
 def _write_tokens(block: WindowBlock, units: Units, tokens: np.ndarray) -> None:
@@ -32,3 +37,7 @@ def _write_numbers(block: WindowBlock, units: Units, numbers: np.ndarray) -> Non
     prices = [price.clip(-1e15, 1e15) for price in (block.bid, block.ask, block.price)]
     for column, values in enumerate([*codes, *prices, *logs]):
         numbers[..., column] = values
+
+
+TOKENS = Encoding(len(Token), np.uint8, _write_tokens)
+NUMBERS = Encoding(9, np.float32, _write_numbers)

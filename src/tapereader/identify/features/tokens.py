@@ -2,7 +2,7 @@
 
 Prices count ticks, sizes count lots, and everything is seen from the order's own side, so that a
 rising market reads like a falling one. To add a token, add its line to `Token` and `VALUES`,
-write it in `describe_events` or `follow_orders`, and list it in `augmentation.HABITS`.
+write it in `describe_events` or `follow_orders`, and list it in `augmentation.TOKEN_GROUPS`.
 """
 
 from enum import IntEnum
@@ -55,7 +55,6 @@ BLUR = {
     **dict.fromkeys([Token.AGE, Token.LIFE], 2.0),
     **dict.fromkeys([Token.SIZE, Token.QUEUE, Token.OTHER_QUEUE], 3.0),
 }
-TOKENS = len(Token)
 # One table holds every token's embeddings, a row for each value.
 TABLE_ROWS = sum(VALUES.values())
 TABLE_STARTS = np.cumsum([0, *(VALUES[token] for token in Token)])[:-1]

@@ -1,5 +1,7 @@
-"""The sum of each event's token embeddings. On the CPU, PyTorch's gradient of it is the slowest
-step of the whole network, so it is two small loops here."""
+"""The sum of each event's token embeddings.
+
+On the CPU, PyTorch's gradient of it adds a third to the time of training, so it is a loop here.
+"""
 
 from typing import Any
 
@@ -10,41 +12,29 @@ from torch import Tensor, nn
 from tapereader.runtime.jit import kernel
 
 
-def summed_embeddings(tokens: Tensor, starts: Tensor, table: Tensor) -> Tensor:
-    """For (event, token) values, the sum over tokens of `table[starts[token] + value]`."""
-    if table.device.type == "cpu":
-        return _Lookup.apply(tokens, starts, table)
-    return nn.functional.embedding_bag(tokens + starts, table, mode="sum")
+def summed_embeddings(rows: Tensor, table: Tensor) -> Tensor:
+    """For (event, token) row numbers, each event's sum of those rows of `table`."""
+    if table.device.type == "cpu" and table.requires_grad:
+        return _Lookup.apply(rows, table)
+    return nn.functional.embedding_bag(rows, table, mode="sum")
 
 
 @kernel
-def _gather(tokens: np.ndarray, starts: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
-    for event in range(len(tokens)):
-        for token in range(len(starts)):
-            row = starts[token] + tokens[event, token]
+def _scatter(rows: np.ndarray, gradient: np.ndarray, table: np.ndarray) -> None:
+    for event in range(len(rows)):
+        for row in rows[event]:
             for i in range(table.shape[1]):
-                sums[event, i] += table[row, i]
-
-
-@kernel
-def _scatter(tokens: np.ndarray, starts: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
-    for event in range(len(tokens)):
-        for token in range(len(starts)):
-            row = starts[token] + tokens[event, token]
-            for i in range(table.shape[1]):
-                table[row, i] += sums[event, i]
+                table[row, i] += gradient[event, i]
 
 
 class _Lookup(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tokens: Tensor, starts: Tensor, table: Tensor) -> Tensor:
-        ctx.tokens, ctx.starts, ctx.shape = tokens.contiguous().numpy(), starts.numpy(), table.shape
-        sums = torch.zeros(len(tokens), table.shape[1])
-        _gather(ctx.tokens, ctx.starts, table.detach().numpy(), sums.numpy())
-        return sums
+    def forward(ctx: Any, rows: Tensor, table: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = rows.contiguous().numpy(), table.shape
+        return summed_embeddings(rows, table.detach())
 
     @staticmethod
-    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
         table = torch.zeros(ctx.shape)
-        _scatter(ctx.tokens, ctx.starts, table.numpy(), slopes[0].contiguous().numpy())
-        return None, None, table
+        _scatter(ctx.rows, gradients[0].contiguous().numpy(), table.numpy())
+        return None, table

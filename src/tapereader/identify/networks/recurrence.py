@@ -4,23 +4,25 @@
 Here the gates are one fused loop, and the weights' gradients one product over all steps.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it can be limited)
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from tapereader.runtime.jit import formula, kernel
+from tapereader.runtime.torch_training import SharedSetting
 
 WIDTH = 64
 CHUNK = 64
 # In this order, the first three gates take the input and the last three take the state.
-CANDIDATE, RESET, UPDATE, RECALLED = range(0, 4 * WIDTH, WIDTH)
+CANDIDATE, RESET, UPDATE, RECURRENT = range(0, 4 * WIDTH, WIDTH)
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # Gradients fade through the steps, and arithmetic on denormal numbers is slow on many processors.
 NEGLIGIBLE = np.float32(1e-24)
@@ -63,9 +65,9 @@ def _forward(
             for i in range(2 * WIDTH):
                 gate[RESET + i] = sigmoid(new[w, i] + old[w, i] + bias[i])
             for i in range(WIDTH):
-                recalled = old[w, 2 * WIDTH + i] + bias[2 * WIDTH + i]
-                gate[RECALLED + i] = recalled
-                gate[CANDIDATE + i] = tanh(new[w, 2 * WIDTH + i] + gate[RESET + i] * recalled)
+                recurrent = old[w, 2 * WIDTH + i] + bias[2 * WIDTH + i]
+                gate[RECURRENT + i] = recurrent
+                gate[CANDIDATE + i] = tanh(new[w, 2 * WIDTH + i] + gate[RESET + i] * recurrent)
             for i in range(WIDTH):
                 candidate = gate[CANDIDATE + i]
                 after[i] = candidate + gate[UPDATE + i] * (before[i] - candidate)
@@ -73,58 +75,57 @@ def _forward(
 
 @kernel
 def _backward(
-    states: np.ndarray, gates: np.ndarray, to_state: np.ndarray, slope: np.ndarray
+    states: np.ndarray, gates: np.ndarray, to_state: np.ndarray, gradient: np.ndarray
 ) -> None:
-    """Replace each gate by the loss's slope along its input, given that along the last state."""
+    """Replace each gate by the loss's gradient by its input, given that by the last state."""
     steps, windows, _ = gates.shape
-    along_old = np.empty((windows, 3 * WIDTH), np.float32)
-    carried = np.zeros((windows, WIDTH), np.float32)
+    d_recurrent = np.empty((windows, 3 * WIDTH), np.float32)
+    from_next_step = np.zeros((windows, WIDTH), np.float32)
     for step in range(steps - 1, -1, -1):
         for w in range(windows):
             gate, before = gates[step, w], states[step, w]
             for i in range(WIDTH):
-                total = slope[w, i] + carried[w, i]
+                total = gradient[w, i] + from_next_step[w, i]
                 total = total if abs(total) > NEGLIGIBLE else ZERO
                 reset, update, candidate = gate[RESET + i], gate[UPDATE + i], gate[CANDIDATE + i]
-                slope[w, i] = total * update
+                gradient[w, i] = total * update
                 taken = total * (ONE - update)
-                along = taken * (ONE - candidate * candidate)
-                gate[CANDIDATE + i] = along
-                gate[RESET + i] = along * gate[RECALLED + i] * reset * (ONE - reset)
+                d_candidate = taken * (ONE - candidate * candidate)
+                gate[CANDIDATE + i] = d_candidate
+                gate[RESET + i] = d_candidate * gate[RECURRENT + i] * reset * (ONE - reset)
                 gate[UPDATE + i] = taken * update * (before[i] - candidate)
-                gate[RECALLED + i] = along * reset
+                gate[RECURRENT + i] = d_candidate * reset
             for i in range(3 * WIDTH):
-                along_old[w, i] = gate[RESET + i]
-        np.dot(along_old, to_state, carried)
+                d_recurrent[w, i] = gate[RESET + i]
+        np.dot(d_recurrent, to_state, from_next_step)
 
 
 @cache
 def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it can be limited)
+
     return ThreadpoolController()
+
+
+_one_blas_thread = SharedSetting(lambda: _blas().limit(limits=1, user_api="blas"))
 
 
 def _each_chunk(work: Callable[[slice], Any], windows: int) -> list[Any]:
     chunks = [slice(start, start + CHUNK) for start in range(0, windows, CHUNK)]
     threads = torch.get_num_threads()
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+    with _one_blas_thread, ThreadPoolExecutor(threads) as pool:
         return list((pool.map if threads > 1 else map)(work, chunks))
 
 
-class Workspace:
-    """States and gates to use again, as the page faults of fresh ones add a third to the time."""
+# States and gates by (steps, windows), to use again: fresh ones' page faults add a third in time.
+Workspace = defaultdict[tuple[int, ...], list[tuple[np.ndarray, np.ndarray]]]
 
-    def __init__(self) -> None:
-        self.spare: dict[tuple[int, int], list[tuple[np.ndarray, np.ndarray]]] = {}
 
-    def take(self, steps: int, windows: int) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            return self.spare[steps, windows].pop()
-        except LookupError:
-            states = np.zeros((steps + 1, windows, WIDTH), np.float32)
-            return states, np.empty((steps, windows, 4 * WIDTH), np.float32)
-
-    def give_back(self, states: np.ndarray, gates: np.ndarray) -> None:
-        self.spare.setdefault((len(gates), gates.shape[1]), []).append((states, gates))
+def _buffers(workspace: Workspace, steps: int, windows: int) -> tuple[np.ndarray, np.ndarray]:
+    with suppress(IndexError):
+        return workspace[steps, windows].pop()
+    states = np.zeros((steps + 1, windows, WIDTH), np.float32)
+    return states, np.empty((steps, windows, 4 * WIDTH), np.float32)
 
 
 class LastState(torch.autograd.Function):
@@ -146,32 +147,32 @@ class LastState(torch.autograd.Function):
 
         def run(chunk: slice) -> np.ndarray:
             events = np.ascontiguousarray(inputs.numpy()[:, chunk])
-            states, gates = workspace.take(*events.shape[:2])
+            states, gates = _buffers(workspace, *events.shape[:2])
             _forward(events, weights[0], weights[1], weights[2], states, gates)
             last = states[-1].copy()
             if from_input.requires_grad:
                 ctx.kept[chunk.start] = events, states, gates
             else:
-                workspace.give_back(states, gates)
+                workspace[gates.shape[:2]].append((states, gates))
             return last
 
         ctx.kept, ctx.workspace, ctx.to_state = {}, workspace, from_state.detach().numpy()
         return torch.from_numpy(np.concatenate(_each_chunk(run, inputs.shape[1])))
 
     @staticmethod
-    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
-        slope = slopes[0].numpy()
+    def backward(ctx: Any, *output_gradients: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = output_gradients[0].numpy()
 
         def gradients(chunk: slice) -> tuple[np.ndarray, ...]:
             events, states, gates = ctx.kept.pop(chunk.start)
-            _backward(states, gates, ctx.to_state, slope[chunk].copy())
-            along = gates.reshape(-1, 4 * WIDTH).T
-            rows = along.shape[1]
-            from_input = along @ events.reshape(rows, -1)
-            from_state = along[RESET:] @ states[:-1].reshape(rows, -1)
-            ctx.workspace.give_back(states, gates)
+            _backward(states, gates, ctx.to_state, gradient[chunk].copy())
+            d_gates = gates.reshape(-1, 4 * WIDTH).T
+            rows = d_gates.shape[1]
+            from_input = d_gates @ events.reshape(rows, -1)
+            from_state = d_gates[RESET:] @ states[:-1].reshape(rows, -1)
+            ctx.workspace[gates.shape[:2]].append((states, gates))
             # The last input is always 1, so its gradient is also the state's bias's.
-            return np.roll(from_input[:RECALLED], -WIDTH, 0), from_state, from_input[RESET:, -1]
+            return np.roll(from_input[:RECURRENT], -WIDTH, 0), from_state, from_input[RESET:, -1]
 
-        parts = zip(*_each_chunk(gradients, len(slope)), strict=True)
+        parts = zip(*_each_chunk(gradients, len(gradient)), strict=True)
         return None, *(torch.from_numpy(np.sum(part, axis=0)) for part in parts), None

@@ -1,45 +1,39 @@
 """Learning from a later period's unlabelled windows.
 
-Each round guesses their stocks, smooths each guess over the window's nearest neighbours, and
-trains on the surer guesses beside labelled windows. A drifted stock's windows still lie together,
+Each round predicts their stocks, smooths each pseudo-label over the window's nearest neighbours,
+and trains on the surer ones beside labelled windows. A drifted stock's windows still lie together,
 so its label spreads from those that look as they did to those that no longer do.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
+from scipy.special import softmax
 
 from tapereader.errors import InputError, suggest
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
 from tapereader.identify.networks.ensemble import Ensemble
-from tapereader.identify.scores import softmax, temperature_for
-from tapereader.identify.training.fitting import (
-    CALIBRATING,
-    curve_rows,
-    encode_all,
-    planned_batches,
-    recency_chances,
-    require_room,
-    stock_centres,
-)
-from tapereader.identify.training.loop import Course, teach
+from tapereader.identify.scores import temperature_for
+from tapereader.identify.training import fitting
+from tapereader.identify.training.loop import TrainingPlan, train
 from tapereader.identify.training.splits import lowest_of_each
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.torch_training import torch_session
 from tapereader.tables import Windows
 
-# Of each stock's guesses, the least sure share is not trained on.
-DOUBTED = 0.3
+Mix = str | Mapping[str, float] | Mapping[int, float]
+# Of each stock's pseudo-labels, the least sure share is not trained on.
+DISCARDED = 0.3
 LABELLED_SHARE = 0.3
-# Without a stated mix, guesses lean this far toward the mix that they suggest themselves, which
+# Without a stated mix, predictions lean this far toward the mix that they suggest, which
 # keeps an absent stock from capturing a present one's windows.
 FOLLOWING = 0.35
-# Agreeing with its own guesses is no evidence, so a model's doubt shrinks only by the share of
+# Agreeing with its own predictions is no evidence, so a model's doubt shrinks only by the share of
 # errors that adapting usually removes.
 ERRORS_REMOVED = 0.2
 BATCHES_PER_ROUND = 0.2
@@ -58,42 +52,44 @@ def adapt_model(
 ) -> Model:
     """`model`, which was fitted on `labelled`, after adapting to `later`."""
     recipe, seed = model.recipe, model.history.seed
-    require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
-    inputs = np.concatenate([encode_all(w, model.units, recipe).inputs for w in (labelled, later)])
+    fitting.require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
+    both = (fitting.encode_all(windows, model.units, recipe) for windows in (labelled, later))
+    inputs = np.concatenate([encoded.inputs for encoded in both])
     stocks = numbered_stocks(labelled)[1]
-    anchors = recency_chances(labelled, stocks, recipe)
-    batches = planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
-    weights, curve = model.members, list(model.history.curve)
+    unlabelled = inputs[len(labelled) :]
+    anchors = fitting.recency_weights(labelled, stocks, recipe)
+    batches = fitting.planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
+    members, curve = model.members, list(model.history.curve)
     for number in range(1, recipe.rounds + 1):
-        ensemble = Ensemble(model.blueprint, weights, compute)
+        ensemble = Ensemble(model.config, members, compute)
         random = np.random.default_rng([seed, number])
-        guesses, confidence = _guesses(model, ensemble, inputs[len(labelled) :], shares, random)
-        trusted = ~lowest_of_each(confidence, guesses, DOUBTED)
-        chances = [
-            anchors / anchors.sum() * LABELLED_SHARE,
-            trusted / trusted.sum() * (1 - LABELLED_SHARE),
+        with torch_session(compute):
+            labels, confidence = _pseudo_labels(model, ensemble, unlabelled, shares, random)
+        trusted = ~lowest_of_each(confidence, labels, DISCARDED)
+        weights = np.r_[
+            anchors / anchors.sum() * LABELLED_SHARE, trusted / trusted.sum() * (1 - LABELLED_SHARE)
         ]
-        course = Course(
-            f"Adapting, round {number} of {recipe.rounds}",
-            model.blueprint,
+        plan = TrainingPlan(
+            f"adapting {number}",
+            recipe,
+            model.config,
             inputs,
-            stocks=np.concatenate([stocks, guesses]),
-            chances=np.concatenate(chances),
+            stocks=np.concatenate([stocks, labels]),
+            sample_weights=weights,
             batches=max(1, round(batches)),
             seed=int(random.integers(2**62)),
-            rate=0.5,
+            rate_share=0.5,
         )
-        members = teach(course, weights, compute, checkpoint)
-        weights = [member.weights for member in members]
-        curve += curve_rows(f"adapting {number}", members)
-    before, after = (Ensemble(model.blueprint, w, compute) for w in (model.members, weights))
-    sample = inputs[len(labelled) :: 1 + len(later) // CALIBRATING]
-    doubt = 1 - softmax(before(sample)[0] / model.temperature).max(axis=1).mean()
+        members, further = train(plan, members, compute, checkpoint)
+        curve += further
+    before, after = (Ensemble(model.config, it, compute) for it in (model.members, members))
+    sample = unlabelled[:: 1 + len(later) // fitting.CALIBRATING]
+    doubt = 1 - softmax(before(sample)[0] / model.temperature, axis=1).max(axis=1).mean()
     temperature = temperature_for(after(sample)[0], 1 - doubt * (1 - ERRORS_REMOVED))
-    centres, noise = stock_centres(after, inputs, stocks)
+    centres, noise = fitting.stock_centres(after, inputs, stocks)
     return replace(
         model,
-        members=weights,
+        members=members,
         temperature=temperature,
         familiarity=model.familiarity * temperature / model.temperature,
         centres=centres,
@@ -110,7 +106,7 @@ def check_adaptable(labelled: Windows, later: Windows) -> None:
         )
 
 
-def stated_mix(mix: str | Mapping[Any, float], stocks: list[str]) -> np.ndarray:
+def stated_mix(mix: Mix, stocks: list[str]) -> np.ndarray:
     """Each stock's share of the later windows. A stock that `mix` leaves out has none.
 
     >>> stated_mix("B=3, C=1", ["A", "B", "C"]).tolist()
@@ -122,17 +118,13 @@ def stated_mix(mix: str | Mapping[Any, float], stocks: list[str]) -> np.ndarray:
         pairs = [pair.rpartition("=")[::2] for pair in mix.split(",")]
     else:
         pairs = [(str(stock), str(share)) for stock, share in mix.items()]
-    names, texts = (
-        pl.Series([pair[side].strip() for pair in pairs], dtype=pl.String) for side in (0, 1)
-    )
-    stated = texts.cast(pl.Float64, strict=False).to_numpy()
+    names = pl.Series([name.strip() for name, _ in pairs], dtype=pl.String)
+    stated = pl.Series([share.strip() for _, share in pairs]).cast(float, strict=False).to_numpy()
     if not (np.isfinite(stated).all() and (stated >= 0).all() and stated.sum() > 0):
         raise InputError(f'the mix is "{mix}". Give "equal", or shares such as AAPL=2,MSFT=1.')
     places = places_among(stocks, names)
     for name in names.filter(places < 0):
-        raise InputError(
-            f'the mix has "{name}", which is not a stock. {suggest(name, stocks[:50])}'
-        )
+        raise InputError(f'the mix has "{name}", which is no stock. {suggest(name, stocks[:50])}')
     return np.bincount(places, stated, len(stocks)) / stated.sum()
 
 
@@ -160,7 +152,7 @@ def smoothed(probabilities: np.ndarray, embeddings: np.ndarray, neighbours: int)
     return mixed.numpy()
 
 
-def _guesses(
+def _pseudo_labels(
     model: Model,
     ensemble: Ensemble,
     inputs: np.ndarray,
@@ -168,11 +160,11 @@ def _guesses(
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each window's likeliest stock, and how likely that is."""
-    guesses, confidence = np.empty(len(inputs), np.int64), np.empty(len(inputs))
+    labels, confidence = np.empty(len(inputs), np.int64), np.empty(len(inputs))
     pools = 1 + len(inputs) // max(POOL, POOL_PER_STOCK * len(model.stocks))
     for pool in np.array_split(random.permutation(len(inputs)), pools):
         logits, embeddings = ensemble(inputs[pool])
-        probabilities = softmax(logits / model.temperature)
+        probabilities = softmax(logits / model.temperature, axis=1)
         if shares is not None:
             probabilities = balanced(probabilities, shares)
         else:
@@ -181,5 +173,5 @@ def _guesses(
         # With few windows of a stock, most of a window's neighbours would be other stocks'.
         neighbours = min(model.recipe.neighbours, len(pool) // len(model.stocks) // 10)
         probabilities = smoothed(probabilities, embeddings, neighbours)
-        guesses[pool], confidence[pool] = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    return guesses, confidence
+        labels[pool], confidence[pool] = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    return labels, confidence

@@ -1,4 +1,4 @@
-"""Training windows changed as time would change them, so that a network leans on what lasts."""
+"""Data augmentation that imitates drift, so that a network leans on what lasts."""
 
 import torch
 from torch import Tensor
@@ -14,8 +14,8 @@ from tapereader.identify.features.tokens import (
 
 # Standard deviations, in doublings, of a window's queues and of its sizes that are not whole lots.
 QUEUE_DRIFT, SIZE_DRIFT = 0.4, 0.3
-# Tokens that change together, and the chance that a window borrows each such habit.
-HABITS = (
+# Tokens that change together, and the probability that each such group is swapped.
+TOKEN_GROUPS = (
     (Token.KIND, Token.FATE),
     (Token.VENUE,),
     (Token.TICK, Token.DEPTH, Token.SPREAD, Token.MOVE, Token.STEP),
@@ -24,9 +24,9 @@ HABITS = (
     (Token.LIKENESS,),
     (Token.AGE, Token.LIFE),
 )
-BORROWING = 0.15
-_HABIT_OF_TOKEN = torch.tensor(
-    [[token in habit for habit in HABITS].index(True) for token in Token]
+SWAP_PROBABILITY = 0.15
+_GROUP_OF_TOKEN = torch.tensor(
+    [[token in group for group in TOKEN_GROUPS].index(True) for token in Token]
 )
 
 
@@ -40,14 +40,14 @@ def cropped(inputs: Tensor, drawn: Tensor, share: float, random: torch.Generator
 
 
 def drifted(tokens: Tensor, strength: float, random: torch.Generator) -> Tensor:
-    return _borrowing(_rescaled(tokens, strength, random), strength, random)
+    return _swapped(_rescaled(tokens, strength, random), strength, random)
 
 
-def _borrowing(tokens: Tensor, strength: float, random: torch.Generator) -> Tensor:
-    """Give some windows one of another window's habits, as if the stock had changed its own."""
-    chances = torch.rand(len(tokens), 1, len(HABITS), generator=random)
-    borrowed = chances[..., _HABIT_OF_TOKEN] < strength * BORROWING
-    return torch.where(borrowed.to(tokens.device), tokens.roll(1, 0), tokens)
+def _swapped(tokens: Tensor, strength: float, random: torch.Generator) -> Tensor:
+    """Give some windows a group of another window's tokens, such as its venues."""
+    uniform = torch.rand(len(tokens), 1, len(TOKEN_GROUPS), generator=random)
+    swapped = uniform[..., _GROUP_OF_TOKEN] < strength * SWAP_PROBABILITY
+    return torch.where(swapped.to(tokens.device), tokens.roll(1, 0), tokens)
 
 
 def _rescaled(tokens: Tensor, strength: float, random: torch.Generator) -> Tensor:

@@ -1,20 +1,19 @@
-"""From labelled windows to a model: encode, train, calibrate on held-out windows, catch up."""
+"""From labelled windows to a model: encode, train, calibrate on held-out windows, fine-tune."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tapereader.errors import InputError
-from tapereader.identify.features.encoding import LAYOUTS, encode
 from tapereader.identify.features.fingerprints import fingerprints
 from tapereader.identify.features.units import Units, find_units
 from tapereader.identify.labels import numbered_stocks
-from tapereader.identify.model import CurveRow, History, Model, clock_of
+from tapereader.identify.model import History, Model, clock_of
 from tapereader.identify.networks.ensemble import Ensemble
-from tapereader.identify.recipes import Blueprint, Recipe
+from tapereader.identify.recipes import Recipe
 from tapereader.identify.scores import best_temperature
 from tapereader.identify.training import splits
-from tapereader.identify.training.loop import Course, Member, teach
+from tapereader.identify.training.loop import TrainingPlan, train
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
@@ -37,12 +36,12 @@ class Encoded:
     """Windows as a network reads them, with what else one pass over their events gives."""
 
     inputs: np.ndarray
-    thickness: np.ndarray
+    top_depth: np.ndarray
     fingerprints: np.ndarray
 
 
 def fit_model(
-    windows: Windows, recipe: Recipe, seed: int, compute: Compute, checkpoint: Checkpoint
+    windows: Windows, name: str, recipe: Recipe, seed: int, compute: Compute, checkpoint: Checkpoint
 ) -> Model:
     names, stocks = numbered_stocks(windows)
     if not 2 <= len(names) <= MOST_STOCKS:
@@ -55,53 +54,51 @@ def fit_model(
     units = find_units(windows, stocks)
     encoded = encode_all(windows, units, recipe)
     split = splits.choose_split(windows)
-    held = _held_out(windows, encoded, stocks, split, recipe.hold_out)
+    held = splits.held_out(windows, stocks, split, recipe.hold_out, depths=encoded.top_depth)
     # A stock that only the held-out windows have says nothing about calibration.
-    checked = np.flatnonzero(held & np.isin(stocks, stocks[~held]))
-    blueprint = Blueprint(recipe, len(units.venues), len(names))
+    validation = np.flatnonzero(held & np.isin(stocks, stocks[~held]))
+    config = recipe.config(len(units.venues), len(names))
     batches = planned_batches(recipe, len(windows), len(names))
-    chances = np.zeros(len(windows))
-    chances[~held] = recency_chances(windows.take(~held), stocks[~held], recipe)
-    course = Course("Training", blueprint, encoded.inputs, stocks, chances, batches, seed)
-    course = replace(course, checked=checked)
-    members = teach(course, None, compute, checkpoint)
-    weights, curve = [member.weights for member in members], curve_rows("training", members)
+    weights = np.zeros(len(windows))
+    weights[~held] = recency_weights(windows.take(~held), stocks[~held], recipe)
+    plan = TrainingPlan("training", recipe, config, encoded.inputs, stocks, weights, batches, seed)
+    members, curve = train(replace(plan, validation=validation), None, compute, checkpoint)
 
-    temperature, familiarity = 1.0, np.empty(0)
-    if len(checked):
-        checked = _calibrating(windows, checked)
-        logits = Ensemble(blueprint, weights, compute)(encoded.inputs[checked])[0]
-        temperature = best_temperature(logits, stocks[checked])
+    temperature, familiarity, times = 1.0, np.empty(0), windows.times
+    if len(validation):
+        # The latest have drifted most. Without times, any will do.
+        times = np.random.default_rng(0).random(len(held)) if times is None else times
+        validation = validation[np.argsort(times[validation], kind="stable")[-CALIBRATING:]]
+        logits = Ensemble(config, members, compute)(encoded.inputs[validation])[0]
+        temperature = best_temperature(logits, stocks[validation])
         familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
 
     if more := round(recipe.catch_up * batches):
-        chances = recency_chances(windows, stocks, recipe)
-        course = replace(
-            course, name="Catching up", chances=chances, batches=more, seed=seed + 2**32, rate=0.5
-        )
-        members = teach(replace(course, checked=checked[:0]), weights, compute, checkpoint)
-        weights = [member.weights for member in members]
-        curve += curve_rows("catching up", members)
+        plan = replace(plan, stage="fine-tuning", batches=more, seed=seed + 2**32, rate_share=0.5)
+        plan = replace(plan, sample_weights=recency_weights(windows, stocks, recipe))
+        members, further = train(plan, members, compute, checkpoint)
+        curve += further
 
     history = History(
         data=windows.name,
         windows=len(windows),
         length=windows.length,
         seed=int(seed),
-        split=split if len(checked) else None,
+        split=split if len(validation) else None,
         last_time=None if windows.times is None else float(windows.times.max()),
         clock=clock_of(windows),
         adapted_to=None,
         curve=curve,
     )
-    centres, noise = stock_centres(Ensemble(blueprint, weights, compute), encoded.inputs, stocks)
+    centres, noise = stock_centres(Ensemble(config, members, compute), encoded.inputs, stocks)
     return Model(
+        recipe_name=name,
         recipe=recipe,
         stocks=names,
         units=units,
         origin=windows.origin,
         history=history,
-        members=weights,
+        members=members,
         temperature=temperature,
         familiarity=familiarity,
         stock_windows=np.bincount(stocks),
@@ -118,49 +115,39 @@ def planned_batches(recipe: Recipe, windows: int, stocks: int) -> int:
 
 
 def require_room(windows: int, length: int, recipe: Recipe) -> None:
-    columns, kind = LAYOUTS[recipe.network]
-    per_window = length * (columns * np.dtype(kind).itemsize + 1) + 200
+    per_window = (
+        length * (recipe.encoding.columns * np.dtype(recipe.encoding.dtype).itemsize + 1) + 200
+    )
     batch = recipe.batch_size * length * ACTIVATION_BYTES
     require_memory(BASE_BYTES + windows * per_window + batch, f"Training on {windows:,} windows")
 
 
 def encode_all(windows: Windows, units: Units, recipe: Recipe) -> Encoded:
-    columns, kind = LAYOUTS[recipe.network]
-    inputs: np.ndarray = np.empty((len(windows), windows.length, columns), kind)
-    thickness, prints = np.empty(len(windows)), []
+    encoding = recipe.encoding
+    inputs: np.ndarray = np.empty((len(windows), windows.length, encoding.columns), encoding.dtype)
+    top_depth, prints = np.empty(len(windows)), []
     with bar("Encoding", len(windows)) as advance:
         for block in windows.blocks():
-            inputs[block.positions] = encode(block, units, recipe.network)
-            thickness[block.positions] = splits.thickness(block)
+            inputs[block.positions] = encoding(block, units)
+            top_depth[block.positions] = splits.top_depth(block)
             prints.append(fingerprints(block))
             advance(len(block.positions))
-    return Encoded(inputs, thickness, np.sort(np.concatenate(prints)))
+    return Encoded(inputs, top_depth, np.sort(np.concatenate(prints)))
 
 
-def recency_chances(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Chances in inverse proportion to age, or equal ones where time is unknown.
+def recency_weights(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Weights in inverse proportion to age, or equal ones where time is unknown.
 
-    A stock's latest habits say most about its next, and its long past says which of them last.
+    A stock's latest behaviour says most about its next, and its long past says what lasts.
     """
     if (times := windows.times) is None or recipe.recency == 1:
         return np.ones(len(windows))
     age = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
     counts = np.bincount(stocks)
     recent = FEWEST_RECENT * np.count_nonzero(counts) / len(times)
-    chances = 1 / (age + max(1 / (recipe.recency - 1), recent))
+    weights = 1 / (age + max(1 / (recipe.recency - 1), recent))
     # Each stock keeps its share of the draws, however old its windows are.
-    return chances * counts[stocks] / np.bincount(stocks, chances)[stocks]
-
-
-def curve_rows(stage: str, members: list[Member]) -> list[CurveRow]:
-    def known(value: float) -> float | None:
-        return None if np.isnan(value) else value
-
-    return [
-        (stage, number, int(batch), loss, known(held_out_loss), known(accuracy))
-        for number, member in enumerate(members)
-        for batch, loss, held_out_loss, accuracy in member.curve.tolist()
-    ]
+    return weights * counts[stocks] / np.bincount(stocks, weights)[stocks]
 
 
 def stock_centres(
@@ -173,18 +160,3 @@ def stock_centres(
         centres.append(embeddings.mean(axis=0))
         noise.append(embeddings.var(axis=0).sum() / max(len(embeddings) - 1, 1))
     return np.array(centres), np.array(noise)
-
-
-def _calibrating(windows: Windows, held: np.ndarray) -> np.ndarray:
-    """Enough held-out windows to calibrate on: the latest, as they have drifted most."""
-    if windows.times is None:
-        return held[:: 1 + len(held) // CALIBRATING]
-    return held[np.argsort(windows.times[held], kind="stable")[-CALIBRATING:]]
-
-
-def _held_out(
-    windows: Windows, encoded: Encoded, stocks: np.ndarray, split: str, share: float
-) -> np.ndarray:
-    if share and split == "time":
-        return splits.latest(windows, share)
-    return splits.lowest_of_each(encoded.thickness, stocks, share)

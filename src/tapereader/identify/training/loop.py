@@ -1,209 +1,179 @@
-"""One loop trains every network: from nothing or further, resumably, and stopping if it worsens."""
+"""Training an ensemble's members: anew or further, with checkpoints and early stopping."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tapereader.errors import InputError
-from tapereader.identify.networks.building import (
-    as_array,
-    build_network,
-    load_weights,
-    mixed_precision,
-    run_network,
-    weights_of,
-)
-from tapereader.identify.recipes import Blueprint, Weights
+from tapereader.identify.model import CurveRow
+from tapereader.identify.networks.base import NetworkConfig, as_array
+from tapereader.identify.networks.registry import build_network
+from tapereader.identify.recipes import Recipe
 from tapereader.identify.scores import best_temperature, log_losses
 from tapereader.identify.training.augmentation import cropped, drifted
 from tapereader.io.checkpoints import Arrays, Checkpoint, prefixed, under
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar, log
+from tapereader.runtime.torch_training import Trainer, torch_session, warm_up_then_decay
 
-CHECKS = 10
-MOST_CHECKED = 1500
-# Checks in a row that are clearly worse than the best, after which training stops and goes back.
+VALIDATIONS = 10
+MOST_VALIDATION_WINDOWS = 1500
+# Validations in a row that are clearly worse than the best, after which training goes back to it.
 PATIENCE = 3
 WARM_UP = 0.05
 # Windows that are seen once or twice bring drift enough of their own, and imitating more costs.
-PASSES_FOR_FULL_DRIFT = 10
+EPOCHS_FOR_FULL_DRIFT = 10
 SECONDS_BETWEEN_CHECKPOINTS = 10.0
 
 
 @dataclass(frozen=True)
-class Course:
-    """What a network is taught. Batches are drawn from `inputs` in proportion to `chances`."""
+class TrainingPlan:
+    """Batches are drawn from `inputs` in proportion to `sample_weights`."""
 
-    name: str
-    blueprint: Blueprint
+    stage: str
+    recipe: Recipe
+    config: NetworkConfig
     inputs: np.ndarray
     stocks: np.ndarray
-    chances: np.ndarray
+    sample_weights: np.ndarray
     batches: int
     seed: int
-    rate: float = 1.0  # as a share of the recipe's
-    checked: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    rate_share: float = 1.0  # of the recipe's learning rate
+    validation: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
 
-@dataclass(frozen=True)
-class Member:
-    """A trained network. `curve` has a row a check: batch, loss, held-out loss and accuracy."""
-
-    weights: Weights
-    curve: np.ndarray
-
-
-def teach(
-    course: Course, starts: list[Weights] | None, compute: Compute, checkpoint: Checkpoint
-) -> list[Member]:
-    """Train every member of an ensemble, from `starts` or else from random weights."""
+def train(
+    plan: TrainingPlan, starts: list[Arrays] | None, compute: Compute, checkpoint: Checkpoint
+) -> tuple[list[Arrays], list[CurveRow]]:
+    """Each member's weights and their learning curves, from `starts` or from random weights."""
     begun = [start[name] for start in starts or () for name in sorted(start)]
-    checkpoint = checkpoint.of(*vars(course).values(), *begun)
-    places = [checkpoint.of(number) for number in range(course.blueprint.recipe.members)]
+    checkpoint = checkpoint.of(*vars(plan).values(), *begun)
+    places = [checkpoint.of(number) for number in range(plan.recipe.members)]
     states = [place.read() or {} for place in places]
     if any(states):
-        log.info("%s: resuming from a checkpoint.", course.name)
+        log.info("%s: resuming from a checkpoint.", plan.stage.capitalize())
     waiting = [number for number, state in enumerate(states) if "finished" not in state]
     local = compute.cluster is None
-    with bar(course.name, course.batches * len(waiting)) as advance:
-        jobs = [_Job(n, starts[n] if starts else None, states[n]) for n in waiting]
+    with bar(plan.stage.capitalize(), plan.batches * len(waiting)) as advance:
+        jobs = [
+            _Job(n, states[n] or prefixed("weights", starts[n] if starts else {})) for n in waiting
+        ]
         # A worker's disk and terminal are not ours, so there a member is kept only when finished.
         if local:
             jobs = [replace(job, checkpoint=places[job.number], advance=advance) for job in jobs]
-        trained = compute.map_jobs(partial(_train, course, compute), jobs)
+        trained = compute.map_jobs(partial(_train_member, plan, compute), jobs)
         for number, state in zip(waiting, trained, strict=True):
             states[number] = state
             places[number].write(state)
-            advance(0 if local else course.batches)
-    return [Member(under("weights", state), state["curve"]) for state in states]
+            advance(0 if local else plan.batches)
+    curve: list[Any] = [
+        (plan.stage, number, int(batch), *(None if np.isnan(it) else it for it in scores))
+        for number, state in enumerate(states)
+        for batch, *scores in state["curve"].tolist()
+    ]
+    return [under("weights", state) for state in states], curve
 
 
 @dataclass(frozen=True)
 class _Job:
     number: int
-    start: Weights | None
-    state: Arrays
+    state: Arrays  # its checkpoint's, or else only the weights to start from
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    advance: Callable[..., None] | None = None
+    advance: Callable[[int], object] = lambda batches: None
 
 
-def _train(course: Course, compute: Compute, job: _Job) -> Arrays:
-    run = _Run(course, job, compute.torch_device())
-    advance, saved = job.advance or (lambda batches: None), time.monotonic()
-    advance(run.batch)
-    while run.batch < course.batches and run.worse < PATIENCE:
-        run.step()
-        if run.batch * CHECKS % course.batches < CHECKS:
-            run.check()
-        if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
-            job.checkpoint.write(run.state())
-            saved = time.monotonic()
-        advance(1)
-    advance(course.batches - run.batch)
-    weights = run.best if run.worse else weights_of(run.network)
+def _train_member(plan: TrainingPlan, compute: Compute, job: _Job) -> Arrays:
+    rates = np.full(plan.batches, plan.recipe.learning_rate * plan.rate_share)
+    if plan.recipe.anneal:
+        rates = warm_up_then_decay(rates[0], plan.batches, WARM_UP)
+    with torch_session(compute, gradients=True) as device:
+        run, saved = _Run(plan, job, device), time.monotonic()
+        job.advance(run.batch)
+        for loss in run.trainer.steps(rates[run.batch :], range(run.batch, plan.batches), run.loss):
+            run.record(loss)
+            if run.worse == PATIENCE:
+                break
+            if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+                job.checkpoint.write(run.state())
+                saved = time.monotonic()
+            job.advance(1)
+        weights = run.best if run.worse else run.network.weights()
+    job.advance(plan.batches - run.batch)
     return {"finished": np.ones(1), "curve": run.curve, **prefixed("weights", weights)}
 
 
 class _Run:
-    """One network in training, with the course's windows held on its device."""
+    """One network in training, with the plan's windows held on its device."""
 
-    def __init__(self, course: Course, job: _Job, device: torch.device) -> None:
-        self.course, self.recipe, self.device = course, course.blueprint.recipe, device
-        self.seed = int(np.random.SeedSequence([course.seed, job.number]).generate_state(1)[0])
-        self.inputs = torch.from_numpy(np.require(course.inputs, requirements="W")).to(device)
-        self.stocks = torch.tensor(course.stocks, device=device)
-        self.cumulative = torch.tensor(course.chances, dtype=torch.float64).cumsum(0)
-        self.network = build_network(course.blueprint, job.start, self.seed).to(device)
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=self.recipe.weight_decay, fused=True
-        )
-        passes = course.batches * self.recipe.batch_size / np.count_nonzero(course.chances)
-        self.drift = self.recipe.drift * min(1, passes / PASSES_FOR_FULL_DRIFT)
-        self.batch = self.worse = 0
-        self.loss = torch.zeros(1, device=device)
-        self.curve = np.empty((0, 4))
-        self.best: Weights = {}
-        self.best_losses = np.empty(0)
-        if job.state:
-            self._restore(job.state)
-
-    def step(self) -> None:
-        # Each batch has its own seed, so that a resumed run draws what an unbroken one would.
-        random = torch.Generator().manual_seed(self.seed + self.batch)
-        inputs, stocks = self._draw(random)
-        self.optimiser.param_groups[0]["lr"] = self._rate()
-        self.network.train().zero_grad()
-        with mixed_precision(self.recipe, self.device):
-            loss = nn.functional.cross_entropy(self.network(inputs)[0], stocks)
-        loss.backward()
-        self.optimiser.step()
-        self.loss += loss.detach()
-        self.batch += 1
-
-    def check(self) -> None:
-        """Add a row to the curve, and compare the held-out windows' loss with the best so far."""
-        last = self.curve[-1, 0] if len(self.curve) else 0
-        row = [self.batch, self.loss.item() / (self.batch - last), np.nan, np.nan]
-        self.loss.zero_()
-        if not np.isfinite(row[1]):
-            raise InputError(f"training diverged by batch {self.batch}. Lower learning_rate.")
-        if len(self.course.checked):
-            checked = self.course.checked[:: 1 + len(self.course.checked) // MOST_CHECKED]
-            logits = run_network(self.network, self.course.inputs[checked])[0]
-            stocks = self.course.stocks[checked]
-            # Calibration will mend mere overconfidence, so that is no reason to stop.
-            losses = log_losses(logits / best_temperature(logits, stocks), stocks)
-            row[2:] = losses.mean(), np.mean(logits.argmax(axis=1) == stocks)
-            self._compare(losses)
-        self.curve = np.vstack([self.curve, row])
+    def __init__(self, plan: TrainingPlan, job: _Job, device: torch.device) -> None:
+        self.plan, self.recipe = plan, plan.recipe
+        self.seed = int(np.random.SeedSequence([plan.seed, job.number]).generate_state(1)[0])
+        self.inputs = torch.from_numpy(np.require(plan.inputs, requirements="W")).to(device)
+        self.stocks = torch.tensor(plan.stocks, device=device)
+        self.cumulative = torch.tensor(plan.sample_weights, dtype=torch.float64).cumsum(0)
+        self.network = build_network(plan.config, self.seed).to(device)
+        if weights := under("weights", job.state):
+            self.network.with_weights(weights)
+        self.trainer = Trainer(self.network, self.recipe.weight_decay, under("adam", job.state))
+        epochs = plan.batches * self.recipe.batch_size / np.count_nonzero(plan.sample_weights)
+        self.drift = self.recipe.drift * min(1, epochs / EPOCHS_FOR_FULL_DRIFT)
+        self.batch, self.worse = map(int, job.state.get("counts", (0, 0)))
+        self.summed_loss = torch.tensor(job.state.get("summed_loss", [0.0]), device=device)
+        self.curve = job.state.get("curve", np.empty((0, 4)))
+        self.best = under("best", job.state)
+        self.best_losses = job.state.get("best_losses", np.empty(0))
 
     def state(self) -> Arrays:
-        state = {
+        return {
             "counts": np.array([self.batch, self.worse]),
-            "loss": as_array(self.loss),
+            "summed_loss": as_array(self.summed_loss),
             "curve": self.curve,
             "best_losses": self.best_losses,
-            **prefixed("weights", weights_of(self.network)),
+            **prefixed("weights", self.network.weights()),
             **prefixed("best", self.best),
+            **prefixed("adam", self.trainer.moments()),
         }
-        for number, moments in self.optimiser.state_dict()["state"].items():
-            state |= prefixed(str(number), {name: as_array(m) for name, m in moments.items()})
-        return state
 
-    def _restore(self, state: Arrays) -> None:
-        self.batch, self.worse = state["counts"].tolist()
-        self.loss += float(state["loss"][0])
-        self.curve, self.best_losses = state["curve"], state["best_losses"]
-        self.best = under("best", state)
-        load_weights(self.network, under("weights", state))
-        saved = self.optimiser.state_dict()
-        for number in saved["param_groups"][0]["params"]:
-            saved["state"][number] = {
-                name: torch.tensor(moment) for name, moment in under(str(number), state).items()
-            }
-        self.optimiser.load_state_dict(saved)
-
-    def _draw(self, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        chance = torch.rand(self.recipe.batch_size, generator=random, dtype=torch.float64)
-        drawn = torch.searchsorted(self.cumulative, chance * self.cumulative[-1], right=True)
+    def loss(self, batch: int) -> Tensor:
+        # Each batch has its own seed, so that a resumed run draws what an unbroken one would.
+        random = torch.Generator().manual_seed(self.seed + batch)
+        uniform = torch.rand(self.recipe.batch_size, generator=random, dtype=torch.float64)
+        drawn = torch.searchsorted(self.cumulative, uniform * self.cumulative[-1], right=True)
         inputs = cropped(self.inputs, drawn, self.recipe.crop, random)
         if self.drift:
             inputs = drifted(inputs, self.drift, random)
-        return inputs, self.stocks[drawn.to(self.device)]
+        return nn.functional.cross_entropy(self.network(inputs)[0], self.stocks[drawn])
 
-    def _rate(self) -> float:
-        rate, done = self.recipe.learning_rate * self.course.rate, self.batch / self.course.batches
-        rising = (done + 1 / self.course.batches) / WARM_UP
-        return rate * min(rising, (1 - done) / (1 - WARM_UP), 1) if self.recipe.anneal else rate
+    def record(self, loss: Tensor) -> None:
+        """Count a batch, and add a row to the learning curve if one is due."""
+        self.batch += 1
+        self.summed_loss += loss
+        if self.batch * VALIDATIONS % self.plan.batches >= VALIDATIONS:
+            return
+        last = self.curve[-1, 0] if len(self.curve) else 0
+        mean_loss = self.summed_loss.item() / (self.batch - last)
+        if not np.isfinite(mean_loss):
+            raise InputError(f"training diverged by batch {self.batch}. Lower learning_rate.")
+        self.summed_loss.zero_()
+        scores = self._validate() if len(self.plan.validation) else (np.nan, np.nan)
+        self.curve = np.vstack([self.curve, [self.batch, mean_loss, *scores]])
 
-    def _compare(self, losses: np.ndarray) -> None:
+    def _validate(self) -> tuple[float, float]:
+        """The held-out windows' loss and accuracy. Keeps the weights if they are the best yet."""
+        held = self.plan.validation[:: 1 + len(self.plan.validation) // MOST_VALIDATION_WINDOWS]
+        logits = self.network.eval().predict(self.plan.inputs[held])[0]
+        stocks = self.plan.stocks[held]
+        # Calibration will mend mere overconfidence, so that is no reason to stop.
+        losses = log_losses(logits / best_temperature(logits, stocks), stocks)
         excess = losses - self.best_losses if self.best else -losses
         if excess.mean() <= 0:
-            self.best, self.best_losses = weights_of(self.network), losses
+            self.best, self.best_losses = self.network.weights(), losses
         clearly_worse = excess.mean() > 2 * excess.std() / np.sqrt(len(excess))
         self.worse = self.worse + 1 if clearly_worse else 0
+        return losses.mean(), np.mean(logits.argmax(axis=1) == stocks)

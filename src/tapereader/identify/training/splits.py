@@ -48,21 +48,29 @@ def lowest_of_each(values: np.ndarray, stocks: np.ndarray, share: float) -> np.n
     return rank < np.minimum(np.rint(counts * share), counts - 1)[stocks]
 
 
-def thickness(block: WindowBlock) -> np.ndarray:
+def top_depth(block: WindowBlock) -> np.ndarray:
     """Each window's typical shares at the best quotes, on a log scale."""
     return np.log1p(np.abs(block.bid_size) + np.abs(block.ask_size)).mean(axis=1)
 
 
 def held_out(
-    windows: Windows, stocks: np.ndarray, split: str, share: float, seed: int
+    windows: Windows,
+    stocks: np.ndarray,
+    split: str,
+    share: float,
+    seed: int = 0,
+    depths: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A mask of the latest windows, each stock's thinnest books, or a random part of each stock."""
-    if share == 0:
-        return np.zeros(len(windows), bool)
-    if split == "time":
+    """A mask of the latest windows, each stock's thinnest books, or a random part of each stock.
+
+    `depths` is every window's `top_depth`, if that is already known.
+    """
+    if share and split == "time":
         return latest(windows, share)
-    values = np.random.default_rng(seed).random(len(windows))
-    if split == "regime":
+    if split == "random":
+        return lowest_of_each(np.random.default_rng(seed).random(len(windows)), stocks, share)
+    if depths is None:
+        depths = np.empty(len(windows))
         for block in windows.blocks():
-            values[block.positions] = thickness(block)
-    return lowest_of_each(values, stocks, share)
+            depths[block.positions] = top_depth(block)
+    return lowest_of_each(depths, stocks, share)

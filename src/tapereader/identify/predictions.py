@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import softmax
 
 from tapereader.errors import InputError, suggest
 from tapereader.identify.model import Model
-from tapereader.identify.scores import log_softmax, softmax
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
@@ -18,12 +18,12 @@ UNKNOWN = "unknown"
 # One stock's windows drift together, so n of them are worth n / (1 + (n - 1) * this) others.
 SHARED_ERROR = 0.8
 # A window is unknown when it is less familiar than all but this share of the held-out windows.
-# The mean rank of many windows is steadier, so a group's bar rises toward the second figure.
+# The mean rank of many windows is steadier, so a group's threshold rises toward the second figure.
 RAREST_WINDOW, RAREST_GROUP = 0.05, 0.15
 
 
 @dataclass(frozen=True)
-class Question:
+class OutputOptions:
     """What the caller wants to know of each window, or of each group of windows."""
 
     top: int = 1
@@ -35,7 +35,7 @@ class Question:
     def check(self, model: Model) -> None:
         if self.top < 1:
             raise InputError(f"top is {self.top}; it must be at least 1.")
-        if self.submission and self != Question(submission=True):
+        if self.submission and self != OutputOptions(submission=True):
             raise InputError(
                 "a submission has only obs_id and eqt_code_cat, so it cannot also have top, "
                 "probabilities, group-by or unknown."
@@ -49,20 +49,22 @@ class Question:
             raise InputError(f'this model has a stock named "{UNKNOWN}", so that answer is taken.')
 
 
-def answer(model: Model, windows: Windows, question: Question, compute: Compute) -> pl.DataFrame:
-    question.check(model)
-    if question.probabilities:
+def prediction_table(
+    model: Model, windows: Windows, options: OutputOptions, compute: Compute
+) -> pl.DataFrame:
+    options.check(model)
+    if options.probabilities:
         require_memory(12 * len(windows) * len(model.stocks), "A table of every probability")
     evidence = _evidence(model, windows, compute)
-    if question.group_by is not None:
-        return _pooled(model, windows, question, evidence)
+    if options.group_by is not None:
+        return _pooled(model, windows, options, evidence)
     places, parts = [], []
     for positions, logs, ranks in evidence:
         places.append(positions)
-        parts.append(_columns(model, question, np.exp(logs), ranks < RAREST_WINDOW))
+        parts.append(_columns(model, options, np.exp(logs), ranks < RAREST_WINDOW))
     named = pl.concat(parts)[np.argsort(np.concatenate(places))]
     table = windows.index.select("obs_id").hstack(named)
-    return table.select("obs_id", eqt_code_cat="stock") if question.submission else table
+    return table.select("obs_id", eqt_code_cat="stock") if options.submission else table
 
 
 def groups_of(windows: Windows, column: str) -> tuple[pl.Series, np.ndarray]:
@@ -85,44 +87,42 @@ def _evidence(model: Model, windows: Windows, compute: Compute) -> Evidence:
     """Each block's positions, calibrated log probabilities, and ranks of familiarity (0 to 1)."""
     for positions, logits, _ in model.outputs(windows, compute):
         ranks = np.searchsorted(model.familiarity, logits.max(axis=1))
-        yield (
-            positions,
-            log_softmax(logits.astype(np.float64) / model.temperature),
-            ranks / max(1, len(model.familiarity)),
-        )
+        yield positions, model.log_probabilities(logits), ranks / max(1, len(model.familiarity))
 
 
-def _pooled(model: Model, windows: Windows, question: Question, evidence: Evidence) -> pl.DataFrame:
-    names, groups = groups_of(windows, str(question.group_by))
+def _pooled(
+    model: Model, windows: Windows, options: OutputOptions, evidence: Evidence
+) -> pl.DataFrame:
+    names, groups = groups_of(windows, str(options.group_by))
     counts = np.bincount(groups)
     logs, ranks = np.zeros((len(names), len(model.stocks))), np.zeros(len(names))
     for positions, block_logs, block_ranks in evidence:
         np.add.at(logs, groups[positions], block_logs)
         np.add.at(ranks, groups[positions], block_ranks)
-    # Every window's answer already holds the training mix, which should count only once.
+    # Every window's probabilities already hold the training mix, which should count only once.
     prior = np.log(model.stock_windows)
     logs = prior + (logs - counts[:, None] * prior) / (1 + (counts[:, None] - 1) * SHARED_ERROR)
-    bar = RAREST_GROUP - (RAREST_GROUP - RAREST_WINDOW) / np.sqrt(counts)
-    table = _columns(model, question, softmax(logs), ranks / counts < bar)
+    threshold = RAREST_GROUP - (RAREST_GROUP - RAREST_WINDOW) / np.sqrt(counts)
+    table = _columns(model, options, softmax(logs, axis=1), ranks / counts < threshold)
     key = "group" if names.name in (*table.columns, "windows") else names.name
     return pl.DataFrame({key: names, "windows": counts}).hstack(table)
 
 
 def _columns(
-    model: Model, question: Question, probabilities: np.ndarray, unfamiliar: np.ndarray
+    model: Model, options: OutputOptions, probabilities: np.ndarray, unfamiliar: np.ndarray
 ) -> pl.DataFrame:
     names = typed_ids(model.stocks)
-    ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : question.top]
+    ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : options.top]
     columns = {}
     for place, stocks in enumerate(ranked.T):
         suffix = f"_{place + 1}" if place else ""
         columns[f"stock{suffix}"] = names.gather(stocks)
         columns[f"probability{suffix}"] = pl.Series(probabilities[np.arange(len(stocks)), stocks])
-    if question.probabilities:
+    if options.probabilities:
         for name, column in zip(model.stocks, probabilities.T, strict=True):
             columns[f"p_{name}"] = pl.Series(column)
     table = pl.DataFrame(columns)
-    if not question.unknown:
+    if not options.unknown:
         return table
     known = pl.when(pl.Series(~unfamiliar))
     return table.with_columns(

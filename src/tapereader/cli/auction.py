@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapereader.cli import options
-from tapereader.cli.output import begin, check_outputs, checkpoint_folder, overrides, show
+from tapereader.cli.output import begin, check_outputs, overrides, show
 from tapereader.cli.own_function import Function, own_function
-from tapereader.errors import InputError
 from tapereader.runtime.compute import Compute
 
 if TYPE_CHECKING:
@@ -65,8 +64,10 @@ def features(
     from tapereader.auction.features.table import write_features
     from tapereader.auction.training import TrainingPlan
 
-    plan = TrainingPlan(recipe, **_params([recipe], assignments, config, index, columns, function))
-    table, compute = _snapshots(data, first, last), Compute(threads, cluster=cluster)
+    plan = TrainingPlan(
+        recipe, **plan_params([recipe], assignments, config, index, columns, function)
+    )
+    table, compute = days_of(data, first, last), Compute(threads, cluster=cluster)
     space = plan.feature_space(table.between(None, fit_until), compute)
     rows = write_features(space, table, compute, out)
     print(f"Wrote {len(space.names)} features of {rows:,} rows to {out}.")
@@ -87,7 +88,7 @@ def weights(
     from tapereader.auction.index_recovery import index_weights
     from tapereader.tables import write_table
 
-    stocks = write_table(index_weights(_snapshots(data, first, last)), out)
+    stocks = write_table(index_weights(days_of(data, first, last)), out)
     print(f"Wrote the index weights of {stocks:,} stocks to {out}.")
 
 
@@ -118,43 +119,12 @@ def train(
     from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(model, [*data, index, config])
-    params = _params([recipe], assignments, config, index, columns, function)
+    params = plan_params([recipe], assignments, config, index, columns, function)
     check_destination(model)
     plan = TrainingPlan(recipe, seed=seed, **params)
-    trained = fit(plan, _snapshots(data, first, last), Compute(threads, device, cluster))
+    trained = fit(plan, days_of(data, first, last), Compute(threads, device, cluster))
     trained.save(model)
     show(describe(trained, model), json)
-
-
-@app.command()
-def update(
-    data: options.Data,
-    model: options.Model,
-    out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Save here, and leave --model as it is.")
-    ] = None,
-    function: Function = None,
-    first: options.FromDay = None,
-    last: options.UntilDay = None,
-    json: options.Json = False,
-    threads: options.Threads = None,
-    device: options.Device = "auto",
-    cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-) -> None:
-    """Update a saved model with the days of DATA that it has not seen."""
-    begin(threads, quiet)
-    from tapereader.auction import training
-    from tapereader.auction.evaluation.explanation import describe
-    from tapereader.io.model_folder import check_destination
-    from tapereader.io.outputs import refuse_overwrite
-
-    refuse_overwrite(out or model, data)
-    saved, compute = saved_model(model, function), Compute(threads, device, cluster)
-    check_destination(out or model)
-    updated = training.update(saved, _snapshots(data, first, last), compute)
-    updated.save(out or model)
-    show(describe(updated, out or model), json)
 
 
 @app.command()
@@ -180,108 +150,8 @@ def predict(
     from tapereader.auction.prediction import write_forecasts
 
     saved, compute = saved_model(model, function), Compute(threads, device, cluster)
-    rows = write_forecasts(saved, _snapshots(data, first, last), compute, out, interval, submission)
+    rows = write_forecasts(saved, days_of(data, first, last), compute, out, interval, submission)
     print(f"Wrote {rows:,} forecasts to {out}.")
-
-
-@app.command()
-def evaluate(
-    data: options.Data,
-    model: options.SavedModel = None,
-    recipes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--recipe", metavar="R", help="Train and score this recipe. Repeat to compare."
-        ),
-    ] = None,
-    split: Annotated[
-        str | None,
-        typer.Option(metavar="walk-forward|purged|kfold", help="By default, walk-forward."),
-    ] = None,
-    folds: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many folds.")] = None,
-    test_days: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Days scored in each walk-forward fold.")
-    ] = None,
-    gap: Annotated[
-        int | None, typer.Option(min=0, metavar="DAYS", help="Days left out around scored days.")
-    ] = None,
-    refit_every: RefitEvery = None,
-    out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also save the out-of-sample forecasts.")
-    ] = None,
-    assignments: options.Set = None,
-    config: options.Config = None,
-    index: Index = None,
-    columns: Columns = None,
-    function: Function = None,
-    first: options.FromDay = None,
-    last: options.UntilDay = None,
-    json: options.Json = False,
-    report: options.Report = None,
-    checkpoints: options.Checkpoints = None,
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
-    device: options.Device = "auto",
-    cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-) -> None:
-    """Score a saved model on days it has not seen, or train and score recipes."""
-    begin(threads, quiet)
-    check_outputs([*data, model, index], out, report)
-    from tapereader.auction.evaluation.evaluate import evaluate_auction
-    from tapereader.auction.evaluation.folds import Candidate
-
-    if model is None:
-        params = _params(recipes or ["default"], assignments, config, index, columns, function)
-        params |= {"seed": seed, "threads": threads, "device": device, "cluster": cluster}
-    elif assignments or config or index or columns:
-        raise InputError(
-            "a saved model has its own settings, index and columns: give none with it."
-        )
-    else:
-        params = {
-            "model": Candidate(saved_model(model, function), Compute(threads, device, cluster))
-        }
-    result = evaluate_auction(
-        _snapshots(data, first, last),
-        recipes or None,
-        split=split,
-        folds=folds,
-        test_days=test_days,
-        gap=gap,
-        refit_every=refit_every,
-        out=out,
-        checkpoints=checkpoint_folder(checkpoints),
-        **params,
-    )
-    show(result, json, report)
-
-
-@app.command()
-def explain(
-    model: options.Model,
-    data: Annotated[
-        list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to explain.")
-    ] = None,
-    stock: Annotated[str | None, typer.Option(metavar="ID", help="One forecast's stock.")] = None,
-    day: Annotated[str | None, typer.Option("--day", metavar="DAY", help="Its day.")] = None,
-    second: Annotated[int | None, typer.Option(metavar="N", help="Its second.")] = None,
-    function: Function = None,
-    first: options.FromDay = None,
-    last: options.UntilDay = None,
-    json: options.Json = False,
-    report: options.Report = None,
-    threads: options.Threads = None,
-    quiet: options.Quiet = False,
-) -> None:
-    """Show which features matter: in training, on DATA, or for one forecast."""
-    begin(threads, quiet)
-    check_outputs([*(data or []), model], report=report)
-    from tapereader.auction.evaluation import explanation
-
-    saved = saved_model(model, function).running_on(Compute(threads))
-    table = _snapshots(data, first, last) if data else None
-    show(explanation.explain(saved, table, stock, day, second), json, report)
 
 
 def saved_model(path: str, function: str | None) -> AuctionModel:
@@ -292,13 +162,13 @@ def saved_model(path: str, function: str | None) -> AuctionModel:
     return load_model(path, KIND, restore)
 
 
-def _snapshots(data: list[str], first: str | None, last: str | None) -> Snapshots:
+def days_of(data: list[str], first: str | None, last: str | None) -> Snapshots:
     from tapereader.tables import read_snapshots
 
     return read_snapshots(data).between(first, last)
 
 
-def _params(
+def plan_params(
     recipes: list[str],
     assignments: list[str] | None,
     config: str | None,

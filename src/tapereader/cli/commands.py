@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from tapereader.cli import auction, convert, demo, identify, live, simulate
+from tapereader.cli import (
+    auction,
+    auction_nightly,
+    auction_scoring,
+    convert,
+    demo,
+    identify,
+    live,
+    simulate,
+)
 from tapereader.cli.options import group
 from tapereader.version import __version__
 
@@ -13,6 +22,9 @@ app.command()(demo.demo)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
 app.add_typer(auction.app, name="auction")
+auction.app.command()(auction_scoring.evaluate)
+auction.app.command()(auction_scoring.explain)
+auction.app.command()(auction_nightly.update)
 auction.app.command()(live.live)
 auction.app.command()(live.replay)
 app.add_typer(identify.app, name="identify")

@@ -6,7 +6,8 @@ import pytest
 from sklearn.base import clone
 
 import tapereader as tr
-from tapereader.market.target import ColumnValue, WapMove, likeliest_target, stated_target
+from tapereader.market.stated_target import likeliest_target, stated_target
+from tapereader.market.target import ColumnValue, WapMove
 
 
 def found_in(rows):
@@ -18,7 +19,7 @@ def found_in(rows):
 @pytest.mark.parametrize("stocks", [12, 2, 1])
 def test_the_wap_move_is_recognised_in_any_unit(rows, scale, stocks):
     some = rows.filter(pl.col("stock_id") >= 12 - stocks).with_columns(pl.col("target") * scale)
-    assert found_in(some) == WapMove(scale=scale)
+    assert found_in(some) == WapMove(scale=scale, stated=scale)
 
 
 @pytest.mark.parametrize("stocks", [12, 1])
@@ -55,7 +56,9 @@ def test_another_quantity_is_learnt_and_updated_as_itself(rows):
     median = sizes.filter(pl.col("date_id") < 13)["target"].median()
     error, baseline = ((last["target"] - it).abs().mean() for it in (model.predict(last), median))
     assert model.score(last) == pytest.approx(1 - error / baseline) and error < baseline / 4
-    with pytest.raises(tr.InputError, match=r"learnt another quantity.* wap move in basis points"):
+    with pytest.raises(
+        tr.InputError, match=r"learnt from another quantity.* wap move in basis points"
+    ):
         model.update(rows.filter(date_id=15))
     with pytest.raises(tr.InputError, match="has no column target"):
         model.update(last.drop("target"))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,19 +17,26 @@ from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import recipe_named
 from tapereader.auction.serving import ServedModel
 from tapereader.auction.targets import labelled
+from tapereader.auction.training import TrainingPlan
 from tapereader.auction.transformer import AuctionEstimator
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.tabular.chunks import stacked
 from tapereader.live.session import LiveSession
+from tapereader.market.index import IndexLike
+from tapereader.market.target import HORIZON
 from tapereader.result import Result
 from tapereader.tables import Data, Day, Frame, Snapshots, read_snapshots
 
 
 class AuctionForecaster(RegressorMixin, AuctionEstimator):
-    """Forecasts each stock's next 60 s against the index, in basis points.
+    """Forecasts each stock's next move in the closing auction, or its closing price or size.
 
-    `recipe` is "default", "ensemble" or "published", and `settings` changes its values.
+    `recipe` is "default", "ensemble" or "published", and `settings` changes its values. `target`
+    is "wap", "mid", "close_price", "close_size" or any column's name. The first two are moves
+    against the index over `horizon` seconds, 60 by default, in basis points. `index` is a file,
+    frame or dict of weights. `columns` names your own columns to use as features, and `function`
+    makes more from one day's rows. `threads`, `device` and `cluster` say where the work runs.
 
     >>> import tapereader as tr
     >>> table = tr.read_snapshots(tr.simulate_auction(stocks=10, days=6))
@@ -40,14 +47,32 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     model_: AuctionModel
 
+    def __init__(
+        self,
+        recipe: str = "default",
+        settings: dict[str, Any] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        device: str = "auto",
+        cluster: Any = None,
+        index: IndexLike | None = None,
+        columns: Sequence[str] = (),
+        function: Callable[..., Any] | None = None,
+        target: str = "wap",
+        horizon: int | None = None,
+    ) -> None:
+        super().__init__(recipe, settings, seed, threads, device, cluster, index, columns, function)
+        self.target = target
+        self.horizon = horizon
+
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Learn from the table's targets, from `y`, or else from the targets that wap implies."""
-        self.model_ = training.fit(self._plan, labelled(X, y), self.compute)
+        self.model_ = training.fit(self._plan, labelled(X, y, self.target), self.compute)
         return self
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Also learn from newly revealed days, at a small part of the cost of `fit`."""
-        self.model_ = training.update(self._model, labelled(new_days, y), self.compute)
+        self.model_ = training.update(self._model, self._labelled(new_days, y), self.compute)
         return self
 
     def predict(self, X: Data | Snapshots) -> np.ndarray:
@@ -77,7 +102,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def score(self, X: Data | Snapshots, y: ArrayLike | None = None) -> float:
         """The gain over the baseline, 1 − MAE / its MAE, on the days not trained on."""
-        return gain_of(self._model, self._model.unseen_days(labelled(X, y)), self.compute)
+        return gain_of(self._model, self._model.unseen_days(self._labelled(X, y)), self.compute)
 
     def explain(
         self,
@@ -113,7 +138,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         model = AuctionModel.from_stored(stored, function)
         usual, used = asdict(recipe_named(model.recipe_name)), asdict(model.task.recipe)
         settings = {key: value for key, value in used.items() if value != usual[key]}
-        space = model.space
+        space, target = model.space, model.task.target
+        horizon = getattr(target, "horizon", HORIZON)
         forecaster = cls(
             model.recipe_name,
             settings or None,
@@ -121,6 +147,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
             index=space.index if space.index.source in ("file", "none") else None,
             columns=space.columns,
             function=function,
+            target=target.name,
+            horizon=None if horizon == HORIZON else horizon,
         )
         forecaster.model_ = model
         return forecaster
@@ -151,6 +179,13 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     def _model(self) -> AuctionModel:
         self._require_fitted()
         return self.model_
+
+    @property
+    def _plan(self) -> TrainingPlan:
+        return replace(super()._plan, target=self.target, horizon=self.horizon)
+
+    def _labelled(self, data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
+        return labelled(data, y, self._model.task.target.name)
 
     def _columns(self, data: Data | Snapshots, interval: float | None) -> np.ndarray:
         table = read_snapshots(data)

@@ -71,13 +71,28 @@ class AuctionModel:
     def forecast(
         self, block: SnapshotBlock, features: np.ndarray, states: Sequence[DayState] | None = None
     ) -> np.ndarray:
-        """`states` carries each learner's memory from one live instant to the next."""
+        """On the outcomes' scale. `states` carries memory from one live instant to the next."""
         labels = np.zeros(len(block))
         for number, learner in enumerate(self.learners):
             labels += learner.predict(block, features, states[number] if states else None)
         return self.task.target.forecasts(block, self._centred_and_clipped(block, labels))
 
-    def half_width(self, features: np.ndarray, coverage: float) -> np.ndarray:
+    def answers(
+        self,
+        block: SnapshotBlock,
+        features: np.ndarray,
+        forecasts: np.ndarray,
+        coverage: float | None = None,
+    ) -> dict[str, np.ndarray]:
+        """The columns that users get: forecast, low and high if asked, and the target's own."""
+        target, columns = self.task.target, {"forecast": forecasts}
+        if coverage is not None:
+            half_width = self.half_width(block, features, coverage)
+            columns |= {"low": forecasts - half_width, "high": forecasts + half_width}
+        shown = {name: target.shown(values) for name, values in columns.items()}
+        return shown | target.extra_columns(block, forecasts)
+
+    def half_width(self, block: SnapshotBlock, features: np.ndarray, coverage: float) -> np.ndarray:
         """How far each row's prediction interval reaches on either side of its forecast."""
         return abs(self.task.target.scale) * self.intervals.half_width(features, coverage)
 

@@ -60,11 +60,8 @@ def _forecast_batch(
 ) -> tuple[np.ndarray, pl.DataFrame]:
     block = batch.block()
     features = model.space.matrix(block)
-    columns = {"forecast": (forecasts := model.forecast(block, features))}
-    if interval is not None:
-        half_width = model.half_width(features, interval)
-        columns |= {"low": forecasts - half_width, "high": forecasts + half_width}
-    frame = pl.DataFrame(columns)
+    answers = model.answers(block, features, model.forecast(block, features), interval)
+    frame = pl.DataFrame(answers, nan_to_null=True)
     return block.rows, block.keys().hstack(frame) if keys else frame
 
 

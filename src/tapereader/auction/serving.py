@@ -27,12 +27,17 @@ _MOST_STOCKS_A_DAY = 5 * MOST_STOCKS_AN_INSTANT
 @dataclass(frozen=True)
 class _Forecasts:
     model: AuctionModel
-    values: np.ndarray
+    instant: SnapshotBlock
+    measured: np.ndarray
     features: np.ndarray
 
+    @property
+    def values(self) -> np.ndarray:
+        return self.model.task.target.shown(self.measured)
+
     def interval(self, coverage: float) -> np.ndarray:
-        half_width = self.model.half_width(self.features, coverage)
-        return np.array([self.values - half_width, self.values + half_width])
+        answers = self.model.answers(self.instant, self.features, self.measured, coverage)
+        return np.array([answers["low"], answers["high"]])
 
 
 class _Day:
@@ -45,7 +50,7 @@ class _Day:
             raise InputError(f"a day may have at most {_MOST_STOCKS_A_DAY:,} stocks.")
         model = self._model
         features = model.space.next_instant(instant, self._so_far, made)
-        return _Forecasts(model, model.forecast(instant, features, self._states), features)
+        return _Forecasts(model, instant, model.forecast(instant, features, self._states), features)
 
 
 class ServedModel:

@@ -8,20 +8,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from tapereader.errors import InputError
+from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.frames import to_polars
 from tapereader.market.index import Index
-from tapereader.market.target import Target, WapMove, likeliest_target, stated_target
+from tapereader.market.stated_target import likeliest_target, stated_target
+from tapereader.market.target import HORIZON, NAMED, ColumnValue, Move, Target, WapMove
+from tapereader.runtime.progress import log
 from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
 
 _DAYS_SAMPLED = 12
+_SAME_UNIT_WITHIN = 0.3
 
 
-def labelled(data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
+def labelled(data: Data | Snapshots, y: ArrayLike | None, target: str) -> Snapshots:
     """The table, with `y` as its column `target` if that is given."""
     if y is None:
         return read_snapshots(data)
+    if target not in ("wap", "target"):
+        raise InputError(f'target "{target}" is read from the table, so give no y with it.')
     is_stored = isinstance(data, Snapshots) or as_paths(data)
     rows = to_polars(read_snapshots(data).to_frame() if is_stored else data)
     if len(values := np.asarray(y).ravel()) != len(rows):
@@ -30,28 +35,62 @@ def labelled(data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
     return read_snapshots(rows.with_columns(target=cells))
 
 
-def choose_target(table: Snapshots, index: Index) -> Target:
-    """The target of a table's training days, with its scale and baseline."""
-    sample = _sample(table)
-    return (stated_target(sample) or likeliest_target(sample)).fitted(table.blocks, index)
+def choose_target(table: Snapshots, index: Index, name: str, horizon: int | None) -> Target:
+    """The target of that name, with the scale and baseline of these training days."""
+    kind = WapMove if name == "target" else NAMED.get(name)
+    if kind is None and name not in table.columns:
+        choices = [*NAMED, *table.columns]
+        raise InputError(f'no target "{name}", and no such column. {suggest(name, choices)}')
+    if kind is not None and issubclass(kind, Move):
+        target = _move(kind, table, HORIZON if horizon is None else horizon)
+    elif horizon is not None:
+        raise InputError(f'target "{name}" has no horizon. Only wap and mid have one.')
+    else:
+        target = ColumnValue(column=name) if kind is None else kind()
+    _require_columns(target, table)
+    return target.fitted(table.blocks, index)
 
 
 def check_targets(learnt: Target, table: Snapshots) -> None:
-    """Refuse outcomes that are of another quantity, or in another unit, than those learnt."""
-    if "target" not in table.columns:
-        if not isinstance(learnt, WapMove):
-            raise InputError(f"{table.name} has no column target. Give the model's own outcomes.")
+    """Refuse outcomes that are absent, or of another quantity or unit than those learnt."""
+    _require_columns(learnt, table)
+    if "target" not in learnt.outcome_columns or "target" not in table.columns:
         return
     if (found := stated_target(_sample(table))) is None:
         return
-    is_move, was_move = isinstance(found, WapMove), isinstance(learnt, WapMove)
-    if is_move != was_move or (
-        is_move and not math.isclose(found.scale, learnt.scale, rel_tol=0.3)
-    ):
+    was, now = (it.stated if isinstance(it, Move) else None for it in (learnt, found))
+    if (was or now) and not math.isclose(was or 0, now or 0, rel_tol=_SAME_UNIT_WITHIN):
         raise InputError(
-            f"the model learnt {_described(learnt)}, and the targets of {table.name} are "
-            f"{_described(found)}."
+            f"the model learnt from {_described(was)}, and the targets of {table.name} are "
+            f"{_described(now)}."
         )
+
+
+def _move(kind: type[Move], table: Snapshots, horizon: int) -> Target:
+    spec = table.spec
+    if horizon <= 0 or horizon % spec.step or horizon > max(spec.last_second, HORIZON):
+        raise InputError(
+            f"the horizon is {horizon} s. For {table.name} it must be a multiple of {spec.step}, "
+            f"from {spec.step} to {max(spec.last_second, HORIZON)}."
+        )
+    if horizon != HORIZON:
+        return kind(horizon=horizon, stated=None)
+    if "target" not in table.columns:
+        log.info("note: %s has no column target, so moves come from its prices.", table.name)
+        return kind()
+    found = stated_target(sample := _sample(table)) or likeliest_target(sample)
+    if kind is WapMove:
+        return found
+    return kind(stated=found.stated if isinstance(found, Move) else None)
+
+
+def _require_columns(target: Target, table: Snapshots) -> None:
+    # A move can also be worked out from prices.
+    for name in () if isinstance(target, Move) else target.outcome_columns:
+        if name not in table.columns:
+            raise InputError(
+                f'{table.name} has no column {name}, which target "{target.name}" needs.'
+            )
 
 
 def _sample(table: Snapshots) -> SnapshotBlock:
@@ -59,7 +98,7 @@ def _sample(table: Snapshots) -> SnapshotBlock:
     return table.on_days(table.days[::stride]).block()
 
 
-def _described(target: Target) -> str:
-    if isinstance(target, WapMove):
-        return f"the wap move in {target.unit}"
+def _described(stated: float | None) -> str:
+    if stated:
+        return f"the wap move in {WapMove(scale=stated).unit}"
     return "another quantity than the wap move"

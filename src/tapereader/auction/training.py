@@ -20,6 +20,7 @@ from tapereader.auction.targets import check_targets, choose_target
 from tapereader.auction.task import Task
 from tapereader.errors import InputError
 from tapereader.market.index import IndexLike
+from tapereader.market.target import NAMED, OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import Snapshots
@@ -35,13 +36,16 @@ class TrainingPlan:
     index: IndexLike | None = None
     columns: Sequence[str] = ()
     function: Callable[..., Any] | None = None
+    target: str = "wap"
+    horizon: int | None = None
 
     @property
     def recipe(self) -> AuctionRecipe:
         return recipe_named(self.recipe_name, self.settings)
 
     def feature_space(self, table: Snapshots, compute: Compute) -> FeatureSpace:
-        own = (self.index, self.columns, self.function)
+        outcomes = OUTCOMES if self.target in (*NAMED, *OUTCOMES) else (*OUTCOMES, self.target)
+        own = (self.index, self.columns, self.function, outcomes)
         return FeatureSpace.fitted(table, self.recipe.feature_set, compute, *own)
 
 
@@ -53,7 +57,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     day_folds(recipe, table.days)  # which refuses too few days before any work
     space = plan.feature_space(table, compute)
     require_memory(len(table) * (len(space.names) + 80) + 6e8, f"Training on {len(table):,} rows")
-    task = Task(recipe, space, choose_target(table, space.index))
+    task = Task(recipe, space, choose_target(table, space.index, plan.target, plan.horizon))
     data = TrainingData.of(table, task)
     if not data.labels().any():
         raise InputError(f"every target of {table.name} is the same, so there is nothing to learn.")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tapereader.auction.model import AuctionModel
     from tapereader.tables import Snapshots
 
-app = options.group("Forecast each stock's next 60 s against the index in the closing auction.")
+app = options.group("Forecast the closing auction: the next move, and the closing price and size.")
 
 Recipe = Annotated[str, typer.Option(metavar="R", help="default, ensemble or published.")]
 Index = Annotated[
@@ -25,6 +25,18 @@ Index = Annotated[
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="NAME", help="Also use this column of DATA as a feature."),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        "--target",
+        metavar="NAME",
+        help="What to forecast: wap (the default), mid, close_price, close_size or a column.",
+    ),
+]
+Horizon = Annotated[
+    int | None,
+    typer.Option("--horizon", metavar="SECONDS", help="How far ahead for wap or mid; else 60."),
 ]
 Interval = Annotated[
     float | None,
@@ -97,6 +109,8 @@ def train(
     data: options.Data,
     model: options.Model,
     recipe: Recipe = "default",
+    target: Target = None,
+    horizon: Horizon = None,
     assignments: options.Set = None,
     config: options.Config = None,
     index: Index = None,
@@ -121,7 +135,7 @@ def train(
     refuse_overwrite(model, [*data, index, config])
     params = plan_params([recipe], assignments, config, index, columns, function)
     check_destination(model)
-    plan = TrainingPlan(recipe, seed=seed, **params)
+    plan = TrainingPlan(recipe, seed=seed, target=target or "wap", horizon=horizon, **params)
     trained = fit(plan, days_of(data, first, last), Compute(threads, device, cluster))
     trained.save(model)
     show(describe(trained, model), json)

@@ -13,7 +13,7 @@ from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.dates import as_date, read_days
 from tapereader.io.tabular.frames import Data
-from tapereader.market.rows import Rows
+from tapereader.market.rows import AuctionRows
 from tapereader.market.symbols import is_path, read_symbols, ticker
 from tapereader.market.weights import weights_by_date
 
@@ -71,7 +71,7 @@ class Index:
             )
         return self.weights[max(start for start in self.weights if start <= day)]
 
-    def listed(self, rows: Rows, unlisted: float = 0.0) -> np.ndarray:
+    def listed(self, rows: AuctionRows, unlisted: float = 0.0) -> np.ndarray:
         """Each row's weight in the list that holds on its day."""
         if self.is_fixed:
             return rows.per_stock(self.latest, unlisted)
@@ -81,7 +81,7 @@ class Index:
             np.copyto(weights, rows.per_stock(members, unlisted), where=rows.day == day)
         return weights
 
-    def of_rows(self, rows: Rows) -> np.ndarray:
+    def of_rows(self, rows: AuctionRows) -> np.ndarray:
         """Each row's weight. A stock that is not known to be a member has none."""
         weights = self.listed(rows, 1 / len(self.latest) if self.is_equal or self.is_none else 0.0)
         if self.source == "column":
@@ -89,7 +89,7 @@ class Index:
             return np.where(np.isnan(stated), weights, stated)
         return weights
 
-    def excess(self, rows: Rows, returns: np.ndarray) -> np.ndarray:
+    def excess(self, rows: AuctionRows, returns: np.ndarray) -> np.ndarray:
         """Each row's return less the index's at the same instant."""
         return returns if self.is_none else returns - rows.instant_mean(returns, self.of_rows(rows))
 

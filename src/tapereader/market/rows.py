@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 
-class Rows(Protocol):
+class AuctionRows(Protocol):
     """Whole days of rows, sorted by day, second and stock. Every array has a value for each row."""
 
     @property

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, Self, get_args
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tapereader.market.index import Index
-from tapereader.market.rows import Rows
+from tapereader.market.rows import AuctionRows
 
 HORIZON = 60  # seconds, as in the contest
 BASIS_POINTS = 10_000
-# Most of a move that can be forecast happens in its first 20 s, and most of its noise after.
-_EARLY_SECONDS = 20
-# A column is the wap move if, once scaled, it typically differs from it by less than this share.
-_SAME_MOVE_WITHIN = 0.25
-_FEWEST_ROWS = 20
-# A move has the sign of the stock's own return at least this much more often than not.
-_LEAST_AGREEMENT = 0.15
+OUTCOMES = ("target", "cross_price", "cross_size")  # columns that are unknown at their instant
+# Most of a move that can be forecast happens in its first third, and most of its noise after.
+_EARLY_SHARE = 1 / 3
 
-Days = Callable[[], Iterable[Rows]]
+Days = Callable[[], Iterable[AuctionRows]]
 
 
 class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -35,21 +30,28 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     directional: ClassVar[bool] = False
     relative: ClassVar[bool] = False
+    baseline_name: ClassVar[str] = "a zero forecast"
     scale: float = 1.0
 
     @property
     def name(self) -> str:
-        raise NotImplementedError
+        return str(self.__struct_config__.tag)
 
     @property
     def unit(self) -> str:
-        raise NotImplementedError
+        """Of outcomes and errors."""
+        return "basis points"
 
-    def outcomes(self, rows: Rows, index: Index) -> np.ndarray:
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """The columns, unknown at a row's instant, that its outcome is read from."""
+        return ()
+
+    def outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """What came to pass for each row, or NaN where that is unknown. Never for features."""
-        raise NotImplementedError
+        return np.where(rows.numbers("stale") == 1, np.nan, self._outcomes(rows, index))
 
-    def baseline(self, rows: Rows) -> np.ndarray:
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
         """The forecast to beat."""
         return np.zeros(len(rows.day))
 
@@ -57,50 +59,159 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """This target, with its scale and baseline learnt from training days."""
         return self
 
-    def labels(self, rows: Rows, index: Index) -> np.ndarray:
+    def labels(self, rows: AuctionRows, index: Index) -> np.ndarray:
         return (self.outcomes(rows, index) - self.baseline(rows)) / self.scale
 
-    def late_noise(self, rows: Rows, index: Index) -> np.ndarray:
+    def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """A part of each label that can hardly be forecast, which training may discount."""
         return np.zeros(len(rows.day))
 
-    def forecasts(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    def forecasts(self, rows: AuctionRows, labels: np.ndarray) -> np.ndarray:
         """Forecasts of the outcomes, from forecasts of the labels."""
         return self.baseline(rows) + self.scale * labels
 
+    def shown(self, outcomes: np.ndarray) -> np.ndarray:
+        """Outcomes or forecasts as users read and write them."""
+        return outcomes
 
-class WapMove(Target, frozen=True, tag="wap"):
-    """The contest's target: the wap's move against the index. `scale` is its size of 1 bp."""
+    def measured(self, shown: np.ndarray) -> np.ndarray:
+        """The inverse of `shown`."""
+        return shown
 
-    directional = relative = True
+    def extra_columns(self, rows: AuctionRows, forecasts: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
+
+    def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Move(Target, frozen=True):
+    """A price's move over the horizon, less the index's.
+
+    With `stated`, it builds on the table's own column `target`, which holds the wap move with one
+    basis point written as `stated`. That column knows the true index, and the day's last minute.
+    """
+
+    directional = True
     horizon: int = HORIZON
+    stated: float | None = 1.0
 
     @property
-    def name(self) -> str:
-        return "wap"
+    def outcome_columns(self) -> tuple[str, ...]:
+        return ("target",) if self.stated else ()
+
+    def prices(self, rows: AuctionRows) -> np.ndarray:
+        raise NotImplementedError
+
+    def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        early_seconds = 10 * max(1, round(self.horizon * _EARLY_SHARE / 10))
+        whole, early = (
+            index.excess(rows, returns(rows, self.prices(rows), seconds))
+            for seconds in (self.horizon, min(early_seconds, self.horizon))
+        )
+        return np.nan_to_num(whole - early)
+
+    def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        if self.stated and rows.has("target"):
+            return rows.numbers("target") * (self.scale / self.stated) + self._beyond_wap(rows)
+        return self.scale * index.excess(rows, returns(rows, self.prices(rows), self.horizon))
+
+    def _beyond_wap(self, rows: AuctionRows) -> np.ndarray | float:
+        return 0.0
+
+
+class WapMove(Move, frozen=True, tag="wap"):
+    """The contest's target. It is answered in the unit in which it was stated."""
+
+    relative = True
 
     @property
     def unit(self) -> str:
         units = {1: "basis points", 0.01: "percent", 0.0001: "fractions of the price"}
         return units.get(self.scale, f"units of {1 / self.scale:.3g} basis points")
 
-    def outcomes(self, rows: Rows, index: Index) -> np.ndarray:
-        if rows.has("target"):
-            return rows.numbers("target")
-        return self.scale * index.excess(rows, returns(rows, rows.numbers("wap"), self.horizon))
+    def prices(self, rows: AuctionRows) -> np.ndarray:
+        return rows.numbers("wap")
 
-    def late_noise(self, rows: Rows, index: Index) -> np.ndarray:
-        wap = rows.numbers("wap")
-        whole, early = (
-            index.excess(rows, returns(rows, wap, seconds))
-            for seconds in (self.horizon, _EARLY_SECONDS)
-        )
-        return np.nan_to_num(whole - early)
+
+class MidMove(Move, frozen=True, tag="mid"):
+    def prices(self, rows: AuctionRows) -> np.ndarray:
+        return mid_prices(rows)
+
+    def _beyond_wap(self, rows: AuctionRows) -> np.ndarray:
+        mid, wap = (returns(rows, it, HORIZON) for it in (mid_prices(rows), rows.numbers("wap")))
+        return mid - wap
+
+
+class ClosePrice(Target, frozen=True, tag="close_price"):
+    """The closing cross's price against the present mid."""
+
+    directional = True
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        return ("cross_price",)
+
+    def extra_columns(self, rows: AuctionRows, forecasts: np.ndarray) -> dict[str, np.ndarray]:
+        if not rows.has("opening_wap"):
+            return {}
+        dollars = mid_prices(rows) * rows.numbers("opening_wap")
+        return {"price": dollars * (1 + forecasts / BASIS_POINTS)}
+
+    def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        return BASIS_POINTS * (_positive(rows.numbers("cross_price")) / mid_prices(rows) - 1)
+
+
+class CloseSize(Target, frozen=True, tag="close_size"):
+    """The logarithm of the closing cross's size in dollars.
+
+    `growth` is the median of that less the logarithm of the matched size, at each second. Where
+    nothing is matched yet, the baseline is the median outcome, `usual`.
+    """
+
+    baseline_name = "the matched size with its usual growth"
+    growth: dict[int, float] = {}
+    usual: float = 0.0
+
+    @property
+    def unit(self) -> str:
+        return "natural logarithms of dollars"
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        return ("cross_size",)
+
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
+        growth = np.interp(rows.second, list(self.growth), list(self.growth.values()))
+        return np.nan_to_num(self.measured(rows.numbers("matched_size")) + growth, nan=self.usual)
+
+    def fitted(self, days: Days, index: Index) -> Self:
+        columns = [
+            (it.second, self.outcomes(it, index), self.measured(it.numbers("matched_size")))
+            for it in days()
+        ]
+        second, final, matched = map(np.concatenate, zip(*columns, strict=True))
+        if not (known := ~np.isnan(final - matched)).any():
+            return replace(self, growth={0: 0.0})
+        second, growth = second[known], (final - matched)[known]
+        medians = {int(it): float(np.median(growth[second == it])) for it in np.unique(second)}
+        gaps = growth - np.interp(second, list(medians), list(medians.values()))
+        return replace(self, growth=medians, usual=float(np.nanmedian(final)), scale=_typical(gaps))
+
+    def shown(self, outcomes: np.ndarray) -> np.ndarray:
+        return np.exp(outcomes)
+
+    def measured(self, shown: np.ndarray) -> np.ndarray:
+        return np.log(_positive(shown))
+
+    def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        return self.measured(rows.numbers("cross_size"))
 
 
 class ColumnValue(Target, frozen=True, tag="column"):
-    """Any value of the user's. Its baseline is its median in training."""
+    """Any value of the user's."""
 
+    baseline_name = "the median in training"
     column: str
     median: float = 0.0
 
@@ -112,60 +223,47 @@ class ColumnValue(Target, frozen=True, tag="column"):
     def unit(self) -> str:
         return f"the unit of {self.column}"
 
-    def outcomes(self, rows: Rows, index: Index) -> np.ndarray:
-        return rows.numbers(self.column)
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        return (self.column,)
 
-    def baseline(self, rows: Rows) -> np.ndarray:
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
         return np.full(len(rows.day), self.median)
 
     def fitted(self, days: Days, index: Index) -> Self:
         values = np.concatenate([self.outcomes(rows, index) for rows in days()])
         if not len(known := values[~np.isnan(values)]):
             return self
-        gaps = np.abs(known - np.median(known))
-        scale = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
-        return replace(self, median=float(np.median(known)), scale=float(scale))
+        median = float(np.median(known))
+        return replace(self, median=median, scale=_typical(known - median))
+
+    def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        return rows.numbers(self.column)
 
 
-AnyTarget = WapMove | ColumnValue
+AnyTarget = WapMove | MidMove | ClosePrice | CloseSize | ColumnValue
+NAMED: dict[str, type[Target]] = {
+    kind.__struct_config__.tag: kind for kind in get_args(AnyTarget) if kind is not ColumnValue
+}
 
 
-def returns(rows: Rows, prices: np.ndarray, seconds: int) -> np.ndarray:
-    """Each stock's return over the next seconds, in basis points."""
-    prices = np.where(prices > 0, prices, np.nan)
-    return BASIS_POINTS * (rows.later(prices, seconds) / prices - 1)
+def mid_prices(rows: AuctionRows) -> np.ndarray:
+    return (_positive(rows.numbers("bid_price")) + _positive(rows.numbers("ask_price"))) / 2
 
 
-def stated_target(rows: Rows) -> AnyTarget | None:
-    """What the column `target` holds: the wap move in some unit, or else a value of its own.
-
-    Between two stocks of one instant the index's return drops out, whatever the index was. The
-    answer is None where there are too few such pairs to tell.
-    """
-    stated, own = rows.numbers("target"), returns(rows, rows.numbers("wap"), HORIZON)
-    known = ~np.isnan(stated + own)
-    instants = np.stack([rows.day[known], rows.second[known]])
-    is_pair = ~np.diff(instants).any(axis=0) & (np.diff(own[known]) != 0)
-    given, implied = np.diff(stated[known])[is_pair], np.diff(own[known])[is_pair]
-    if len(given) < _FEWEST_ROWS:
-        return None
-    scale = float(np.median(given / implied))
-    if np.median(np.abs(given - scale * implied)) >= _SAME_MOVE_WITHIN * np.median(np.abs(given)):
-        return ColumnValue(column="target")
-    power = math.copysign(10.0 ** round(math.log10(abs(scale))), scale)
-    return WapMove(scale=power if math.isclose(scale, power, rel_tol=0.05) else scale)
+def returns(rows: AuctionRows, prices: np.ndarray, seconds: int) -> np.ndarray:
+    """Each stock's return over the next seconds, in basis points. None touches a stale row."""
+    prices = _positive(prices)
+    moves = BASIS_POINTS * (rows.later(prices, seconds) / prices - 1)
+    if (stale := rows.numbers("stale") == 1).any():
+        for ahead in range(0, seconds + 1, int(np.gcd.reduce(rows.second, initial=seconds))):
+            moves[rows.later(stale, ahead) == 1] = np.nan
+    return moves
 
 
-def likeliest_target(rows: Rows) -> AnyTarget:
-    """For one stock alone: the wap move, unless the signs of its `target` say otherwise."""
-    stated, own = rows.numbers("target"), returns(rows, rows.numbers("wap"), HORIZON)
-    signs = np.sign(stated[np.abs(stated) > 0])
-    if len(signs) >= _FEWEST_ROWS and abs(signs.mean()) > 0.5:
-        return ColumnValue(column="target")
-    if (both := np.abs(stated * own) > 0).sum() < _FEWEST_ROWS:
-        return WapMove()
-    ratios = stated[both] / own[both]
-    if abs(agreement := np.sign(ratios).mean()) < _LEAST_AGREEMENT:
-        return ColumnValue(column="target")
-    scale = 100.0 ** round(math.log(np.median(np.abs(ratios)), 100))
-    return WapMove(scale=math.copysign(scale, agreement))
+def _positive(values: np.ndarray) -> np.ndarray:
+    return np.where(values > 0, values, np.nan)
+
+
+def _typical(gaps: np.ndarray) -> float:
+    return float(np.median(np.abs(gaps[gaps != 0]))) if gaps.any() else 1.0

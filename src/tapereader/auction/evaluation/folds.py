@@ -99,7 +99,7 @@ def _scored_batch(model: AuctionModel, batch: Snapshots, keep: bool) -> tuple[Ta
     block = batch.block()
     features, targets = model.space.matrix(block), model.task.outcomes(block)
     forecasts, baseline = model.forecast(block, features), model.task.target.baseline(block)
-    half_width = model.half_width(features, COVERAGE)
+    half_width = model.half_width(block, features, COVERAGE)
     kept = pl.DataFrame()
     if keep:
         columns = {INPUT_ROW: block.rows, "target": targets, "forecast": forecasts}

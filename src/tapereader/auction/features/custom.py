@@ -14,6 +14,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.columns import Column, typed, uses_decimal_comma
 from tapereader.io.tabular.frames import FrameKind, to_polars
+from tapereader.market.target import OUTCOMES
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
 from tapereader.tables.snapshots import KEY, LAYOUT
 
@@ -32,9 +33,9 @@ def column_numbers(block: SnapshotBlock, name: str) -> np.ndarray:
     return typed(cells, _NUMBER, block.where, comma).cast(pl.Float64).to_numpy()
 
 
-def visible_rows(block: SnapshotBlock) -> pl.DataFrame:
-    """What a function sees: never the target, and extra columns as numbers where they are."""
-    rows = block.frame().drop("target", strict=False)
+def _visible_rows(block: SnapshotBlock, hidden: tuple[str, ...]) -> pl.DataFrame:
+    """What a function sees: never an outcome, and extra columns as numbers where they are."""
+    rows = block.frame().drop(hidden, strict=False)
     for cells in rows:
         if cells.name not in LAYOUT and cells.dtype == pl.String:
             try:
@@ -46,25 +47,28 @@ def visible_rows(block: SnapshotBlock) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class DayFunction:
-    """The user's `function`, the kind of frame that it takes, and the columns that it makes."""
+    """The user's `function`, its kind of frame, and the columns that it is denied and makes."""
 
     function: Callable[[Any], Any]
     kind: FrameKind
+    hidden: tuple[str, ...]
     columns: tuple[str, ...] = ()
 
     @classmethod
-    def probed(cls, function: Callable[[Any], Any], table: Snapshots) -> DayFunction:
+    def probed(
+        cls, function: Callable[[Any], Any], table: Snapshots, hidden: tuple[str, ...] = OUTCOMES
+    ) -> DayFunction:
         """Try `function` on the last day, with its annotated kind of frame or else the table's."""
         if not callable(function):
             raise InputError(f"the feature function is {function!r}, which cannot be called.")
-        rows = visible_rows(table.on_days(table.days[-1:]).block())
+        rows = _visible_rows(table.on_days(table.days[-1:]).block(), hidden)
         first = str(next(iter(inspect.signature(function).parameters.values()), ""))
         named = re.search(r"\b(?:(pandas|pd)|(polars|pl))\.", first)
         kinds = [table.kind, FrameKind("pandas"), FrameKind("polars")]
         failures = []
         for kind in [kinds[named.lastindex or 0]] if named else dict.fromkeys(kinds):
             try:
-                return cls(function, kind, tuple(cls(function, kind).of_day(rows)))
+                return cls(function, kind, hidden, tuple(cls(function, kind, hidden).of_day(rows)))
             except InputError as failure:
                 failures.append(failure)
         # An AttributeError most likely only shows that the frame was of the other kind.
@@ -74,12 +78,16 @@ class DayFunction:
     def name(self) -> str:
         return function_name(self.function)
 
+    def visible_rows(self, block: SnapshotBlock) -> pl.DataFrame:
+        return _visible_rows(block, self.hidden)
+
     def of_day(self, rows: pl.DataFrame) -> dict[str, np.ndarray]:
         """The new columns for one day's rows, which are sorted by second and stock."""
         try:
             made = self.function(self.kind.convert(rows))
         except Exception as error:
-            hint = " It is never given the target." if "target" in str(error) else ""
+            asked = [name for name in self.hidden if name in str(error)]
+            hint = f" It is never given the {asked[0]}." if asked else ""
             cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}"
             raise InputError(f"the feature function {self.name} failed: {cause}.{hint}") from error
         frame = self._aligned(made, rows)
@@ -97,7 +105,7 @@ class DayFunction:
         return {name: cells.cast(pl.Float64).to_numpy() for name, cells in new.items()}
 
     def of_block(self, block: SnapshotBlock) -> dict[str, np.ndarray]:
-        rows = visible_rows(block)
+        rows = self.visible_rows(block)
         days = [self.of_day(rows[day]) for day in block.day_spans()]
         return {name: np.concatenate([day[name] for day in days]) for name in self.columns}
 
@@ -107,7 +115,7 @@ class DayFunction:
         places = np.linspace(len(table.days) - 1, 0, _DAYS_TRIED).round().astype(int)
         for turn, day in enumerate(dict.fromkeys(table.days[places])):
             block = table.on_days([day]).block()
-            rows = visible_rows(block)
+            rows = self.visible_rows(block)
             whole = self.of_day(rows)
             # Every instant of one day, and a different few of each other day.
             for end in block.instant_edges[1:-1][turn :: 7 if turn else 1]:

@@ -15,7 +15,6 @@ from tapereader.auction.features.custom import (
     DayFunction,
     column_numbers,
     function_name,
-    visible_rows,
 )
 from tapereader.auction.features.default import default_features
 from tapereader.auction.features.formulas import Formula, Program, column
@@ -28,6 +27,7 @@ from tapereader.io.tabular.chunks import stacked
 from tapereader.io.tabular.frames import FrameKind
 from tapereader.market.index import Index, IndexLike
 from tapereader.market.spec import AuctionSpec
+from tapereader.market.target import OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.snapshots import KEY
@@ -63,16 +63,18 @@ class FeatureSpace:
         index: IndexLike | None = None,
         columns: Sequence[str] = (),
         function: Callable[[Any], Any] | None = None,
+        outcomes: tuple[str, ...] = OUTCOMES,
     ) -> FeatureSpace:
+        """`outcomes` are the columns that no feature may read."""
         columns = (columns,) if isinstance(columns, str) else tuple(columns)
         for name in columns:
-            if name in ("target", *KEY):
+            if name in (*outcomes, *KEY):
                 raise InputError(f"{name} cannot be one of your feature columns.")
             if name not in table.columns:
                 raise InputError(
                     f"{table.name} has no column {name}. {suggest(name, table.columns)}"
                 )
-        own = None if function is None else DayFunction.probed(function, table)
+        own = None if function is None else DayFunction.probed(function, table, outcomes)
         if own and (leaks := own.leaks(table)):
             raise InputError(
                 f"the feature function {own.name} looks ahead: {', '.join(leaks)} changed when "
@@ -137,7 +139,7 @@ class FeatureSpace:
         """
         rows = day.rows
         if self.function and made is None:
-            rows = [stacked([*rows, visible_rows(block)])]
+            rows = [stacked([*rows, self.function.visible_rows(block)])]
             made = {name: it[-len(block) :] for name, it in self.function.of_day(rows[0]).items()}
         inputs = self._inputs(block, made or {})
         # Nothing can fail from here on, so a refused instant leaves the day as it was.
@@ -155,7 +157,13 @@ class FeatureSpace:
             "index": _stored_index(self.index),
             "statistics": self.statistics,
             "columns": self.columns,
-            "function": own and {"name": own.name, "takes": own.kind.library, "makes": own.columns},
+            "function": own
+            and {
+                "name": own.name,
+                "takes": own.kind.library,
+                "makes": own.columns,
+                "hidden": own.hidden,
+            },
         }
 
     @classmethod
@@ -172,7 +180,8 @@ class FeatureSpace:
         if function is not None:
             if not wanted:
                 raise InputError(f"{source} was trained without a feature function.")
-            own = DayFunction(function, FrameKind(wanted["takes"]), tuple(wanted["makes"]))
+            hidden = restored(tuple[str, ...], wanted.get("hidden", OUTCOMES))
+            own = DayFunction(function, FrameKind(wanted["takes"]), hidden, tuple(wanted["makes"]))
         spec = restored(AuctionSpec, stored.get("spec", {}))
         index, columns = _restored_index(stored["index"]), restored(list[str], stored["columns"])
         statistics = restored(dict[str, dict[str, float]], stored["statistics"])

@@ -46,7 +46,7 @@ def test_bad_input_exits_2_with_one_line(run, raw, tmp_path):
 
 def test_the_simulate_command_writes_the_librarys_files(run, raw, tmp_path):
     options = f"--out {tmp_path / 'again'} --format dbn --stocks 3 --days 2 --events 1000"
-    assert "Wrote 4 files" in run("simulate", "feed", *options.split()).out
+    assert "Wrote 10 files" in run("simulate", "feed", *options.split()).out
     assert all(
         (tmp_path / "again" / it.name).read_bytes() == it.read_bytes() for it in raw.iterdir()
     )

@@ -16,6 +16,7 @@ from tapereader.feeds.updates import Stocks
 from tapereader.feeds.vendors.discovery import find_sources
 
 DAY = dt.date(2024, 3, 5)
+HOUR = 3600 * 10**9
 ITCH_NAME = "03052024.NASDAQ_ITCH50"
 
 
@@ -35,11 +36,20 @@ def utc(clock, day=DAY):
 class Itch:
     """Appends messages at the time `now`, about the stock that was last chosen."""
 
-    def __init__(self, *symbols):
+    def __init__(self, *symbols, elsewhere=()):
         self.messages, self.symbols, self.now = [], list(symbols), "03:00:00"
+        self.closing = []
         for symbol in symbols:
             authenticity = b"T" if symbol == "ZVZZT" else b"P"
-            body = (b"QN", 100, b"NCZ ", authenticity, b"NN1N", 0, b"N")
+            body = (
+                b"N " if symbol in elsewhere else b"QN",
+                100,
+                b"NCZ ",
+                authenticity,
+                b"NN1N",
+                0,
+                b"N",
+            )
             self.of(symbol).put("R", "8s2sI4sc4sIc", self.name, *body)
         self.of(symbols[0]).at("10:00:00")
 
@@ -81,9 +91,22 @@ class Itch:
     def imbalance(self, paired, unpaired, direction, reference, near=0, far=0, cross="C"):
         prices = (round(price * 1e4) for price in (far, near, reference))
         fields = (paired, unpaired, direction.encode(), self.name, *prices, cross.encode(), b" ")
+        if cross == "C":
+            self.closing.append((self.name.decode().strip(), nanoseconds(self.now), fields))
         return self.put("I", "QQc8sIIIcc", *fields)
 
+    def cross(self, shares, price, kind="C"):
+        return self.put("Q", "Q8sIQc", shares, self.name, round(price * 1e4), 1, kind.encode())
+
     def end(self):
+        """Close the day, with each stock's last imbalance repeated on Nasdaq's schedule."""
+        closing, self.closing = self.closing, []
+        for number, (symbol, time, fields) in enumerate(closing):
+            later = (it[1] for it in closing[number + 1 :] if it[0] == symbol)
+            close = -(-(time + 1) // HOUR) * HOUR
+            for again in range(time + 10**10, min([*later, close]), 10**10):
+                self.of(symbol).at(again / 1e9).put("I", "QQc8sIIIcc", *fields)
+        self.messages.sort(key=lambda message: message[7:13])
         return self.at("20:00:00").put("S", "c", b"C")
 
     def save(self, folder, name=ITCH_NAME):
@@ -141,6 +164,11 @@ def imbalance(clock, paired, unpaired, side, reference, kind="C", *, day=DAY, **
         side=dbn.Side(side),
         significant_imbalance="~",
     )
+
+
+def rounds(*values, **options):
+    """The same closing imbalance every ten seconds."""
+    return [imbalance(57_000.4 + second, *values, **options) for second in range(0, 600, 10)]
 
 
 def mapping(instrument, symbol):

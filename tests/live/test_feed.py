@@ -16,7 +16,7 @@ from tapereader import (
     forecast_feed,
     simulate_feed,
 )
-from tests.feeds.builders import imbalance, mapping, top, utc
+from tests.feeds.builders import imbalance, mapping, rounds, top, utc
 
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
 
@@ -47,7 +47,7 @@ def feeds(tmp_path_factory):
 
 
 def as_live_client(paths):
-    for day in zip(paths[::2], paths[1::2], strict=True):
+    for day in (paths[:5], paths[5:]):
         stores = [databento.DBNStore.from_file(path) for path in day]
         yield dbn.SystemMsg(2**61, "Subscription request for mbo data succeeded")
         yield from (
@@ -65,10 +65,13 @@ def test_live_rows_targets_and_saved_days_are_those_of_convert(feeds, tmp_path, 
     converted = pl.read_parquet(tmp_path / "converted").with_columns(simulated=kind != "live")
     source = as_live_client(paths) if kind == "live" else paths
     forecasts = pl.concat(forecast_feed(session, source, save_days=tmp_path / "saved"))
-    assert_frame_equal(pl.concat(session.instants), converted.drop("target"), check_exact=True)
+    known = converted.drop("target", "cross_price", "cross_size", "conversion")
+    assert_frame_equal(pl.concat(session.instants).drop("incomplete"), known, check_exact=True)
     assert_frame_equal(
         forecasts,
-        converted.select(*KEY, pl.col("wap").alias("forecast"), "opening_wap", incomplete=False),
+        converted.select(
+            *KEY, pl.col("wap").alias("forecast"), "opening_wap", incomplete=False, stale=False
+        ),
     )
     assert [instants for instants, _ in session.revealed] == [55, 110]
     assert_frame_equal(
@@ -98,19 +101,23 @@ def test_a_gateway_error_is_a_warning_and_the_feed_goes_on():
 
 
 def test_a_feed_that_breaks_off_leaves_a_saved_day_alone(tmp_path):
-    for end in ("16:00:01", "15:51:00"):
+    for end, last in (("16:00:01", 60), ("15:51:00", 6)):
         list(
             forecast_feed(
-                Recorder(), [*opening(), top(end, 9, 11)], index="none", save_days=tmp_path
+                Recorder(),
+                [*opening(), *rounds(1, 1, "B", 9)[1:last], top(end, 9, 11)],
+                index="none",
+                save_days=tmp_path,
             )
         )
     assert pl.read_parquet(tmp_path)["date_id"].to_list() == [dt.date(2024, 3, 5)] * 55
 
 
-def test_joining_after_second_0_says_why_there_are_no_forecasts():
+def test_joining_after_second_0_gives_incomplete_forecasts_and_says_why():
     feed = [mapping(1, "AAA"), top("15:52:00", 9, 11), imbalance("15:52:10", 1, 1, "B", 10)]
     with pytest.warns(DataWarning, match="AAA: no bid and ask at second 0"):
-        assert list(forecast_feed(Recorder(), feed, index="none")) == []
+        (forecasts,) = forecast_feed(Recorder(), [*feed, top("15:52:12", 9, 11)], index="none")
+    assert forecasts.select("seconds_in_bucket", "incomplete").rows() == [(130, True)]
 
 
 def test_bad_arguments_are_refused_before_the_feed_is_read():

@@ -43,3 +43,21 @@ def test_the_signal_can_be_turned_off(rows):
 
     assert correlation(rows) > 0.03
     assert abs(correlation(tr.simulate_auction(100, 12, seed=1, signal=0))) < 0.02
+
+
+def test_the_cross_follows_from_the_last_instant():
+    last = (
+        tr.simulate_auction(50, 20, last_second=600).filter(seconds_in_bucket=600).drop_nulls("wap")
+    )
+    moves = [last[name] / last["wap"] - 1 for name in ("cross_price", "near_price")]
+    assert np.corrcoef(*moves)[0, 1] > 0.7
+    assert (
+        (last["cross_size"] - last["matched_size"])
+        .is_between(-0.01, last["imbalance_size"] + 0.01)
+        .all()
+    )
+
+
+def test_a_finer_step_keeps_the_size_of_moves():
+    sizes = [tr.simulate_auction(50, 4, step=step)["target"].abs().mean() for step in (10, 2)]
+    assert 0.75 < sizes[1] / sizes[0] < 1.33

@@ -55,6 +55,7 @@ def test_the_close_follows_the_simulated_auction(feeds, tmp_path):
     assert (both["matched_size"] / both["matched_size_meant"]).median() == pytest.approx(
         1, abs=1e-3
     )
+    assert (both["cross_size"] / both["cross_size_meant"] - 1).abs().max() < 1e-3
     assert (both["target"] - both["target_meant"]).abs().quantile(0.99) < 0.3
 
 
@@ -62,8 +63,8 @@ def test_itchfeed_reads_every_message_as_written(feeds):
     data = gzip.decompress(Path(feeds["itch"][0]).read_bytes())
     messages = list(MessageParser().parse_stream(data))
     assert b"".join(len(bytes(it)).to_bytes(2) + bytes(it) for it in messages) == data
-    assert set(Counter(it.message_type.decode() for it in messages)) == set("SRHAXDEUI")
-    lateness = {it.timestamp % 10**10 / 1e9 for it in messages if it.message_type == b"I"}
+    assert set(Counter(it.message_type.decode() for it in messages)) == set("SRHAXDEUIQ")
+    lateness = {it.timestamp % 10**9 / 1e9 for it in messages if it.message_type == b"I"}
     assert 0.2 <= min(lateness) < max(lateness) <= 0.6
     assert {it.cross_type for it in messages if it.message_type == b"I"} == {b"C"}
 
@@ -118,7 +119,33 @@ def test_a_seed_gives_the_same_bytes(feeds, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("options", [{"format": "lobster"}, {"stocks": 0}, {"events": 1}])
+@pytest.mark.parametrize(
+    "options", [{"format": "lobster"}, {"stocks": 0}, {"events": 1}, {"halts": 99}, {"gap_in": "x"}]
+)
 def test_bad_options_are_named(tmp_path, options):
     with pytest.raises(InputError, match=next(iter(options))):
         simulate_feed(tmp_path, **options)
+
+
+def test_halts_and_stocks_listed_elsewhere_are_alike_in_both_formats(tmp_path):
+    tables = []
+    for format in ("itch", "dbn"):
+        options = {"stocks": 22, "days": 1, "events": 200, "halts": 3, "listed_elsewhere": 2}
+        result = convert_auction(
+            simulate_feed(tmp_path / "raw", format, **options), tmp_path / format
+        )
+        assert result["left_out"] == {"listed elsewhere": 2}
+        assert result["crosses"] == 20 - result["halted_stocks"] < 20
+        tables.append(pl.read_parquet(tmp_path / format).drop("source"))
+    assert_frame_equal(*tables, check_exact=True)
+
+
+def test_itchfeed_reads_the_crosses_that_are_converted(feeds, tmp_path):
+    convert_auction(feeds["itch"][0], tmp_path / "out")
+    rows = pl.read_parquet(tmp_path / "out").filter(seconds_in_bucket=0)
+    messages = MessageParser().parse_stream(gzip.decompress(Path(feeds["itch"][0]).read_bytes()))
+    prices, shares = np.transpose(
+        [(it.cross_price / 1e4, it.shares) for it in messages if it.message_type == b"Q"]
+    )
+    np.testing.assert_allclose(rows["cross_price"] * rows["opening_wap"], prices)
+    np.testing.assert_allclose(rows["cross_size"], prices * shares)

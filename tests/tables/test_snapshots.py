@@ -17,7 +17,8 @@ from tapereader.tables import snapshots
 
 @pytest.fixture(scope="module")
 def rows():
-    return tr.simulate_auction(stocks=3, days=4).drop("time_id", "source")
+    rows = tr.simulate_auction(stocks=3, days=4)
+    return rows.drop("time_id", "source", "cross_price", "cross_size")
 
 
 @pytest.fixture

@@ -42,6 +42,18 @@ Date = Annotated[
     str | None,
     typer.Option("--date", metavar="YYYY-MM-DD", help="The day of an ITCH file named without one."),
 ]
+Replace = Annotated[
+    bool,
+    typer.Option(
+        "--replace", help="Let days in the folder be made anew with other options or symbols."
+    ),
+]
+Step = Annotated[
+    int, typer.Option("--step", metavar="1|2|5|10", help="Seconds from one row to the next.")
+]
+LastSecond = Annotated[
+    int, typer.Option("--last-second", metavar="N", help="The last second with a row, up to 599.")
+]
 
 
 @app.command()
@@ -51,9 +63,12 @@ def auction(
     symbols: Symbols = None,
     index: Index = None,
     delay: Delay = 1.0,
+    step: Step = 10,
+    last_second: LastSecond = 540,
     date: Date = None,
     from_day: options.FromDay = None,
     until_day: options.UntilDay = None,
+    replace: Replace = False,
     json: options.Json = False,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -69,9 +84,12 @@ def auction(
         symbols=symbols,
         index=index,
         delay=delay,
+        step=step,
+        last_second=last_second,
         date=date,
         from_day=from_day,
         until_day=until_day,
+        replace=replace,
         threads=threads,
         cluster=cluster,
     )
@@ -97,13 +115,14 @@ def events(
     date: Date = None,
     from_day: options.FromDay = None,
     until_day: options.UntilDay = None,
+    replace: Replace = False,
     seed: options.Seed = 0,
     json: options.Json = False,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Windows of order-book events, from LOBSTER, ITCH or Databento mbo."""
+    """Windows of order-book events, from LOBSTER, ITCH or Databento."""
     output.begin(threads, quiet)
     from tapereader.feeds import convert_events
 
@@ -118,6 +137,7 @@ def events(
         date=date,
         from_day=from_day,
         until_day=until_day,
+        replace=replace,
         threads=threads,
         cluster=cluster,
     )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tapereader.cli import options
+from tapereader.cli import convert, options
 from tapereader.cli.output import begin, check_outputs
 
 app = options.group("Write simulated tables or raw feeds.")
@@ -22,6 +22,8 @@ def auction(
     stocks: Stocks = 200,
     days: Days = 40,
     signal: Signal = 1.0,
+    step: convert.Step = 10,
+    last_second: convert.LastSecond = 540,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
@@ -29,10 +31,12 @@ def auction(
     """Auction rows in Optiver's columns. The contest has 200 stocks and 481 days."""
     begin(threads, quiet)
     check_outputs([], out)
+    from tapereader.market.spec import AuctionSpec
     from tapereader.simulate.auction import auction_days
     from tapereader.tables import write_table
 
-    rows = write_table(auction_days(stocks, days, seed, signal), out)
+    spec = AuctionSpec(step=step, last_second=last_second)
+    rows = write_table(auction_days(stocks, days, seed, signal, spec), out)
     print(f"Wrote {rows:,} simulated auction rows to {out}.")
 
 
@@ -70,13 +74,43 @@ def feed(
         int, typer.Option(metavar="N", help="Order-book events for each stock and day.")
     ] = 5_000,
     signal: Signal = 1.0,
+    step: Annotated[
+        int, typer.Option(metavar="1|2|5|10", help="Seconds between the auction's new quotes.")
+    ] = 10,
+    halts: Annotated[int, typer.Option(metavar="N", help="Stocks halted in each auction.")] = 0,
+    listed_elsewhere: Annotated[
+        int, typer.Option(metavar="N", help="Stocks that Nasdaq does not list.")
+    ] = 0,
+    gap: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="FROM UNTIL", help="Lose the messages of these seconds of the auction."
+        ),
+    ] = None,
+    gap_in: Annotated[
+        str, typer.Option(metavar="both|quotes|imbalances", help="The channels that lose them.")
+    ] = "both",
     seed: options.Seed = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Raw ITCH or DBN files, closing imbalances included."""
+    """Raw ITCH or DBN files, with closing imbalances and crosses."""
     begin(threads, quiet)
     from tapereader.simulate.feed import simulate_feed
 
-    paths = simulate_feed(out, format, stocks, days, seed, events, signal, threads)
+    paths = simulate_feed(
+        out,
+        format,
+        stocks,
+        days,
+        seed,
+        events,
+        signal,
+        threads,
+        step=step,
+        halts=halts,
+        listed_elsewhere=listed_elsewhere,
+        gap=gap,
+        gap_in=gap_in,
+    )
     print(f"Wrote {len(paths):,} files of a simulated feed to {out}.")

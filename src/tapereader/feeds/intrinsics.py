@@ -9,10 +9,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tapereader.runtime.jit import lean_formula
+from tapereader.runtime.jit import formula
 
 
-@lean_formula
+@formula
 def scatter(key: int) -> Any:
     """32 bits that neighbouring keys do not share, to place them in a hash table."""
     return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32))
@@ -21,7 +21,7 @@ def scatter(key: int) -> Any:
 def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:
     """`read(data, at)`: the unsigned integer of `width` bytes. Eight bytes wrap."""
 
-    @lean_formula
+    @formula
     def read(data: np.ndarray, at: int) -> int:
         value = 0
         for byte in range(width):  # LLVM makes one load of this

@@ -1,5 +1,6 @@
 """What every feed is decoded into: book updates and closing imbalances, with integer prices."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -15,8 +16,9 @@ MAX_STOCKS = 65_536
 
 ASK, BID, NO_SIDE = 0, 1, 2
 
-# Kinds of update. TOP sets one venue's best quote, where the feed shows no orders.
-ADD, REDUCE, MODIFY, TOP, FILL, CLEAR, HALT, RESUME = range(8)
+# Kinds of update. TOP sets one venue's best quote, where the feed shows no orders. SHOW
+# changes nothing, but is an event of such a feed; its action is in `stamp`.
+ADD, REDUCE, MODIFY, TOP, FILL, CLEAR, HALT, RESUME, SHOW = range(9)
 
 # Flags of an update.
 EXECUTED = 1
@@ -49,14 +51,22 @@ IMBALANCE = np.dtype(
         ("paired", "f8"),
         ("unpaired", "f8"),  # NaN where the exchange computed none
         ("stock", "i4"),
-        ("venue", "u2"),
         ("direction", "i1"),
     ],
     align=True,
 )
 
+# Kinds of signal. A pulse shows that a channel is alive, and the vendor may say that data was lost.
+ORDER_PULSE, QUOTE_PULSE, IMBALANCE_PULSE, LOST_QUOTES, LOST_ALL, CROSS = range(6)
+
+# Only the closing cross has a stock, a price and shares.
+SIGNAL = np.dtype(
+    [("time", "i8"), ("price", "i8"), ("shares", "i8"), ("stock", "i4"), ("kind", "i4")]
+)
+
 # Actions of an event, after the three that windows hold. BREAK ends the open window.
 ADDED, DELETED, UPDATED, BREAK, HALTED, RESUMED = range(6)
+BY_SIZE = 255  # of a shown trade: DELETED if it is as large as the quote, else UPDATED
 
 EVENT = np.dtype(
     [
@@ -73,6 +83,7 @@ EVENT = np.dtype(
         ("action", "u1"),
         ("side", "u1"),
         ("trade", "?"),
+        ("is_level", "?"),  # it is a trade or a change to a price level, of no known order
     ],
     align=True,
 )
@@ -84,6 +95,7 @@ class Chunk(NamedTuple):
     clock: int
     updates: np.ndarray = np.zeros(0, UPDATE)
     imbalances: np.ndarray = np.zeros(0, IMBALANCE)
+    signals: np.ndarray = np.zeros(0, SIGNAL)
     events: np.ndarray = np.zeros(0, EVENT)  # from a feed that states its quotes, and needs no book
 
     @property
@@ -99,21 +111,33 @@ COUNTS = (
     "messages_without_symbol",
     "closing_imbalances",
 )
-CURSOR = np.dtype([(name, "i8") for name in ("clock", "at", "updates", "imbalances", *COUNTS)])
+CURSOR = np.dtype(
+    [(name, "i8") for name in ("clock", "at", "updates", "imbalances", "signals", *COUNTS)]
+    + [(name, "i8", 2) for name in ("second_end", "heard", "pulses")]  # by channel
+)
 
 
-def take_decoded(
-    cursors: np.ndarray, updates: np.ndarray, imbalances: np.ndarray, counts: Counter[str]
-) -> Chunk:
+def buffers(
+    updates: int, imbalances: int, signals: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for a decoder's records. It sets every field of those that it counts."""
+    return np.empty(updates, UPDATE), np.empty(imbalances, IMBALANCE), np.empty(signals, SIGNAL)
+
+
+def take_decoded(cursors: np.ndarray, buffers: Sequence[np.ndarray], counts: Counter[str]) -> Chunk:
     """What a decoder wrote. Its counts move to `counts`, and its cursor is ready for more bytes."""
-    cursor = cursors[0].copy()
+    cursor, kinds = cursors[0].copy(), ("updates", "imbalances", "signals")
     counts.update({name: int(cursor[name]) for name in COUNTS})
-    cursors[["at", "updates", "imbalances", *COUNTS]] = 0
-    filled = updates[: cursor["updates"]], imbalances[: cursor["imbalances"]]
+    cursors[["at", *kinds, *COUNTS]] = 0
+    filled = (rows[: cursor[kind]] for kind, rows in zip(kinds, buffers, strict=True))
     return Chunk(int(cursor["clock"]), *filled)
 
 
 UNWANTED = -1
+# Exchanges send made-up orders for these all day.
+TEST_SYMBOLS = re.compile(
+    r"Z[A-Z]ZZT|ZVZZC|ZXYZ\.A|ZVV|ZBZX|ZTST|ZIEXT|ZEXIT|ZXIET|[ACMNPZ]TEST([-. ].*)?"
+)
 
 
 class Stocks:
@@ -122,13 +146,18 @@ class Stocks:
     def __init__(self, wanted: Collection[str] | None = None) -> None:
         self.wanted = None if wanted is None else frozenset(wanted)
         self.symbols: list[str] = []
+        self.is_on_nasdaq: dict[str, bool] = {}  # where the feed says which market lists a symbol
         self._numbers: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.symbols)
 
+    def is_test(self, symbol: str) -> bool:
+        """Whether it is a test symbol that was not asked for."""
+        return self.wanted is None and bool(TEST_SYMBOLS.fullmatch(symbol))
+
     def number(self, symbol: str) -> int:
-        if self.wanted is not None and symbol not in self.wanted:
+        if self.is_test(symbol) or (self.wanted is not None and symbol not in self.wanted):
             return UNWANTED
         if symbol not in self._numbers:
             if len(self.symbols) == MAX_STOCKS:

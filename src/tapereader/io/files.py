@@ -46,8 +46,8 @@ def reading(path: PathLike) -> Iterator[None]:
         raise
 
 
-def files_under(path: PathLike) -> list[str] | None:
-    """A folder's files in name order, less those named ".*" or "_*". None if it is a file."""
+def files_under(path: PathLike, hidden: str = "._") -> list[str] | None:
+    """A folder's files by name, less any that start with a `hidden` sign. None for a file."""
     with reading(path):
         if is_remote(path):
             store = filesystem(path)
@@ -59,7 +59,7 @@ def files_under(path: PathLike) -> list[str] | None:
             inner = [file.relative_to(path).as_posix() for file in found]
         else:
             return None
-    visible = (name for name in inner if not any(part[0] in "._" for part in name.split("/")))
+    visible = (name for name in inner if not any(part[0] in hidden for part in name.split("/")))
     return [f"{str(path).rstrip('/')}/{name}" for name in sorted(visible)]
 
 
@@ -91,9 +91,15 @@ def read_bytes(path: PathLike) -> bytes:
 @contextmanager
 def open_decompressed(path: PathLike) -> Iterator[IO[bytes]]:
     """Open `path`, unpacking it by its suffix. A damaged archive raises InputError when read."""
+    with open_binary(path) as file, decompressed(file, path) as stream:
+        yield stream
+
+
+@contextmanager
+def decompressed(file: Any, path: PathLike) -> Iterator[IO[bytes]]:
+    """The same for a file that is open already, such as a zip's member."""
     suffix = Path(path).suffix.lower()
     with ExitStack() as stack:
-        file: Any = stack.enter_context(open_binary(path))
         damage: Any = ()
         try:
             if suffix == ".gz":

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tapereader.feeds.convert.conversion import Day, Symbols
+from tapereader.feeds.convert.conversion import Day
 from tapereader.feeds.convert.folder import Folder
 from tapereader.feeds.convert.tasks import AuctionTask
 from tapereader.io import files, outputs
@@ -13,7 +13,7 @@ from tapereader.io.tabular.chunks import as_paths
 from tapereader.live import feed_days
 from tapereader.live.session import LiveSession
 from tapereader.market.index import read_index
-from tapereader.market.symbols import read_symbols
+from tapereader.market.symbols import Symbols, read_universe
 from tapereader.tables.snapshots import KEY
 
 
@@ -30,13 +30,13 @@ def forecast_feed(
     """Yield each instant's forecasts as soon as the feed's clock passes its cut.
 
     `source` is ITCH or Databento files, or any iterable of Databento's records, such as its live
-    client. A frame holds the key, `forecast`, `opening_wap` and `incomplete`. After each close,
-    the day's targets are revealed to the session and the day is saved in the folder `save_days`.
+    client. A frame holds the key, `forecast`, `opening_wap`, `incomplete` and `stale`. After each
+    close, the day's targets are revealed to the session and the day is saved in `save_days`.
     The other arguments are as in `convert_auction`.
     """
-    task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
-    if task.symbols:
-        task.index.check_size(len(task.symbols), "the list of symbols")
+    task = AuctionTask(read_universe(symbols), read_index(index), float(delay))
+    if task.universe:
+        task.index.check_size(len(task.universe.symbols), "the list of symbols")
     steps = feed_days.follow(task, source, date)
     folder = None
     if save_days is not None:
@@ -52,11 +52,15 @@ def _forecasts(
     for step in steps:
         if isinstance(step, pl.DataFrame):
             forecast = pl.Series("forecast", session.update(step))
-            incomplete = pl.Series("incomplete", session.incomplete)
-            yield pl.DataFrame([*step[list(KEY)], forecast, step["opening_wap"], incomplete])
+            incomplete = step["incomplete"] | pl.Series(session.incomplete)
+            yield pl.DataFrame(
+                [*step[list(KEY)], forecast, step["opening_wap"], incomplete, step["stale"]]
+            )
             continue
         name = str(step.day)
+        if folder:
+            folder.check_options(name)
         # A feed that broke off does not replace a day that is already there.
-        if folder and (step.is_whole or not folder.holds(name)):
+        if folder and not folder.loss(name, step.stats):
             folder.write(name, [step.table.to_arrow()], step.origin, step.stats, sources={})
         session.reveal(step.table.select(*KEY, "target"))

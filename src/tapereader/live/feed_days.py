@@ -17,7 +17,8 @@ from tapereader.feeds.convert.conversion import Day, plan
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import Stocks
-from tapereader.feeds.vendors.databento import dbn, records
+from tapereader.feeds.vendors.databento import dbn
+from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.market import calendar
@@ -28,7 +29,6 @@ class ClosedDay(NamedTuple):
     table: pl.DataFrame
     origin: dict[str, str | bool]
     stats: DayStats
-    is_whole: bool  # the feed went on to the close
 
 
 def follow(task: AuctionTask, source: Any, day: Day = None) -> Iterator[pl.DataFrame | ClosedDay]:
@@ -49,7 +49,7 @@ def _follow_files(task: AuctionTask, days: list[jobs.Job]) -> Iterator[pl.DataFr
                 yield from _follow_day(task, job.day, tape, book, job.origin, job.quotes_end)
             # Damage may show only at the end of a file.
             jobs.book_at_midnight(run[-1], tape, book, days_later=1)
-        task.check_imbalances(run, counts["closing_imbalances"])
+        task.check_imbalances(run, counts)
 
 
 def _follow_records(task: AuctionTask, feed: Iterable[Any]) -> Iterator[pl.DataFrame | ClosedDay]:
@@ -57,7 +57,7 @@ def _follow_records(task: AuctionTask, feed: Iterable[Any]) -> Iterator[pl.DataF
     metadata = getattr(feed, "metadata", None)
     symbology = dbn.symbology_of(metadata) if metadata else Symbology()
     stocks = Stocks(task.wanted)
-    decoder = records.Decoder("the feed", symbology, stocks, Counter())
+    decoder = Decoder("the feed", symbology, stocks, Counter())
 
     def origin() -> dict[str, str | bool]:
         simulated = bool(metadata and metadata.dataset == dbn.SIMULATED_DATASET)
@@ -97,12 +97,12 @@ def _follow_day(
         # A day without an index has no targets, but tomorrow's forecasts must still come.
         warnings.warn(f"no targets are revealed or saved: {error}", DataWarning, stacklevel=2)
         return
-    lacking = sorted(set(task.symbols or stats.stocks) - set(table["stock_id"]))
-    if lacking and stats.stocks and (task.symbols or not len(table)):
+    lacking = sorted(set(builder.symbols or stats.stocks) - set(table["stock_id"]))
+    if lacking and stats.stocks and (builder.symbols or not len(table)):
         reason = stats.stocks.get(lacking[0], "absent from the feed")
         message = (
             f"{len(lacking):,} stocks had no forecast on {day}, such as {lacking[0]}: {reason}."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
     if len(table):
-        yield ClosedDay(day, table, origin(), stats, builder.is_whole)
+        yield ClosedDay(day, table, origin(), stats)

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +13,75 @@ from tapereader.io import files
 from tapereader.io.tabular.chunks import read_whole
 from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.ids import id_text
+from tapereader.market.calendar import parse_date
 from tapereader.market.weights import SYMBOL_NAMES
 
 MAX_LIST_BYTES = 1 << 24
 
+Symbols = str | os.PathLike[str] | Iterable[str] | None
 
-def read_symbols(symbols: str | os.PathLike[str] | Iterable[str] | None) -> frozenset[str] | None:
+
+@dataclass(frozen=True)
+class Universe:
+    """The symbols to convert, by the date from which each list holds."""
+
+    lists: Mapping[date, frozenset[str]]
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """Those of any day."""
+        return frozenset().union(*self.lists.values())
+
+    def on(self, day: date) -> frozenset[str]:
+        if day < (first := min(self.lists)):
+            raise InputError(
+                f"the list of symbols starts on {first}, so it has none for {day}. Choose days "
+                "with --from, or remove its date column to use it for any day."
+            )
+        return self.lists[max(start for start in self.lists if start <= day)]
+
+
+def read_universe(symbols: Symbols) -> Universe | None:
     """From a list, text such as "AAPL,MSFT", or a file: one a line, or a table's symbol column.
 
-    >>> sorted(read_symbols("MSFT, BRK B"))
+    >>> sorted(read_universe("MSFT, BRK B").symbols)
     ['BRK.B', 'MSFT']
     """
     if symbols is None:
         return None
     names: Any = symbols.split(",") if isinstance(symbols, str) else symbols
-    if is_path(symbols):
-        names = _listed_in(str(symbols))
-    if found := frozenset(ticker(str(name).strip()) for name in names) - {""}:
-        return found
-    raise InputError(f"{symbols if is_path(symbols) else 'the list of symbols'} is empty.")
+    written = _listed_in(str(symbols)) if is_path(symbols) else {date.min: names}
+    lists = {
+        day: frozenset(ticker(str(name).strip()) for name in names) - {""}
+        for day, names in written.items()
+    }
+    if not lists or not all(lists.values()):
+        raise InputError(f"{symbols if is_path(symbols) else 'the list of symbols'} is empty.")
+    return Universe(lists)
 
 
-def _listed_in(path: str) -> list[str]:
+def read_symbols(symbols: Symbols) -> frozenset[str] | None:
+    """The same, of all dates together."""
+    universe = read_universe(symbols)
+    return universe.symbols if universe else None
+
+
+def _listed_in(path: str) -> Mapping[date, Iterable[str]]:
     with files.open_binary(path) as file:
         text = file.read(MAX_LIST_BYTES).decode("utf-8-sig", errors="replace")
     cells = [cell.strip().strip('"') for cell in re.split(r"[,;\t\r\n]", text)]
     for name in SYMBOL_NAMES:
         if name in map(str.lower, cells):
-            column = Column("id", gaps=True)
-            return id_text(read_whole(path, {name: column})[name]).drop_nulls().to_list()
-    return cells
+            layout = {name: Column("id", gaps=True), "date": Column("day", required=False)}
+            rows = read_whole(path, layout).drop_nulls(name)
+            if "date" not in rows:
+                return {date.min: id_text(rows[name])}
+            by_date = rows.partition_by("date", as_dict=True)
+            return {
+                parse_date(day, f"a date in {path}"): id_text(it[name])
+                for (day,), it in by_date.items()
+            }
+    return {date.min: cells}
 
 
 def is_path(text: Any) -> bool:

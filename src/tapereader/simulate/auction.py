@@ -3,7 +3,7 @@
 Each stock's fair price is the market's random walk plus its own. Quotes sit on a grid of ticks
 around it, and their sizes are such that the wap equals it, so without the planted signal nothing
 can be forecast. The signal is a drift that follows the auction's imbalance, and a transient skew of
-the quoted sizes that the wap later gives back.
+the quoted sizes that the wap later gives back. The closing cross follows from the last instant.
 """
 
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import require_range
-from tapereader.market.spec import NASDAQ, AuctionSpec
+from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
 from tapereader.market.target import HORIZON
 from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.progress import bar
 from tapereader.tables.snapshots import MOST_STOCKS
 
 _BASIS_POINT = 1e-4
+_PERIOD = 10  # seconds: all rates below are for a step this long
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,28 @@ class _Stocks:
 
 
 def simulate_auction(
-    stocks: int = 200, days: int = 481, seed: int = 0, signal: float = 1.0
+    stocks: int = 200,
+    days: int = 481,
+    seed: int = 0,
+    signal: float = 1.0,
+    *,
+    step: int = NASDAQ.step,
+    last_second: int = NASDAQ.last_second,
 ) -> pl.DataFrame:
-    """Simulated auction rows. `signal` scales what can be forecast; at 0, nothing can."""
-    return pl.concat(auction_days(stocks, days, seed, signal), rechunk=True)
+    """Simulated auction rows, every `step` seconds up to `last_second`, with the closing cross.
+
+    `signal` scales what can be forecast; at 0, nothing can.
+    """
+    spec = AuctionSpec(step=step, last_second=last_second)
+    return pl.concat(auction_days(stocks, days, seed, signal, spec), rechunk=True)
 
 
 def auction_days(
-    stocks: int = 200, days: int = 481, seed: int = 0, signal: float = 1.0
+    stocks: int = 200,
+    days: int = 481,
+    seed: int = 0,
+    signal: float = 1.0,
+    spec: AuctionSpec = NASDAQ,
 ) -> Iterator[pl.DataFrame]:
     """The same rows, a day at a time. A day does not depend on how many follow it."""
     refuse_if_forked()
@@ -51,7 +66,7 @@ def auction_days(
     universe = _stocks(stocks, seed)
     with bar("Simulating", days) as advance:
         for day in range(days):
-            yield _day(universe, day, np.random.default_rng([seed, 1, day]), signal, NASDAQ)
+            yield _day(universe, day, np.random.default_rng([seed, 1, day]), signal, spec)
             advance()
 
 
@@ -85,28 +100,28 @@ def _day(
     stocks: _Stocks, day: int, random: np.random.Generator, signal: float, spec: AuctionSpec
 ) -> pl.DataFrame:
     count, instants, ahead = len(stocks.weight), len(spec.seconds), spec.instants(HORIZON)
-    steps, near_from = instants + ahead, spec.instants(spec.rule_changes[0])
-    shape = (steps, count)
+    steps, near_from = spec.instants(CLOSE) + 1, spec.instants(spec.rule_changes[0])
+    shape, dt = (steps, count), spec.step / _PERIOD
 
     def ar1(rho: float) -> np.ndarray:
-        """A standard normal series for each stock, with autocorrelation `rho`."""
-        values = random.normal(size=shape)
+        """A standard normal series for each stock, with autocorrelation `rho` a period."""
+        values, rho = random.normal(size=shape), rho**dt
         for step in range(1, steps):
             values[step] = rho * values[step - 1] + np.sqrt(1 - rho**2) * values[step]
         return values
 
     regime = random.lognormal(0, 0.18)
     season = np.ones((steps, 1))
-    season[1:4], season[near_from - 1 : near_from + 2] = 1.35, 1.6
+    season[1 : spec.instants(30) + 1] = 1.35
+    season[near_from - spec.instants(20) + 1 : near_from + spec.instants(10) + 1] = 1.6
     scale = stocks.volatility * regime * random.lognormal(0, 0.25, count) * _BASIS_POINT
     pressure, skew = ar1(0.96), ar1(0.45)
     # The market follows an imbalance most once the indicative prices are out.
     impact = np.where(np.arange(steps) >= near_from, 0.075, 0.04)[:, None]
-    drift = impact * np.tanh(pressure) + 0.12 * np.diff(pressure, axis=0, prepend=pressure[:1])
-    moves = scale * (
-        0.72 * season * random.standard_t(4, shape) + signal * np.roll(drift, 1, axis=0)
-    )
-    moves += 1.6 * _BASIS_POINT * regime * random.normal(size=(steps, 1))
+    drift = dt * impact * np.tanh(pressure) + 0.12 * np.diff(pressure, axis=0, prepend=pressure[:1])
+    shocks = 0.72 * dt**0.5 * season * random.standard_t(4, shape)
+    moves = scale * (shocks + signal * np.roll(drift, 1, axis=0))
+    moves += 1.6 * dt**0.5 * _BASIS_POINT * regime * random.normal(size=(steps, 1))
     ticks_wide = np.maximum(1, np.round(stocks.spread * np.exp(0.4 * ar1(0.7))))
     wap_skew = signal * 0.3 * scale * skew
     moves[0] = 0
@@ -120,7 +135,7 @@ def _day(
     bid_share = np.clip((wap - bid) / (ask - bid), 1e-3, 1 - 1e-3)
     depth = 2.4 * stocks.depth * np.exp(0.7 * ar1(0.6) + np.linspace(-0.4, 0.6, steps)[:, None])
 
-    growth = np.cumsum(random.exponential(0.012, shape) * season**6, axis=0)
+    growth = np.cumsum(random.exponential(0.012 * dt, shape) * season**6, axis=0)
     matched = stocks.matched * random.lognormal(0, 0.4, count) * np.exp(growth - 0.4)
     noisy = pressure + 0.15 * random.normal(size=shape)
     flag = np.sign(noisy) * (np.abs(noisy) > 0.21)
@@ -134,9 +149,14 @@ def _day(
 
     present = (stocks.listed <= day) & (random.random(count) > 2e-4)
     halted = present & (random.random(count) < 4e-5)
-    ratio = wap[ahead:] / wap[:instants]
+    ratio = wap[np.minimum(np.arange(instants) + ahead, steps - 1)] / wap[:instants]
     members = stocks.weight * (present & ~halted)
     target = 10_000 * (ratio - (ratio @ members / members.sum())[:, None])
+
+    # The cross goes part of the way to the near price, and fills part of the imbalance.
+    noise = scale * random.standard_t(4, count)
+    cross_price = wap[-1] * (1 + signal * 0.3 * (near[-1] / wap[-1] - 1) + noise)
+    cross_size = matched[-1] + unmatched[-1] * random.random(count)
 
     def shown(values: np.ndarray, digits: int) -> np.ndarray:
         return np.round(np.where(halted, np.nan, values[:instants]), digits)[:, present].ravel()
@@ -166,4 +186,6 @@ def _day(
     return rows.with_columns(
         row_id=pl.concat_str("date_id", "seconds_in_bucket", "stock_id", separator="_"),
         source=pl.lit("simulated"),
+        cross_price=pl.Series(shown(np.broadcast_to(cross_price, shape), 6), nan_to_null=True),
+        cross_size=pl.Series(shown(np.broadcast_to(cross_size, shape), 2), nan_to_null=True),
     )

@@ -1,4 +1,4 @@
-"""A simulated day as Databento delivers Nasdaq's: an `mbo` file and an `imbalance` file."""
+"""A simulated day as Databento delivers Nasdaq's: a file for each schema."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -10,6 +10,7 @@ import numpy as np
 
 from tapereader.feeds.updates import taken
 from tapereader.feeds.vendors.databento.dbn import SIMULATED_DATASET
+from tapereader.feeds.vendors.databento.records import CLOSE_PRICE, HALTED
 from tapereader.feeds.vendors.itch import TICK
 from tapereader.market import calendar
 from tapereader.simulate.messages import FeedDay
@@ -23,7 +24,7 @@ _ACTIONS = np.frombuffer(b"A  C  C  TFCCA ", "S1").reshape(5, 3)
 def mbo_bytes(feed: FeedDay) -> Iterator[bytes]:
     yield _metadata(feed, dbn.Schema.MBO)
     sequence = 1
-    for orders, _ in feed.slices():
+    for orders, *_ in feed.slices():
         actions = _ACTIONS[orders["kind"]]
         message, step = (actions != b" ").nonzero()
         rows, action = taken(orders, message), actions[message, step]
@@ -54,6 +55,45 @@ def imbalance_bytes(feed: FeedDay) -> Iterator[bytes]:
     records["paired_qty"], records["total_imbalance_qty"] = rows["paired"], rows["unpaired"]
     records["side"] = np.array([b"N", b"B", b"A"])[rows["direction"]]
     records[["auction_type", "unpaired_side", "significant_imbalance"]] = (b"C", b"N", b"~")
+    yield records.tobytes()
+
+
+def statistics_bytes(feed: FeedDay) -> Iterator[bytes]:
+    yield _metadata(feed, dbn.Schema.STATISTICS)
+    records = _records(dbn.StatMsg, dbn.RType.STATISTICS, feed, feed.crosses)
+    records["price"], records["quantity"] = (
+        feed.crosses["price"] * np.int64(TICK),
+        feed.crosses["shares"],
+    )
+    records["stat_type"], records["ts_ref"] = CLOSE_PRICE, dbn.UNDEF_TIMESTAMP
+    records["update_action"] = 1  # new
+    yield records.tobytes()
+
+
+def status_bytes(feed: FeedDay) -> Iterator[bytes]:
+    yield _metadata(feed, dbn.Schema.STATUS)
+    records = _records(dbn.StatusMsg, dbn.RType.STATUS, feed, feed.halts)
+    records["action"] = HALTED
+    records[["is_trading", "is_quoting", "is_short_sell_restricted"]] = (b"N", b"N", b"~")
+    yield records.tobytes()
+
+
+def definition_bytes(feed: FeedDay) -> Iterator[bytes]:
+    yield _metadata(feed, dbn.Schema.DEFINITION)
+    rows = np.zeros(len(feed.symbols), [("time", "i8"), ("stock", "i8")])
+    rows["time"], rows["stock"] = 3 * calendar.HOUR, np.arange(len(rows))
+    records = _records(dbn.InstrumentDefMsg, dbn.RType.INSTRUMENT_DEF, feed, rows)
+    records["raw_symbol"], records["exchange"] = (
+        feed.symbols,
+        np.where(feed.is_on_nasdaq, "XNAS", "XNYS"),
+    )
+    letters = [
+        "instrument_class",
+        "match_algorithm",
+        "security_update_action",
+        "user_defined_instrument",
+    ]
+    records[letters] = (b"K", b"F", b"A", b"N")
     yield records.tobytes()
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 from itertools import count, islice
@@ -15,7 +16,7 @@ from tapereader.errors import InputError, require_range, suggest
 from tapereader.feeds.updates import joined, taken
 from tapereader.io import files, outputs
 from tapereader.market import calendar
-from tapereader.market.spec import NASDAQ, AuctionSpec
+from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
 from tapereader.market.target import HORIZON
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
@@ -34,6 +35,20 @@ FORMATS = ("itch", "dbn")
 FIRST_DATE = date(2024, 1, 2)
 PREFIX = "simulated-"
 _BYTES_PER_EVENT = 125
+CHANNELS = ("both", "quotes", "imbalances")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """All that decides a day's messages, beside its number and its auction."""
+
+    stocks: list[Stock]
+    events: int
+    spec: AuctionSpec
+    halts: int
+    listed_elsewhere: int
+    gap: tuple[float, float] | None
+    gap_in: str
 
 
 def simulate_feed(
@@ -45,12 +60,22 @@ def simulate_feed(
     events: int = 5_000,
     signal: float = 1.0,
     threads: int | None = None,
+    *,
+    step: int = NASDAQ.step,
+    halts: int = 0,
+    listed_elsewhere: int = 0,
+    gap: tuple[float, float] | None = None,
+    gap_in: str = "both",
 ) -> list[str]:
-    """Write `days` trading days as gzipped ITCH, or as DBN of the schemas mbo and imbalance.
+    """Write `days` trading days as gzipped ITCH, or as DBN with a file for each schema.
 
     Each stock has `events` order-book events from the open until ten minutes before the close.
     From then on it has one bid and one ask, which with the imbalances follow `simulate_auction`
-    and its planted `signal`. Both formats hold the same days for a seed. Returns the paths.
+    and its planted `signal`, every `step` seconds. Both formats hold the same days for a seed.
+
+    Each day, `halts` stocks are halted during the auction. The last `listed_elsewhere` stocks are
+    NYSE's. The messages from one second of the auction to another, `gap`, are lost from `gap_in`:
+    "quotes", "imbalances" or "both". Returns the paths.
     """
     if format not in FORMATS:
         raise InputError(f'no format "{format}". {suggest(format, FORMATS)}')
@@ -58,13 +83,24 @@ def simulate_feed(
     require_range("days", days, 1, 10_000)
     require_range("seed", seed, 0, 2**63)
     require_range("events", events, 200, 10**8)
+    require_range("halts", halts, 0, stocks)
+    require_range("listed_elsewhere", listed_elsewhere, 0, stocks)
+    if gap and not gap[0] < gap[1]:
+        raise InputError(
+            f"the gap is from second {gap[0]} to {gap[1]}; it must end after it starts."
+        )
+    if gap_in not in CHANNELS:
+        raise InputError(f'gap_in is "{gap_in}". {suggest(gap_in, CHANNELS)}')
+    spec = AuctionSpec(step=step, last_second=CLOSE)
     compute = Compute(threads)
     require_memory(stocks * events * _BYTES_PER_EVENT * min(compute.cores, days), "That feed")
     folder = str(out_folder).rstrip("/")
     if not files.is_remote(folder) and Path(folder).is_file():
         raise InputError(f"{folder} is a file. Name a folder.")
-    auctions = enumerate(auction_days(stocks=stocks, days=days, seed=seed, signal=signal))
-    write_day = partial(_write_day, folder, format, [Stock(n, seed) for n in range(stocks)], events)
+    auctions = enumerate(auction_days(stocks, days, seed, signal, spec))
+    universe = [Stock(number, seed) for number in range(stocks)]
+    scenario = Scenario(universe, events, spec, halts, listed_elsewhere, gap, gap_in)
+    write_day = partial(_write_day, folder, format, scenario)
     paths = []
     with bar("Simulating", days) as advance:
         for written in compute.map(write_day, auctions):
@@ -73,10 +109,9 @@ def simulate_feed(
     return paths
 
 
-def feed_day(
-    stocks: list[Stock], number: int, events: int, auction: pl.DataFrame, spec: AuctionSpec = NASDAQ
-) -> FeedDay:
+def feed_day(scenario: Scenario, number: int, auction: pl.DataFrame) -> FeedDay:
     """One day's messages, given that day's rows of the simulated auction table."""
+    stocks, events, spec = scenario.stocks, scenario.events, scenario.spec
     dates = (FIRST_DATE + timedelta(days) for days in count())
     day = next(islice(filter(calendar.is_trading_day, dates), number, None))
     random = np.random.default_rng([stocks[0].seed, 7, number])
@@ -93,21 +128,48 @@ def feed_day(
     orders = joined(flows, by_time=True)
     del flows
     orders = _numbered(orders, events + 1 + 2 * len(instants))
-    symbols = [f"SIM{stock.number:0{len(str(len(stocks) - 1))}}" for stock in stocks]
-    return FeedDay(day, symbols, orders, _imbalances(grid, prices, instants, random))
+    imbalances = _imbalances(grid, prices, auction_start, spec, random)
+    crosses = _crosses(grid, prices, auction_start + CLOSE * calendar.SECOND, random)
+    halts = np.zeros(scenario.halts, messages.HALT_MESSAGE)
+    halts["stock"] = random.choice(len(stocks), len(halts), replace=False)
+    # Halts fall well inside the auction, so that a stock has rows before and after.
+    halts["time"] = auction_start + np.sort(random.uniform(90, 510, len(halts))) * calendar.SECOND
+
+    def published(rows: np.ndarray, channel: str) -> np.ndarray:
+        halted_from = np.full(len(stocks), calendar.DAY)
+        halted_from[halts["stock"]] = halts["time"]
+        is_kept = rows["time"] < halted_from[rows["stock"]]
+        if scenario.gap and scenario.gap_in in ("both", channel):
+            start, end = (auction_start + second * calendar.SECOND for second in scenario.gap)
+            is_kept &= (rows["time"] < start) | (rows["time"] >= end)
+        return rows if is_kept.all() else taken(rows, is_kept)
+
+    return FeedDay(
+        day,
+        [f"SIM{stock.number:0{len(str(len(stocks) - 1))}}" for stock in stocks],
+        np.arange(len(stocks)) < len(stocks) - scenario.listed_elsewhere,
+        published(orders, "quotes"),
+        published(imbalances, "imbalances"),
+        halts,
+        published(crosses, "crosses"),
+    )
 
 
 def _write_day(
-    folder: str, format: str, stocks: list[Stock], events: int, auction: tuple[int, pl.DataFrame]
+    folder: str, format: str, scenario: Scenario, auction: tuple[int, pl.DataFrame]
 ) -> list[str]:
-    feed = feed_day(stocks, auction[0], events, auction[1])
+    feed = feed_day(scenario, *auction)
     stem = f"{folder}/{PREFIX}{feed.day}"
     if format == "itch":
         return [_write(f"{stem}.itch.gz", itch.itch_bytes(feed))]
-    return [
-        _write(f"{stem}.mbo.dbn.zst", dbn.mbo_bytes(feed)),
-        _write(f"{stem}.imbalance.dbn.zst", dbn.imbalance_bytes(feed)),
-    ]
+    schemas = {
+        "mbo": dbn.mbo_bytes,
+        "imbalance": dbn.imbalance_bytes,
+        "statistics": dbn.statistics_bytes,
+        "definition": dbn.definition_bytes,
+        "status": dbn.status_bytes,
+    }
+    return [_write(f"{stem}.{schema}.dbn.zst", it(feed)) for schema, it in schemas.items()]
 
 
 def _write(path: str, chunks: Iterable[bytes]) -> str:
@@ -135,24 +197,26 @@ def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
     left["time"], left["kind"], left["shares"] = end, DELETE, shares_left[left["order_id"]]
     new = np.flatnonzero(tape["replaces"])
     rows["kind"][new - 1] = REPLACE
-    rows[["new_id", "new_price", "new_shares"]][new - 1] = rows[["order_id", "price", "shares"]][
-        new
-    ]
+    fields = ["order_id", "price", "shares"]
+    rows[["new_id", "new_price", "new_shares"]][new - 1] = rows[fields][new]
     return joined([taken(rows, ~tape["replaces"]), left])
 
 
 def _grid(auction: pl.DataFrame, stocks: int, spec: AuctionSpec) -> dict[str, np.ndarray]:
-    """Each column by cut and stock. Quotes go on to where the last targets lead."""
+    """Each column by instant and stock."""
     place = auction["seconds_in_bucket"].to_numpy() // spec.step, auction["stock_id"].to_numpy()
-    grid, shown, ahead = {}, len(spec.seconds), spec.instants(HORIZON)
+    grid, ahead = {}, spec.instants(HORIZON)
     for cells in auction.select(pl.col(pl.Float64), flag="imbalance_buy_sell_flag"):
-        grid[cells.name] = np.full((shown + ahead, stocks), np.nan)
+        grid[cells.name] = np.full((len(spec.seconds), stocks), np.nan)
         grid[cells.name][place] = cells.to_numpy()
-    last, after = slice(shown - ahead, shown), slice(shown, None)
-    growth = 1 + grid["target"][last] / 1e4
+    # The last minute's quotes are where the targets lead, and the auction's prices move with them.
+    before, last = slice(-2 * ahead, -ahead), slice(-ahead, None)
+    growth = 1 + grid["target"][before] / 1e4
+    for name in ("reference_price", "near_price", "far_price", "cross_price"):
+        grid[name][last] *= grid["wap"][before] * growth / grid["wap"][last]
     for side in ("bid", "ask"):
-        grid[f"{side}_price"][after] = grid[f"{side}_price"][last] * growth
-        grid[f"{side}_size"][after] = grid[f"{side}_size"][last]
+        grid[f"{side}_price"][last] = grid[f"{side}_price"][before] * growth
+        grid[f"{side}_size"][last] = grid[f"{side}_size"][before]
     return grid
 
 
@@ -191,15 +255,18 @@ def _closing_quotes(
 def _imbalances(
     grid: dict[str, np.ndarray],
     prices: np.ndarray,
-    instants: np.ndarray,
+    start: int,
+    spec: AuctionSpec,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """Each instant's imbalance, sent a fraction of a second late, as Nasdaq's are."""
+    """As Nasdaq's: every 10 s, then each second, and a fraction of a second late."""
+    late = random.integers(calendar.SECOND // 5, 3 * calendar.SECOND // 5, grid["wap"].shape)
+    seconds = np.r_[0 : spec.rule_changes[0] : 10, spec.rule_changes[0] : CLOSE]
+    grid = {name: values[seconds // spec.step] for name, values in grid.items()}
     reference = grid["reference_price"] * prices
     is_known = ~np.isnan(reference)
-    late = random.integers(calendar.SECOND // 5, 3 * calendar.SECOND // 5, reference.shape)
     columns = {
-        "time": instants + late,
+        "time": start + seconds[:, None] * calendar.SECOND + late[seconds // spec.step],
         "stock": np.indices(reference.shape)[1],
         "direction": grid["flag"],
         "reference": reference,
@@ -213,6 +280,21 @@ def _imbalances(
         whole = np.rint(np.nan_to_num(values[is_known]))
         rows[name] = whole if name == "time" else whole.clip(-1, 2 * 10**9)
     return taken(rows, rows["time"].argsort(kind="stable"))
+
+
+def _crosses(
+    grid: dict[str, np.ndarray], prices: np.ndarray, close: int, random: np.random.Generator
+) -> np.ndarray:
+    """Each stock's cross, within a second of the close."""
+    price = np.rint(grid["cross_price"][-1] * prices)
+    stocks = np.flatnonzero(price > 0)
+    rows = np.zeros(len(stocks), messages.CROSS_MESSAGE)
+    rows["time"] = close + np.sort(
+        random.integers(calendar.SECOND // 10, calendar.SECOND, len(rows))
+    )
+    rows["stock"], rows["price"] = stocks, price[stocks]
+    rows["shares"] = np.rint(1e4 * grid["cross_size"][-1, stocks] / price[stocks])
+    return rows
 
 
 def _numbered(orders: np.ndarray, ids_per_stock: int) -> np.ndarray:

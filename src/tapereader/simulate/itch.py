@@ -22,6 +22,7 @@ _BODIES = {
     "D": [_ORDER],
     "E": [_ORDER, _SHARES, ("match", ">u8")],
     "U": [_ORDER, ("new_order", ">u8"), _SHARES, _PRICE],
+    "Q": [("shares", ">u8"), ("stock", "S8"), _PRICE, ("match", ">u8"), ("cross", "S1")],
     "I": [("paired", ">u8"), ("unpaired", ">u8"), ("direction", "S1"), ("stock", "S8")],
 }
 _BODIES["R"] += [("authenticity", "S1"), ("flags", "S4"), ("leverage", ">u4"), ("inverse", "S1")]
@@ -38,12 +39,17 @@ def itch_bytes(feed: FeedDay) -> Iterator[bytes]:
     evening = close + 4 * calendar.HOUR
     times = [3 * calendar.HOUR, 4 * calendar.HOUR, calendar.OPEN, close + 1, evening, evening]
     system = _messages("S", np.array(times), -1, event=list("OSQMEC"))
-    yield _in_order([(system[0][:3], system[1][:3]), *_directory(padded)])
+    yield _in_order([(system[0][:3], system[1][:3]), *_directory(padded, feed.is_on_nasdaq)])
     matches = 0
-    for orders, imbalances in feed.slices():
-        yield _in_order([*_orders(orders, padded, matches), _imbalances(imbalances, padded)])
+    for orders, imbalances, halts in feed.slices():
+        halted = _messages(
+            "H", halts["time"], halts["stock"], stock=padded[halts["stock"]], state="H LUDP"
+        )
+        yield _in_order(
+            [*_orders(orders, padded, matches), _imbalances(imbalances, padded), halted]
+        )
         matches += len(orders)
-    yield _in_order([(system[0][3:], system[1][3:])])
+    yield _in_order([(system[0][3:], system[1][3:]), _crosses(feed.crosses, padded, matches)])
 
 
 def _messages(letter: str, times: np.ndarray, number: Any, **fields: Any) -> Messages:
@@ -55,11 +61,12 @@ def _messages(letter: str, times: np.ndarray, number: Any, **fields: Any) -> Mes
     return times, records
 
 
-def _directory(padded: np.ndarray) -> list[Messages]:
+def _directory(padded: np.ndarray, is_on_nasdaq: np.ndarray) -> list[Messages]:
     stocks = np.insert(padded, 0, SIMULATED_SYMBOL)
     numbers, times = np.roll(np.arange(len(stocks)), 1), np.full(len(stocks), 3 * calendar.HOUR + 1)
     authenticity = np.where(stocks == SIMULATED_SYMBOL, "T", "P")
-    common = {"status": "QN", "lot": 100, "kind": "NCZ ", "flags": "NN1N", "inverse": "N"}
+    status = np.where(np.insert(is_on_nasdaq, 0, True), "QN", "N ")
+    common = {"status": status, "lot": 100, "kind": "NCZ ", "flags": "NN1N", "inverse": "N"}
     return [
         _messages("R", times, numbers, stock=stocks, authenticity=authenticity, **common),
         _messages("H", times, numbers, stock=stocks, state="T     "),
@@ -91,6 +98,12 @@ def _imbalances(rows: np.ndarray, padded: np.ndarray) -> Messages:
     return _messages(
         "I", rows["time"], rows["stock"], stock=padded[rows["stock"]], cross="C ", **fields
     )
+
+
+def _crosses(rows: np.ndarray, padded: np.ndarray, matches: int) -> Messages:
+    fields = {"shares": rows["shares"], "price": rows["price"], "stock": padded[rows["stock"]]}
+    numbers = matches + np.arange(len(rows))
+    return _messages("Q", rows["time"], rows["stock"], match=numbers, cross="C", **fields)
 
 
 def _in_order(groups: Sequence[Messages]) -> bytes:

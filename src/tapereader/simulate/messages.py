@@ -32,19 +32,23 @@ IMBALANCE_MESSAGE = np.dtype(
         ("direction", "i1"),
     ]
 )
+CROSS_MESSAGE = np.dtype([("time", "i8"), ("price", "u4"), ("shares", "u4"), ("stock", "u2")])
+HALT_MESSAGE = np.dtype([("time", "i8"), ("stock", "u2")])
 
 
 class FeedDay(NamedTuple):
-    """Both kinds of message are in time order."""
+    """Each kind of message is in time order. The crosses come after all others."""
 
     day: date
     symbols: Sequence[str]
+    is_on_nasdaq: np.ndarray  # by stock
     orders: np.ndarray
     imbalances: np.ndarray
+    halts: np.ndarray
+    crosses: np.ndarray
 
-    def slices(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Orders and imbalances of one stretch of time after another."""
+    def slices(self) -> Iterator[tuple[np.ndarray, ...]]:
+        """Orders, imbalances and halts of one stretch of time after another."""
         times = self.orders["time"][SLICE::SLICE]
-        imbalances = np.split(self.imbalances, self.imbalances["time"].searchsorted(times))
-        for number, own in enumerate(imbalances):
-            yield self.orders[number * SLICE : (number + 1) * SLICE], own
+        kinds = self.orders, self.imbalances, self.halts
+        return zip(*(np.split(it, it["time"].searchsorted(times)) for it in kinds), strict=True)

@@ -154,5 +154,5 @@ def test_a_marker_keeps_nothing_of_the_event_that_had_its_row(tmp_path, kind, ac
     marker = np.zeros(1, u.UPDATE)
     marker["time"], marker["kind"] = 5, kind
     assert book.apply(marker, watched).tolist() == [
-        (5, 0, 0, 0, 0, 0, 0, 0, 0, 0, action, u.NO_SIDE, False)
+        (5, 0, 0, 0, 0, 0, 0, 0, 0, 0, action, u.NO_SIDE, False, False)
     ]

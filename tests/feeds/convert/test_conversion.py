@@ -21,7 +21,7 @@ from tapereader import (
     read_windows,
     simulate_feed,
 )
-from tests.feeds.builders import ITCH_NAME, save_lobster
+from tests.feeds.builders import ITCH_NAME, Itch, save_lobster
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_rerun_converts_only_days_whose_source_or_options_changed(days, tmp_pa
         "2024-01-03.parquet"
     ]
     assert second.summary == first.summary | {"days_skipped": 2}
-    assert convert_events(tmp_path / "raw", out, length=50)["days_skipped"] == 0
+    assert convert_events(tmp_path / "raw", out, length=50, replace=True)["days_skipped"] == 0
     assert read_windows(out).length == 50
 
 
@@ -73,7 +73,7 @@ def test_a_mistyped_symbol_loses_no_day(days, tmp_path):
     convert_events(days, tmp_path / "out")
     before = written(tmp_path / "out")
     with pytest.raises(InputError, match=r"sim0: absent from every day of .* case-sensitive"):
-        convert_events(days, tmp_path / "out", symbols="sim0")
+        convert_events(days, tmp_path / "out", symbols="sim0", replace=True)
     assert written(tmp_path / "out") == before
 
 
@@ -98,7 +98,7 @@ def test_outputs_never_replace_inputs_or_other_folders(days, tmp_path):
     with pytest.raises(InputError, match="holds windows of 100 events"):
         convert_events(days[0], tmp_path / "out", length=50)
     with pytest.warns(DataWarning, match="other options"):
-        convert_events(days[0], tmp_path / "out", per_day=1)
+        convert_events(days[0], tmp_path / "out", per_day=1, replace=True)
 
 
 def test_a_model_of_full_itch_warns_of_lobster_level_1(days, tmp_path):
@@ -164,7 +164,7 @@ def test_a_day_that_no_longer_has_rows_is_removed(tmp_path):
     for ticker in ("AAA", "BBB"):
         save_lobster(raw, [(36_000, 1, 1, 1, 9, 1)] * 2, [(10, 1, 9, 1)] * 2, ticker)
     for symbols in ("AAA,BBB", "BBB"):
-        convert_events(raw, tmp_path / "out", length=2, symbols=symbols)
+        convert_events(raw, tmp_path / "out", length=2, symbols=symbols, replace=True)
     assert list(written(tmp_path / "out")) == ["2024-03-05_BBB.parquet"]
 
 
@@ -206,3 +206,46 @@ def test_no_row_depends_on_what_a_buffer_held_before(tmp_path, monkeypatch, form
     convert_auction(paths, tmp_path / "compiled too", index="none")
     for zeros, ones in zip(tables(0), tables(255), strict=True):
         assert_frame_equal(zeros, ones, check_exact=True)
+
+
+@pytest.mark.parametrize("options", [{"symbols": "SIM0"}, {"delay": 2}, {"step": 5}])
+def test_other_options_replace_days_only_when_asked(days, tmp_path, options):
+    convert_auction(days, tmp_path / "out", index="none")
+    before = written(tmp_path / "out")
+    with pytest.raises(InputError, match=r"other options or symbols.*--replace"):
+        convert_auction(days, tmp_path / "out", index="none", **options)
+    assert written(tmp_path / "out") == before
+    convert_auction(days, tmp_path / "out", index="none", replace=True, **options)
+    assert not written(tmp_path / "out").items() & before.items()
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [({"stocks": 2}, "has 1 stocks that it would lose"), ({"gap": (100, 200)}, "has 165 targets")],
+)
+def test_a_poorer_file_of_the_same_name_replaces_no_day(days, tmp_path, change, complaint):
+    convert_auction(days, tmp_path / "out", index="none")
+    before = written(tmp_path / "out")
+    simulate_feed(tmp_path / "raw", **{"stocks": 3, "days": 1, "events": 600} | change)
+    with pytest.raises(InputError, match=complaint):
+        convert_auction(days, tmp_path / "out", index="none")
+    assert written(tmp_path / "out") == before
+
+
+def test_lists_that_grow_by_a_later_date_redo_no_day(days, tmp_path):
+    path, lines = tmp_path / "index.csv", "date,symbol,weight\n2024-01-02,SIM0,1\n"
+    for text, last in ((lines, "2024-01-03"), (f"{lines}2024-01-04,SIM1,1\n", "2024-01-04")):
+        path.write_text(text)
+        result = convert_auction(days, tmp_path / "out", symbols=path, index=path, until_day=last)
+        convert_events(days, tmp_path / "windows", symbols=path, until_day=last)
+    assert (result["days"], result["days_skipped"]) == (3, 2)
+    stocks = pl.read_parquet(tmp_path / "windows").select("date", "stock").unique().sort("date")
+    assert stocks["stock"].to_list() == ["SIM0", "SIM0", "SIM1"]
+
+
+def test_unknown_orders_are_a_share_of_the_messages_read(tmp_path):
+    feed = Itch("AAA").quote(1, 9, 10).add(3, "B", 1, 9).delete(77).at("11:00:00")
+    for order in range(10, 500):
+        feed.add(order, "B", 1, 8)
+    with pytest.warns(DataWarning, match="1 messages of .* name orders that it never added"):
+        convert_events(feed.end().save(tmp_path), tmp_path / "out", length=2, hours="09:30-10:30")

@@ -1,12 +1,16 @@
 import datetime as dt
+import json
 
+import databento_dbn as dbn
 import exchange_calendars
+import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
-from tapereader import DataWarning, InputError, convert_auction, read_snapshots
+from tapereader import DataWarning, InputError, convert_auction, read_snapshots, simulate_feed
 from tapereader.market import calendar
-from tests.feeds.builders import Itch
+from tests.feeds.builders import Itch, imbalance, save_dbn, top, utc
 
 
 def converted(feed, tmp_path, name="03052024.NASDAQ_ITCH50", **options):
@@ -27,6 +31,7 @@ def market():
 def test_a_row_holds_the_values_of_the_specification(tmp_path):
     feed = Itch("AAA").quote(1, 10, 12, bid_shares=300, ask_shares=100)
     feed.at("15:50:00.3").imbalance(1000, 200, "S", 11, near=11.5, far=23)
+    feed.at("16:00:00.2").cross(2000, 11.5).at("16:00:01").cross(7, 9, kind="H")
     rows, _ = converted(feed, tmp_path, index="none")
     assert rows["seconds_in_bucket"].to_list() == list(range(0, 541, 10))
     assert rows.row(0, named=True) == {
@@ -35,6 +40,8 @@ def test_a_row_holds_the_values_of_the_specification(tmp_path):
         **{"reference_price": 11 / 11.5, "far_price": 2, "near_price": 1},
         **{"bid_price": 10 / 11.5, "bid_size": 3000, "ask_price": 12 / 11.5, "ask_size": 1200},
         **{"wap": 1, "target": 0, "opening_wap": 11.5},
+        **{"cross_price": 1, "cross_size": 23_000, "stale": False},
+        "conversion": '{"symbols": null, "index": "none", "delay": 1.0}',
         **{"source": "itch", "depth": "full", "simulated": False},
     }
     assert len(read_snapshots(tmp_path / "out.parquet")) == 55
@@ -114,6 +121,8 @@ def test_an_index_file_holds_from_its_latest_date(tmp_path):
         ({"index": {"AAA": -1}}, "weight is"),
         ({"index": "none", "symbols": "AAA,CCC"}, "CCC: absent from every day"),
         ({"delay": 10}, "delay is 10"),
+        ({"step": 3}, "the step is 3 s"),
+        ({"last_second": 600}, "the last second is 600"),
     ],
 )
 def test_unusable_options_are_refused(tmp_path, options, complaint):
@@ -148,3 +157,120 @@ def test_a_stub_quote_that_moves_the_whole_index_is_warned_of(tmp_path):
         feed.of(symbol).quote(1, 9, 11).imbalance(1, 1, "B", 10)
     with pytest.warns(DataWarning, match="at 6 instants a few stocks' quotes move the index"):
         converted(feed.at("15:55:00").replace(2, 3, 100, 199_999), tmp_path)
+
+
+def test_a_step_of_one_second_runs_to_599_and_holds_the_default_rows(tmp_path):
+    paths = simulate_feed(tmp_path / "raw", stocks=20, days=1, events=200, step=1)
+    convert_auction(paths, tmp_path / "default")
+    convert_auction(paths, tmp_path / "fine", step=1, last_second=599)
+    default, fine = (pl.read_parquet(tmp_path / name) for name in ("default", "fine"))
+    assert fine["seconds_in_bucket"].unique().to_list() == list(range(600))
+    assert_frame_equal(fine.filter(pl.col("seconds_in_bucket").is_in(range(0, 541, 10))), default)
+    assert fine.filter(stock_id="SIM00")["matched_size"].n_unique() == 30 + 300
+    assert fine["target"].null_count() == 0
+
+
+def test_a_halted_stock_has_no_quotes_or_targets_and_leaves_the_index(tmp_path):
+    feed = market().at("15:52:05").of("AAA").state("H").replace(2, 3, 100, 500)
+    rows, result = converted(feed, tmp_path, index={"AAA": 1, "BBB": 1})
+    halted, other = rows.filter(stock_id="AAA"), rows.filter(stock_id="BBB")
+    assert (halted["wap"].count(), halted["matched_size"].count(), halted["target"].count()) == (
+        13,
+        13,
+        7,
+    )
+    assert other.select("target", "weight").rows()[12:14] == [(0, 0.5), (0, 1)]
+    assert result["halted_stocks"] == 1
+
+
+def test_no_target_spans_a_halt_that_ends(tmp_path):
+    feed = market().at("15:52:03").of("AAA").state("P").at("15:52:06").state("T")
+    rows = converted(feed, tmp_path, index="none")[0].filter(stock_id="AAA")
+    assert rows.filter(pl.col("target").is_null())["seconds_in_bucket"].to_list() == [
+        *range(70, 121, 10)
+    ]
+
+
+def test_a_dated_list_gives_each_day_its_own_symbols(tmp_path):
+    paths = simulate_feed(tmp_path / "raw", stocks=3, days=3, events=200)
+    lines = [
+        "2024-01-02,SIM0",
+        "2024-01-02,SIM1",
+        "2024-01-04,SIM1",
+        "2024-01-04,SIM2",
+        "2024-01-04,GONE",
+    ]
+    (tmp_path / "list.csv").write_text("\n".join(["date,symbol", *lines]))
+    convert_auction(paths, tmp_path / "out", symbols=tmp_path / "list.csv", index="none")
+    rows = pl.read_parquet(tmp_path / "out")
+    days = rows.group_by("date_id").agg(pl.col("stock_id").unique().sort()).sort("date_id")
+    assert days["stock_id"].to_list() == [["SIM0", "SIM1"], ["SIM0", "SIM1"], ["SIM1", "SIM2"]]
+    assert json.loads(rows["conversion"].drop_nulls()[-1])["symbols"] == ["GONE", "SIM1", "SIM2"]
+
+
+def as_itch(messages, elsewhere, folder):
+    feed = Itch(*messages["symbol"].unique().sort(), elsewhere=elsewhere)
+    for symbol in feed.symbols:
+        feed.of(symbol).quote(1, 9, 11)
+    for row in messages.iter_rows(named=True):
+        values = row["paired_qty"], row["total_imbalance_qty"], row["side"].replace("A", "S")
+        feed.at(row["time"]).of(row["symbol"]).imbalance(*values, row["ref_price"])
+    feed.closing = []
+    return feed.end().save(folder)
+
+
+def as_dbn(messages, elsewhere, folder):
+    numbers = {symbol: number for number, symbol in enumerate(messages["symbol"].unique(), 1)}
+    definitions = np.zeros(len(numbers), np.dtype(dbn.InstrumentDefMsg._dtypes))
+    fields = [
+        "length",
+        "rtype",
+        "publisher_id",
+        "instrument_id",
+        "ts_recv",
+        "raw_symbol",
+        "exchange",
+    ]
+    definitions[fields] = [
+        (130, 19, 2, number, utc("04:00:00"), symbol, "XNYS" if symbol in elsewhere else "XNAS")
+        for symbol, number in numbers.items()
+    ]
+    columns = messages.select(
+        "time", "paired_qty", "total_imbalance_qty", "side", "ref_price", "symbol"
+    )
+    records = {
+        "definition": [definitions.tobytes()],
+        "mbp-1": [top("10:00:00", 9, 11, instrument=number) for number in numbers.values()],
+        "imbalance": [imbalance(*row[:-1], instrument=numbers[row[-1]]) for row in columns.rows()],
+    }
+    names = [(symbol, number, dt.date(2024, 3, 5)) for symbol, number in numbers.items()]
+    return [save_dbn(folder / f"{it}.dbn", it, records[it], names) for it in records]
+
+
+@pytest.mark.parametrize("wrapped", [as_itch, as_dbn])
+def test_real_closing_imbalances_keep_their_values(shared, tmp_path, wrapped):
+    days = pl.read_csv(shared / "imbalances/nasdaq_5_days.csv")
+    usual = days.filter(pl.col("n") < 330).group_by("symbol").agg((pl.col("ref_price") > 0).mean())
+    on_nasdaq = set(usual.filter(pl.col("ref_price") > 0.95)["symbol"]) - {"XOM"}
+    day = days.filter(pl.col("ref_price") > 0, pl.col("n") < 300, symbol="XOM")["date"][0]
+    second = pl.when(pl.col("n") < 30).then(10 * pl.col("n")).otherwise(270 + pl.col("n"))
+    messages = (
+        days.filter(date=day).with_columns(second=second, time=57_000.3 + second).sort("time")
+    )
+    tables = []
+    for sent in (messages, messages.filter(pl.col("second") < 600)):
+        sources = wrapped(sent, set(days["symbol"]) - on_nasdaq, tmp_path)
+        convert_auction(sources, tmp_path / "out.parquet", index="none", step=1, last_second=599)
+        tables.append(pl.read_parquet(tmp_path / "out.parquet"))
+    assert messages["second"].max() >= 600
+    assert_frame_equal(*tables)
+    assert (set(tables[0]["stock_id"]), len(on_nasdaq)) == (on_nasdaq, 8)
+    both = tables[0].join(
+        messages, left_on=["stock_id", "seconds_in_bucket"], right_on=["symbol", "second"]
+    )
+    assert (len(both), both["stale"].sum()) == (8 * 330, 0)
+    for ours, shares in (("matched_size", "paired_qty"), ("imbalance_size", "total_imbalance_qty")):
+        np.testing.assert_allclose(both[ours], both[shares] * both["ref_price"], rtol=1e-12)
+    assert (
+        both["imbalance_buy_sell_flag"] == both["side"].replace_strict({"B": 1, "A": -1, "N": 0})
+    ).all()

@@ -34,6 +34,7 @@ from tapereader.feeds.updates import (
     ASK,
     BID,
     BREAK,
+    BY_SIZE,
     CLEAR,
     DELETED,
     EVENT,
@@ -48,6 +49,7 @@ from tapereader.feeds.updates import (
     REDUCE,
     REPLACED,
     RESUMED,
+    SHOW,
     SILENT,
     TOP,
     UPDATE,
@@ -55,11 +57,13 @@ from tapereader.feeds.updates import (
     Stocks,
     grown,
 )
-from tapereader.runtime.jit import lean_formula, lean_kernel
+from tapereader.runtime.jit import formula, kernel
 
 LOOK_AHEAD = 32  # updates: about as long as memory takes to answer
 
-TALLY = np.dtype([("orders_end", "i8"), ("levels_end", "i8"), ("events", "i8"), ("unknown", "i8")])
+TALLY = np.dtype(
+    [(name, "i8") for name in ("orders_end", "levels_end", "events", "unknown", "unknown_at")]
+)
 
 
 class Book:
@@ -76,6 +80,11 @@ class Book:
         # A stock without a region of its own points at row 0, which stays empty.
         self._tally["orders_end"] = self._tally["levels_end"] = 1
 
+    @property
+    def first_unknown_time(self) -> int:
+        """When the updates last applied first named an order that the book did not hold, or 0."""
+        return int(self._tally["unknown_at"][0])
+
     def take_unknown_orders(self) -> int:
         """How many updates since the last call named an order that the book did not hold."""
         count, self._tally["unknown"] = int(self._tally["unknown"][0]), 0
@@ -91,7 +100,7 @@ class Book:
             watched_from = np.full(len(self.stocks), NEVER)
         if len(self._events) < 2 * len(updates):
             self._events = np.empty(3 * len(updates), EVENT)
-        self._tally["events"] = done = 0
+        self._tally["events"] = self._tally["unknown_at"] = done = 0
         while done < len(updates):
             state = (self._tables, self._orders, self._ladders, self._levels, self._tally)
             done += _apply(updates[done:], *state, self._events, watched_from)
@@ -137,7 +146,7 @@ class Book:
             self._levels, tally["levels_end"] = repacked(self._levels, self._ladders)
 
 
-@lean_formula
+@formula
 def _wake(
     table: Any, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarray, stock: int, tally: Any
 ) -> bool:
@@ -152,7 +161,7 @@ def _wake(
     return True
 
 
-@lean_formula
+@formula
 def _clear(table: Any, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarray, at: Any) -> int:
     """Remove one venue's orders, and say how many there were."""
     before, slot = table.count, 0
@@ -167,23 +176,25 @@ def _clear(table: Any, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarr
     return before - table.count
 
 
-@lean_formula
+@formula
 def _note(event: Any, update: Any, order: Any, action: int, flux: Any, trade: bool) -> None:
     event.time, event.stock, event.venue = update.time, update.stock, update.venue
     event.order_id, event.price, event.side = order.id, order.price, order.side
     event.action, event.flux, event.trade = action, flux, trade
+    event.is_level = update.kind == TOP
 
 
-@lean_formula
+@formula
 def _mark(event: Any, update: Any, action: int) -> None:
     """A halt or a break in the book. It has no order or quotes, but the buffer's row is reused."""
     event.time, event.stock, event.venue = update.time, update.stock, update.venue
     event.action, event.side, event.trade = action, NO_SIDE, False
+    event.is_level = False
     event.order_id = event.price = event.flux = 0
     event.bid = event.bid_size = event.ask = event.ask_size = 0
 
 
-@lean_formula
+@formula
 def _quote(event: Any, ladders: np.ndarray, levels: np.ndarray) -> None:
     bids, asks = ladders[2 * event.stock + BID], ladders[2 * event.stock + ASK]
     bid = levels[bids.start + bids.count - 1 if bids.count else 0]
@@ -191,7 +202,30 @@ def _quote(event: Any, ladders: np.ndarray, levels: np.ndarray) -> None:
     event.bid, event.bid_size, event.ask, event.ask_size = bid.rank, bid.size, -ask.rank, ask.size
 
 
-@lean_kernel
+@formula
+def _show(event: Any, update: Any, ladders: np.ndarray, levels: np.ndarray) -> None:
+    """An event of a feed without orders. Without a side, it has that of the nearer quote."""
+    _mark(event, update, update.stamp)
+    _quote(event, ladders, levels)
+    event.is_level, event.price, event.side = True, update.price, update.side
+    event.flux = np.int64(update.size) * (1 if update.stamp == ADDED else -1)
+    event.trade = update.flags & EXECUTED != 0
+    if update.side == NO_SIDE:
+        event.side = ASK if update.price - event.bid > event.ask - update.price else BID
+    if update.stamp == BY_SIZE:
+        quoted = event.bid_size if event.side == BID else event.ask_size
+        event.action = DELETED if update.size >= quoted else UPDATED
+
+
+@formula
+def _keep_one_level(events: np.ndarray, old: int) -> None:
+    """A best quote that moves is a new level if it is better, else the end of the old level."""
+    new = events[old + 1]
+    if (new.price > events[old].price) == (new.side == BID):
+        events[old] = new
+
+
+@kernel
 def _apply(
     updates: np.ndarray,
     tables: np.ndarray,
@@ -223,7 +257,11 @@ def _apply(
         shown = watched and not update.flags & SILENT
         first_event = tally.events
         if kind >= CLEAR:
-            if kind != CLEAR or _clear(table, orders, ladders, levels, update) > 0:
+            if kind == SHOW:
+                if shown:
+                    _show(events[first_event], update, ladders, levels)
+                    tally.events += 1
+            elif kind != CLEAR or _clear(table, orders, ladders, levels, update) > 0:
                 action = BREAK if kind == CLEAR else HALTED if kind == HALT else RESUMED
                 _mark(events[first_event], update, action)
                 tally.events += 1
@@ -240,7 +278,8 @@ def _apply(
         slot = find(table, orders, update.order_id, update.venue)
         order = orders[table.start + slot]
         if order.size == 0:
-            tally.unknown += kind != ADD and kind != TOP and kind != FILL
+            if kind != ADD and kind != TOP and kind != FILL:
+                tally.unknown, tally.unknown_at = tally.unknown + 1, tally.unknown_at or update.time
         elif kind == FILL:
             order.stamp = update.stamp
         else:
@@ -278,6 +317,9 @@ def _apply(
                 _note(events[tally.events], update, order, ADDED, np.int64(update.size), False)
                 tally.events += 1
         if shown:
+            if kind == TOP and tally.events == first_event + 2:
+                _keep_one_level(events, first_event)
+                tally.events -= 1
             # Both halves of a replace show the quotes after the whole of it.
             joined = update.flags & JOINED != 0 and first_event > 0
             for event in range(first_event - joined, tally.events):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.feeds.intrinsics import scatter
-from tapereader.runtime.jit import lean_formula
+from tapereader.runtime.jit import formula
 
 MAX_LEVELS = 131_072
 FIRST_CAPACITY = 32
@@ -47,12 +47,12 @@ def repacked(rows: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, int]:
     return packed, end
 
 
-@lean_formula
+@formula
 def home(table: Any, order_id: int) -> int:
     return scatter(order_id) & max(table.capacity - 1, 0)
 
 
-@lean_formula
+@formula
 def find(table: Any, orders: np.ndarray, order_id: int, venue: int) -> int:
     """The order's slot in the table, or the free slot where it belongs."""
     slot = home(table, order_id)
@@ -63,7 +63,7 @@ def find(table: Any, orders: np.ndarray, order_id: int, venue: int) -> int:
         slot = (slot + 1) & (table.capacity - 1)
 
 
-@lean_formula
+@formula
 def free(table: Any, orders: np.ndarray, hole: int) -> None:
     """Empty a slot, moving back the later orders that a search could no longer reach."""
     mask = table.capacity - 1
@@ -78,7 +78,7 @@ def free(table: Any, orders: np.ndarray, hole: int) -> None:
     table.count -= 1
 
 
-@lean_formula
+@formula
 def grow_table(table: Any, orders: np.ndarray, tally: Any) -> bool:
     start, capacity = table.start, table.capacity
     doubled = max(2 * capacity, FIRST_CAPACITY)
@@ -93,7 +93,7 @@ def grow_table(table: Any, orders: np.ndarray, tally: Any) -> bool:
     return True
 
 
-@lean_formula
+@formula
 def _grow_ladder(ladder: Any, levels: np.ndarray, tally: Any) -> bool:
     doubled = max(2 * ladder.capacity, FIRST_CAPACITY)
     if tally.levels_end + doubled > len(levels) or doubled > MAX_LEVELS:
@@ -105,7 +105,7 @@ def _grow_ladder(ladder: Any, levels: np.ndarray, tally: Any) -> bool:
     return True
 
 
-@lean_formula
+@formula
 def shift(ladders: np.ndarray, levels: np.ndarray, stock: int, order: Any, shares: Any) -> None:
     """Add shares, or remove them, at an order's level. Most orders are near the best."""
     ladder = ladders[2 * stock + order.side]
@@ -129,6 +129,6 @@ def shift(ladders: np.ndarray, levels: np.ndarray, stock: int, order: Any, share
         ladder.count += 1
 
 
-@lean_formula
+@formula
 def has_room(ladder: Any, levels: np.ndarray, tally: Any) -> bool:
     return ladder.count < ladder.capacity or _grow_ladder(ladder, levels, tally)

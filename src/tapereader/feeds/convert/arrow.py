@@ -29,8 +29,11 @@ def table_of(columns: Mapping[str, Any]) -> Any:
 
 
 def with_constants(table: Any, constants: Mapping[str, str | bool]) -> Any:
+    """The table with these columns last. One that it has already keeps its values."""
     for name, value in constants.items():
-        if isinstance(value, str):
+        if name in table.schema.names:
+            column, table = table[name], table.drop_columns(name)
+        elif isinstance(value, str):
             column = texts(np.zeros(len(table), np.int32), [value])
         else:
             column = numbers(np.full(len(table), value))

@@ -1,11 +1,10 @@
 """Vendors' files into a table of windows or snapshots, day by day."""
 
+import dataclasses
 import datetime as dt
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,14 +25,14 @@ from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.writing import check_table_path, is_table_path
 from tapereader.market import calendar
 from tapereader.market.index import read_index
-from tapereader.market.symbols import is_path, read_symbols
+from tapereader.market.spec import NASDAQ, AuctionSpec
+from tapereader.market.symbols import Symbols, is_path, read_universe
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import total_memory
 
 Day = dt.date | str | None
-Symbols = str | os.PathLike[str] | Iterable[str] | None
 
 _LARGE_DAY_BYTES = 1 << 26
 _MEMORY_FOR_A_DAY = 2e9
@@ -51,20 +50,22 @@ def convert_events(
     date: Day = None,
     from_day: Day = None,
     until_day: Day = None,
+    replace: bool = False,
     threads: int | None = None,
     cluster: Any = None,
 ) -> Result:
-    """Cut LOBSTER, ITCH or Databento `mbo` files into windows of `length` order-book events.
+    """Cut LOBSTER, ITCH or Databento files into windows of `length` order-book events.
 
     `out` is one file if it has a table's suffix, else a folder of Parquet, where a rerun skips the
     days already done. Windows run back to back through `hours`, such as "09:30-12:00" or "all"
     (regular hours by default); `per_day` instead draws that many for each stock at random times.
-    `date` is for an ITCH file whose name has none.
+    `date` is for an ITCH file whose name has none. `replace` lets the folder's days be made anew
+    with other options or symbols.
     """
-    task = EventsTask(read_symbols(symbols), length, per_day, hours, seed)
+    task = EventsTask(read_universe(symbols), length, per_day, hours, seed)
     jobs = plan(task, as_paths(sources), date, from_day, until_day)
     outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols)])
-    return _convert(task, jobs, out, Compute(threads, cluster=cluster))
+    return _convert(task, jobs, out, replace, Compute(threads, cluster=cluster))
 
 
 def convert_auction(
@@ -74,9 +75,12 @@ def convert_auction(
     symbols: Symbols = None,
     index: Any = None,
     delay: float = 1.0,
+    step: int = NASDAQ.step,
+    last_second: int = NASDAQ.last_second,
     date: Day = None,
     from_day: Day = None,
     until_day: Day = None,
+    replace: bool = False,
     threads: int | None = None,
     cluster: Any = None,
 ) -> Result:
@@ -84,12 +88,14 @@ def convert_auction(
 
     `index` is a table or dict of symbols and weights, one symbol such as "QQQ", or "none" for raw
     returns; by default it is the converted stocks at equal weights. Each snapshot is cut `delay`
-    seconds after its instant. The other arguments are as in `convert_events`.
+    seconds after its instant, and instants come every `step` seconds up to `last_second`. The other
+    arguments are as in `convert_events`.
     """
-    task = AuctionTask(read_symbols(symbols), read_index(index), float(delay))
+    spec = AuctionSpec(step=step, last_second=last_second)
+    task = AuctionTask(read_universe(symbols), read_index(index), float(delay), spec)
     jobs = plan(task, as_paths(sources), date, from_day, until_day)
     outputs.refuse_overwrite(out, [*as_paths(sources), *_named_files(symbols, index)])
-    return _convert(task, jobs, out, Compute(threads, cluster=cluster))
+    return _convert(task, jobs, out, replace, Compute(threads, cluster=cluster))
 
 
 def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day) -> list[Job]:
@@ -114,10 +120,10 @@ def _named_files(*options: Any) -> list[PathLike]:
     return [option for option in options if is_path(option)]
 
 
-def _convert(task: Task, jobs: list[Job], out: PathLike, compute: Compute) -> Result:
+def _convert(task: Task, jobs: list[Job], out: PathLike, replace: bool, compute: Compute) -> Result:
     if is_one_file := is_table_path(out):
         check_table_path(out)
-    folder = Folder.beside(out, task) if is_one_file else Folder.at(out, task)
+    folder = Folder.beside(out, task) if is_one_file else Folder.at(out, task, replace)
     earlier = folder.claim(jobs)
     pending, stats = [job for job in jobs if job.name not in earlier], dict(earlier)
     with bar("Converting", len(pending)) as advance:
@@ -140,7 +146,7 @@ def _sized_for(compute: Compute, jobs: list[Job]) -> Compute:
     if sum(about[0] for about in fingerprint(jobs[0]).values()) < _LARGE_DAY_BYTES:
         return compute
     days = min(compute.cores // 2, total_memory() / (2 * _MEMORY_FOR_A_DAY))
-    return replace(compute, threads=max(int(days), 1))
+    return dataclasses.replace(compute, threads=max(int(days), 1))
 
 
 def _convert_batch(
@@ -153,14 +159,16 @@ def _convert_batch(
         Tape(_with_progress(read_batch(batch, book.stocks, counts), batch, advance))
     ) as tape:
         for job, sources in zip(batch, list(map(fingerprint, batch)), strict=True):
-            job = replace(job, can_draw_again=len(batch) == 1 and not job.last_event)
+            job = dataclasses.replace(job, can_draw_again=len(batch) == 1 and not job.last_event)
             book = book_at_midnight(job, tape, book)
             tables = _day_tables(task, job, tape, book, stats[job.name], counts)
             folder.write(job.name, tables, job.origin(), stats[job.name], sources)
     if last_event := stats[job.name].draw_again_until:
-        return _convert_batch(task, folder, _ignore, [replace(job, last_event=last_event)])
+        return _convert_batch(
+            task, folder, _ignore, [dataclasses.replace(job, last_event=last_event)]
+        )
     if isinstance(task, AuctionTask):
-        task.check_imbalances(batch, sum(it.counts["closing_imbalances"] for it in stats.values()))
+        task.check_imbalances(batch, sum((it.counts for it in stats.values()), Counter[str]()))
     return stats
 
 

@@ -8,7 +8,8 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import date
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
@@ -20,68 +21,110 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.convert.arrow import numbers, with_constants
 from tapereader.feeds.convert.jobs import Job
 from tapereader.feeds.convert.tasks import DayStats, Task
+from tapereader.feeds.vendors.source import EXTRAS
 from tapereader.io import files, outputs
 from tapereader.io.tabular import parquet
 from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
 from tapereader.io.tabular.writing import write_table
 
 _NOTE = b"tapereader"
-# Part of every digest. It is not the package's version, so that an upgrade redoes no day.
-_DIGEST_SALT = "0.1.0"
 _TEXTS = ("action", "side", "stock", "stock_id", "source", "depth")
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
 
 @dataclass(frozen=True)
 class Folder:
+    """No day is lost from it, or changed for other options, unless `replaces` is set."""
+
     path: str
-    shape: str  # what all days of one table must share
-    options: str  # a digest of all that decides a day's rows, beside its sources
+    task: Task
+    replaces: bool = False
     is_scratch: bool = False  # its days only wait to be joined into one file
 
     @classmethod
-    def at(cls, path: files.PathLike, task: Task) -> "Folder":
+    def at(cls, path: files.PathLike, task: Task, replaces: bool = False) -> "Folder":
         place = str(path).rstrip("/") if files.is_remote(path) else str(Path(path).absolute())
-        options = json.dumps([_DIGEST_SALT, task.options()], sort_keys=True)
-        return cls(place, task.shape, sha256(options.encode()).hexdigest())
+        return cls(place, task, replaces)
 
     @classmethod
     def beside(cls, table: files.PathLike, task: Task) -> "Folder":
         """A hidden folder for the days of one file, which outlives a failure."""
         name = Path(table).name
-        return replace(
-            cls.at(f"{str(table).removesuffix(name)}.{name}.days", task), is_scratch=True
-        )
+        hidden = cls.at(f"{str(table).removesuffix(name)}.{name}.days", task)
+        return cls(hidden.path, task, replaces=True, is_scratch=True)
 
     def claim(self, jobs: Sequence[Job] = ()) -> dict[str, DayStats]:
         """Refuse a folder that is not ours or not alike. Gives the jobs that are already done."""
-        notes = self._notes()
+        notes, shape = self._notes(), self.task.shape
         done = {
-            job.name: _stats(note)
+            job.name: _stats(notes[job.name])
             for job in jobs
-            if (note := notes.get(job.name))
-            and (note["options"], note["sources"]) == (self.options, fingerprint(job))
+            if job.name in notes and self._is_done(job, notes[job.name])
         }
-        if not self.is_scratch:
-            self._check_alike(notes, [job for job in jobs if job.name not in done])
-        return done
-
-    def _check_alike(self, notes: Mapping[str, Any], redone: Sequence[Job]) -> None:
-        names = {job.name for job in redone}
+        if self.is_scratch:
+            return done
+        redone = {job.name: job for job in jobs if job.name in notes and job.name not in done}
         for name, note in notes.items():
-            is_same_kind = note["shape"].split()[0] == self.shape.split()[0]
-            if note["shape"] != self.shape and not (name in names and is_same_kind):
+            is_same_kind = note["shape"].split()[0] == shape.split()[0]
+            if note["shape"] != shape and not (name in redone and is_same_kind):
                 raise InputError(f"{self.path} holds {note['shape']}. Name another folder.")
-        if any(notes[name]["options"] != self.options for name in set(notes) - names):
+        for name, job in redone.items():
+            self.check_options(name)
+            if not self.replaces and (lost := set(notes[name]["sources"]) - set(fingerprint(job))):
+                raise self._refusal(name, f"was made from {min(lost)}, which is not given now")
+        if not all(self._has_options(name, notes[name]) for name in set(notes) - set(redone)):
             warnings.warn(
                 f"{self.path} also holds days converted with other options.", DataWarning, 2
             )
-        for job in (job for job in redone if job.name in notes):
-            if lost := set(notes[job.name]["sources"]) - set(fingerprint(job)):
-                warnings.warn(f"replacing {job.name}, made from {min(lost)}.", DataWarning, 2)
+        return done
 
-    def holds(self, name: str) -> bool:
-        return files.exists(self._table(name))
+    def check_options(self, name: str) -> None:
+        """Refuse to replace a day that was made with other options."""
+        note = self._note(name)
+        if note and not self.replaces and not self._has_options(name, note):
+            raise self._refusal(name, "was converted with other options or symbols")
+
+    def loss(self, name: str, stats: DayStats) -> str | None:
+        """What a day that is here would lose if the day of `stats` took its place."""
+        note = self._note(name)
+        if not note or self.replaces or note.get("is_draft"):
+            return None
+        if lost := [it for it in note["stocks"].get("", ()) if stats.stocks.get(it, "absent")]:
+            return f"has {len(lost):,} stocks that it would lose, such as {min(lost)}"
+        if self.task.kind == "auction":
+            with parquet.opened(self._table(name)) as file:
+                targets = parquet.as_frame(file.read(["target"]))["target"].count()
+            if targets > stats.counts["targets"]:
+                return f"has {targets:,} targets, and would keep {stats.counts['targets']:,}"
+        return None
+
+    def _refusal(self, name: str, why: str) -> InputError:
+        return InputError(f"{self._table(name)} {why}. Name another folder, or give --replace.")
+
+    def _has_options(self, name: str, note: Mapping[str, Any]) -> bool:
+        if note["shape"] != self.task.shape:
+            return False
+        if "settings" not in note:
+            return bool(note["options"] == _first_release_digest(self.task))
+        try:
+            return bool(note["settings"] == self.task.options(_day(name)))
+        except InputError:  # today's index or symbols do not reach back to that day
+            return False
+
+    def _is_done(self, job: Job, note: Mapping[str, Any]) -> bool:
+        sources = fingerprint(job)
+        if "settings" not in note:
+            if self.replaces:
+                return False
+            # The first release read fewer kinds of file, and that alone is no reason to redo a day.
+            needed = {it.file.name for it in job.sources if it.role not in EXTRAS}
+            sources = {
+                it: about for it, about in sources.items() if it in needed or it in note["sources"]
+            }
+        return self._has_options(job.name, note) and note["sources"] == sources
+
+    def _note(self, name: str) -> dict[str, Any] | None:
+        return _read_note(self._table(name)) if files.exists(self._table(name)) else None
 
     def write(
         self,
@@ -97,13 +140,16 @@ class Folder:
         """
 
         def footer(rows: int) -> dict[bytes, str]:
+            if loss := self.loss(name, stats):
+                raise self._refusal(name, loss)
             stats.counts["rows"] = rows
             stocks: dict[str, list[str]] = {}
             for symbol, reason in stats.stocks.items():
                 stocks.setdefault(reason or "", []).append(symbol)
             note = {
-                "shape": self.shape,
-                "options": self.options,
+                "shape": self.task.shape,
+                "settings": self.task.options(_day(name)),
+                "is_draft": bool(stats.draw_again_until),
                 "sources": {} if stats.draw_again_until else sources,
                 "counts": stats.counts,
                 "stocks": stocks,
@@ -118,8 +164,8 @@ class Folder:
     def discard(self, jobs: Iterable[Job]) -> None:
         """Remove what an earlier run made of the same files, for days that now have no rows."""
         for job in jobs:
-            note = _read_note(self._table(job.name))
-            if note and set(note["sources"]) == set(fingerprint(job)):
+            note = self._note(job.name)
+            if note and self.replaces and set(note["sources"]) == set(fingerprint(job)):
                 outputs.remove(self._table(job.name))
 
     def join(self, names: Sequence[str], out: files.PathLike) -> None:
@@ -170,6 +216,15 @@ def fingerprint(job: Job) -> dict[str, list[Any]]:
     for file in (it for source in job.sources for it in (source.file, *source.companions)):
         found.setdefault(file.name, []).extend(files.size_and_stamp(file.path))
     return found
+
+
+def _day(name: str) -> date:
+    return date.fromisoformat(name[:10])
+
+
+def _first_release_digest(task: Task) -> str:
+    """Its notes hold only this of the options."""
+    return sha256(json.dumps(["0.1.0", task.options(None)], sort_keys=True).encode()).hexdigest()
 
 
 def _read_note(path: str) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from tapereader.feeds.book.order_book import Book
 from tapereader.feeds.tape import Tape, merged
 from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.discovery import READERS
-from tapereader.feeds.vendors.source import CHUNK, Source
+from tapereader.feeds.vendors.source import CHUNK, EXTRAS, Source
 from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE
 from tapereader.market import calendar
 
@@ -38,12 +38,17 @@ class Job:
 
     @property
     def _quoting(self) -> list[Source]:
-        return [source for source in self.sources if source.role not in ("imbalances", "status")]
+        return [source for source in self.sources if source.has_quotes]
 
     @property
     def quotes_end(self) -> int:
         """Where the quotes are known to stop. Past it, imbalances would meet a stale book."""
         return max(it.end if it.end_is_promised else calendar.LAST_TIME for it in self._quoting)
+
+    @property
+    def is_degraded(self) -> bool:
+        """Whether the vendor knows of gaps in the day."""
+        return any(self.day in source.degraded_days for source in self.sources)
 
     def origin(self) -> dict[str, str | bool]:
         return {
@@ -66,12 +71,16 @@ def plan_jobs(sources: Sequence[Source], hours: Callable[[date], tuple[int, int]
             warm_up = (
                 0 if IS_STOCK_EXCHANGE[source.venue] else calendar.midnight(day) % calendar.DAY
             )
-            if source.start < hours(day)[1] and source.end > calendar.midnight(day) - warm_up:
+            margin = calendar.HOUR if source.role == "crosses" else 0
+            if (
+                source.start < hours(day)[1] + margin
+                and source.end > calendar.midnight(day) - warm_up
+            ):
                 touching[day, suffix].append(source)
     jobs = [
         Job(f"{day}{suffix}", day, tuple(sorted(found, key=_order)))
         for (day, suffix), found in sorted(touching.items())
-        if any(source.role != "status" and source.end > hours(day)[0] for source in found)
+        if any(source.role not in EXTRAS and source.end > hours(day)[0] for source in found)
     ]
     jobs = [job for job in jobs if not _is_incidental(job)] or jobs
     for job in jobs:
@@ -102,7 +111,8 @@ def _refuse_twins(job: Job) -> None:
             )
         if (
             one.overlaps(other)
-            and not {one.role, other.role} & {"imbalances", "status"}
+            and one.has_quotes
+            and other.has_quotes
             and one.holds_any(other.symbols)
         ):
             raise InputError(

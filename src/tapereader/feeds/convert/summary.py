@@ -16,6 +16,22 @@ ABSENT = "absent from the day's feed"
 # Shown always; any other count is shown where it is not zero.
 _COUNTS = ("messages", "unknown_messages", "unknown_orders", "crossed")
 _UNKNOWN_ORDERS_TO_WARN = 0.01
+# By count: what to warn of where it is not zero.
+WARNINGS = {
+    "index_jumps": f"at {{:,}} instants a few stocks' quotes move the index by over {JUMP} basis "
+    "points, and all targets with it. Choose liquid stocks with --symbols, or give --index.",
+    "gaps": "the feed has gaps ({:,}). No target or window touches one, and snapshots are marked "
+    "stale until their stock's quotes are stated anew.",
+    "degraded_days": "Databento's condition.json marks {:,} of the days as degraded, so events may "
+    "be missing. Such a day's snapshots are marked stale, and have no targets.",
+    "files_cut_short": "{:,} of the ITCH files end before the close without their last message, so "
+    "they were cut short.",
+    "days_ending_before_close": "the feed ends before the close on {:,} of the days, so their "
+    "later rows and targets are absent.",
+    "stocks_of_unknown_listing": "the feed does not say which market lists its stocks ({:,} "
+    "stock-days), so some may be listed elsewhere than on Nasdaq. Give Databento's definition "
+    "files too, or choose stocks with --symbols.",
+}
 
 
 def summarise(
@@ -34,7 +50,10 @@ def summarise(
     total = sum(counts.values(), Counter[str]())
     seen = frozenset().union(*reasons.values())
     source = str(jobs[0].sources[0].file) + (" and the other sources" if len(jobs) > 1 else "")
-    if absent := sorted((task.symbols or seen) - seen):
+    universe = task.universe
+    # A dated list may well name a stock that has left the market.
+    is_typed = universe and list(universe.lists) == [date.min]
+    if universe and (absent := sorted(universe.symbols - seen)) and (is_typed or not seen):
         raise InputError(_absence(absent, source, is_only_problem=bool(total["rows"])))
 
     left_out = pl.DataFrame(
@@ -43,7 +62,7 @@ def summarise(
             for day, found in reasons.items()
             if found  # a day without any stock is a holiday
             for symbol, reason in (
-                dict.fromkeys(sorted(task.symbols or ()), ABSENT) | found
+                dict.fromkeys(sorted(universe.on(day) if universe else ()), ABSENT) | found
             ).items()
             if reason
         ],
@@ -54,23 +73,21 @@ def summarise(
     if not total["rows"]:
         why = "; ".join(f"{reason} ({count:,})" for reason, count in by_reason.items())
         raise InputError(f"{source} gives no rows: {why or 'it has no orders'}. {task.advice}")
-    _warn_of_partial_books(jobs, total, source)
-    if total["index_jumps"]:
-        warnings.warn(
-            f"at {total['index_jumps']:,} instants a few stocks' quotes move the index by over "
-            f"{JUMP} basis points, and all targets with it. Choose liquid stocks with --symbols, "
-            "or give --index.",
-            DataWarning,
-            stacklevel=2,
-        )
+    simulated = any(job.origin()["simulated"] for job in jobs)
+    if simulated:
+        del total["stocks_of_unknown_listing"]  # the first release's simulator did not say
+    if all(job.sources[0].role != "events" for job in jobs):
+        # LOBSTER states its quotes, so orders that it does not show do no harm.
+        warn_of_unknown_orders(total, source)
+    warn_of(total)
 
     days = [day for day in counts if counts[day]["rows"]]
     stocks = {name for found in reasons.values() for name, reason in found.items() if not reason}
     shown = dict.fromkeys(_COUNTS, 0) | dict(total)
+    shown.pop("book_updates", None)
     if isinstance(task, EventsTask):
         shown.pop("closing_imbalances", None)
     made = f"{total['windows']:,} windows" if total["windows"] else f"{total['rows']:,} snapshots"
-    simulated = any(job.origin()["simulated"] for job in jobs)
     days_skipped = len({job.day for job in jobs if job.name in skipped} & set(days))
     return Result(
         kind=f"convert {task.kind}",
@@ -114,10 +131,17 @@ def _by_reason(left_out: pl.DataFrame) -> pl.DataFrame:
     return grouped.sort("stock_days", "reason", descending=True)
 
 
-def _warn_of_partial_books(jobs: Sequence[Job], total: Counter[str], source: str) -> None:
-    # LOBSTER states its quotes, so orders that it does not show do no harm.
-    is_rebuilt = all(job.sources[0].role != "events" for job in jobs)
-    if is_rebuilt and total["unknown_orders"] > _UNKNOWN_ORDERS_TO_WARN * total["messages"]:
+def warn_of(counts: Counter[str]) -> None:
+    """Warn of those counts that mean that rows may not be what the user expects."""
+    for name, message in WARNINGS.items():
+        if counts[name]:
+            warnings.warn(message.format(counts[name]), DataWarning, stacklevel=2)
+
+
+def warn_of_unknown_orders(total: Counter[str], source: str) -> None:
+    """Against the updates that the book was given, which may be few of the file's messages."""
+    applied = total["book_updates"] or total["messages"]
+    if total["unknown_orders"] > _UNKNOWN_ORDERS_TO_WARN * applied:
         warnings.warn(
             f"{total['unknown_orders']:,} messages of {source} name orders that it never added, so "
             "the best quotes may be wrong. The feed must start before the day's first order, or "

@@ -1,8 +1,9 @@
 """The two conversions of one day: into windows of events, and into auction snapshots."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import product
 from typing import Any, ClassVar
@@ -15,15 +16,22 @@ from tapereader.feeds.book.order_book import Book
 from tapereader.feeds.convert.jobs import Job
 from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.windows import WindowCutter
+from tapereader.feeds.freshness import Freshness
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.vendors.source import Source
+from tapereader.feeds.vendors import venues
+from tapereader.feeds.vendors.source import Role, Source
 from tapereader.market import calendar
 from tapereader.market.index import Index
-from tapereader.market.spec import NASDAQ, AuctionSpec
+from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
+from tapereader.market.symbols import Universe
+from tapereader.runtime.progress import log
 from tapereader.tables.windows import LONGEST_WINDOW
 
 MOST_PER_DAY = 1_000_000
+TOP_OF_BOOK = "top"  # the depth of a venue that sends only its best quotes among others' orders
 JUMP = 50  # basis points between an equal-weight index and its median stock
+# From the most detail to the least. Vendors without schemas have every order.
+_SCHEMAS = ("", "mbo", "mbp-10", "mbp-1", "bbo-1s", "tbbo")
 _STOCK_FEEDS_END = 20 * calendar.HOUR
 
 
@@ -43,7 +51,7 @@ class EventsTask:
     nothing_in_hours: ClassVar[str] = "has no events within the hours. Try --hours all"
     advice: ClassVar[str] = "Try --hours all, or a shorter --length."
 
-    symbols: frozenset[str] | None
+    universe: Universe | None
     length: int
     per_day: int | None
     hours: str | None
@@ -57,29 +65,43 @@ class EventsTask:
 
     @property
     def wanted(self) -> frozenset[str] | None:
-        return self.symbols
+        return _symbols(self.universe)
 
     @property
     def shape(self) -> str:
         return f"windows of {self.length} events"
 
-    def options(self) -> dict[str, Any]:
-        return asdict(self) | {"symbols": self.symbols and sorted(self.symbols)}
+    def options(self, day: date | None) -> dict[str, Any]:
+        """All that decides a day's rows, beside its sources. Without a day, those of all days."""
+        options = {"length": self.length, "per_day": self.per_day, "hours": self.hours}
+        return options | {"seed": self.seed, "symbols": _listed(self.universe, day)}
 
     def hours_of(self, day: date) -> tuple[int, int]:
         return calendar.hours_of(day, self.hours)
 
     def usable(self, sources: Sequence[Source]) -> list[Source]:
-        has_orders = [it for it in sources if it.role == "events" or it.depth == "full"]
-        if not has_orders:
+        """Those of the most detailed schema, as windows of different depths must not mix."""
+        able = [it for it in sources if it.has_quotes and it.schema != "bbo-1s"]
+        if not able:
             raise InputError(
-                f"{_names(sources)} holds {sources[0].role}, not "
-                "single orders. Events need Databento's schema mbo, ITCH or LOBSTER."
+                f"{_names(sources)} holds {sources[0].schema or sources[0].role}, not events. They "
+                "need ITCH, LOBSTER, or Databento's schema mbo, mbp-10, mbp-1 or tbbo."
             )
-        return has_orders + [source for source in sources if source.role == "status"]
+        best = min((it.schema for it in able if it.schema), key=_SCHEMAS.index, default="")
+        used = [
+            it
+            for it in sources
+            if it.role == "status" or (it.has_quotes and it.schema in ("", best))
+        ]
+        _note_skipped(sources, used)
+        if best in ("", "mbo"):
+            return used
+        role: Role = "trades" if best == "tbbo" else "levels"
+        return [replace(it, role=role, depth=best) if it.schema == best else it for it in used]
 
     def check(self, jobs: Sequence[Job]) -> None:
-        """Any day with orders will do."""
+        for job in jobs:
+            self.options(job.day)
 
     def tables(self, job: Job, tape: Tape, book: Book, stats: DayStats) -> Iterator[Any]:
         start, end = hours = self.hours_of(job.day)
@@ -87,25 +109,44 @@ class EventsTask:
         if job.starts_empty:
             last_known = min(last_known, calendar.midnight(job.day) + _STOCK_FEEDS_END)
         draw_until = min(end, last_known)
+        depth, symbols = str(job.origin()["depth"]), _symbols(self.universe, job.day)
+        depths = depth, TOP_OF_BOOK if depth == "full" else depth
         cutter = WindowCutter(
-            book.stocks, job.day, hours, self.length, self.per_day, self.seed, draw_until
+            book.stocks,
+            job.day,
+            hours,
+            self.length,
+            self.per_day,
+            self.seed,
+            draw_until,
+            depths,
+            symbols,
         )
-        last_event = 0
+        freshness, last_event = Freshness(book, job.day, None, job.starts_empty), 0
         for chunk in tape.until(end - 1):
-            yield from cutter.add(book.apply(chunk.updates, cutter.due))
+            events = book.apply(chunk.updates, cutter.due)
+            freshness.observe(chunk)
+            stats.counts["book_updates"] += len(chunk.updates)
+            yield from cutter.add(freshness.screened(events))
             yield from cutter.add(chunk.events)
             for records in filter(len, (chunk.updates, chunk.events)):
                 last_event = max(last_event, int(records["time"][-1]))
         yield from cutter.finish()
 
         seen, windows = cutter.seen | book.active(), cutter.windows
+        seen &= np.array([symbols is None or it in symbols for it in book.stocks.symbols], np.bool_)
         stats.stocks = {
             book.stocks.symbols[stock]: None if windows[stock] else "too few events for a window"
             for stock in np.flatnonzero(seen)
         }
         missing = int((self.per_day - windows[seen]).sum()) if self.per_day else 0
         stats.counts.update(
-            windows=int(windows.sum()), crossed=cutter.crossed, draws_without_window=missing
+            windows=int(windows.sum()),
+            crossed=cutter.crossed,
+            draws_without_window=missing,
+            gaps=len(freshness.quote_gaps()),
+            events_after_gaps=freshness.events_dropped,
+            degraded_days=int(job.is_degraded),
         )
         ends_early = start < last_event < draw_until - (draw_until - start) // 20
         if missing and ends_early and job.can_draw_again:
@@ -122,7 +163,7 @@ class AuctionTask:
         "A stock needs closing imbalances, and quotes ten minutes before the close."
     )
 
-    symbols: frozenset[str] | None
+    universe: Universe | None
     index: Index
     delay: float
     spec: AuctionSpec = NASDAQ
@@ -130,20 +171,30 @@ class AuctionTask:
     def __post_init__(self) -> None:
         if not 0 <= self.delay < 10:
             raise InputError(f"delay is {self.delay}; it must be from 0 to under 10 seconds.")
+        require_range("the last second", self.spec.last_second, 0, CLOSE - 1)
 
     @property
     def wanted(self) -> frozenset[str] | None:
-        return self.symbols and self.symbols | self.index.members
+        return self.universe.symbols | self.index.members if self.universe else None
 
     @property
     def shape(self) -> str:
-        return f"snapshots of {'raw returns' if self.index.is_none else 'returns against an index'}"
+        returns = "raw returns" if self.index.is_none else "returns against an index"
+        clock = f", every {self.spec.step} s to second {self.spec.seconds[-1]}"
+        return f"snapshots of {returns}{'' if self.spec.seconds == NASDAQ.seconds else clock}"
 
-    def options(self) -> dict[str, Any]:
-        weights = {str(day): dict(members) for day, members in self.index.weights.items()}
-        index = {"weights": weights, "is_none": self.index.is_none}
-        symbols = self.symbols and sorted(self.symbols)
-        return {"symbols": symbols, "index": index, "delay": self.delay}
+    def options(self, day: date | None) -> dict[str, Any]:
+        """All that decides a day's rows, beside its sources and shape. Without a day, of all days.
+
+        For one day, these are keywords of `forecast_feed`.
+        """
+        index: Any
+        if day is None:
+            weights = {str(start): dict(members) for start, members in self.index.weights.items()}
+            index = {"weights": weights, "is_none": self.index.is_none}
+        else:
+            index = "none" if self.index.is_none else dict(self.index.weights_on(day) or {}) or None
+        return {"symbols": _listed(self.universe, day), "index": index, "delay": self.delay}
 
     def hours_of(self, day: date) -> tuple[int, int]:
         return calendar.auction_start(day), calendar.close(day) + 1
@@ -155,7 +206,16 @@ class AuctionTask:
                     f"{source.file} is {source.vendor.upper()}'s, which has no closing imbalances. "
                     "Snapshots need ITCH, or Databento's imbalance schema and quotes."
                 )
-        return [source for source in sources if source.role != "status"]
+        quotes = [it for it in sources if it.has_quotes and it.schema != "tbbo"]
+        if not quotes and (trades := [it for it in sources if it.schema == "tbbo"]):
+            raise InputError(
+                f"{_names(trades)} has the schema tbbo, with quotes only at trades. Snapshots need "
+                "imbalance and one of mbo, mbp-10, mbp-1 and bbo-1s."
+            )
+        used = [it for it in sources if not it.has_quotes]
+        used += [it for it in quotes if not _is_outdone(it, quotes)]
+        _note_skipped(sources, used)
+        return used
 
     def check(self, jobs: Sequence[Job]) -> None:
         needs = {
@@ -168,12 +228,18 @@ class AuctionTask:
                     f"{_names(job.sources)} has no {what} for {job.day}. Give that day's file of "
                     f"the schema {schema} too, or choose days with --from and --until."
                 )
+        for job in jobs:
+            self.options(job.day)
 
     def builder(self, day: date, book: Book) -> SnapshotBuilder:
-        return SnapshotBuilder(book, day, self.symbols, self.index, self.delay, self.spec)
+        symbols = _symbols(self.universe, day)
+        return SnapshotBuilder(book, day, symbols, self.index, self.delay, self.spec)
 
     def tables(self, job: Job, tape: Tape, book: Book, stats: DayStats) -> Iterator[Any]:
         builder = self.builder(job.day, book)
+        if job.is_degraded:
+            builder.freshness.lose_the_day()
+            stats.counts["degraded_days"] += 1
         for _ in builder.follow(tape, job.quotes_end):
             pass
         yield self.table(builder, stats, _names(job.sources)).to_arrow()
@@ -181,31 +247,50 @@ class AuctionTask:
     def table(self, builder: SnapshotBuilder, stats: DayStats, name: str) -> pl.DataFrame:
         table = builder.table()
         stats.stocks = builder.reasons()
-        if len(table):
-            self.index.check_size(table["stock_id"].n_unique(), f"{name}, {builder.day},")
-            if self.index.members and not builder.members_present():
-                members = ", ".join(sorted(self.index.members)[:5])
-                raise InputError(f"{name} has no quotes on {builder.day} for the index: {members}.")
-            typical = table.group_by("seconds_in_bucket").agg(pl.col("target").median())["target"]
-            stats.counts.update(
-                index_jumps=int((typical.abs() > JUMP).sum()) if self.index.is_equal else 0,
-                crossed=int((table["bid_price"] > table["ask_price"]).sum()),
-                days_ending_before_close=int(not builder.is_whole),
-                index_members_absent=len(self.index.weights_on(builder.day) or ())
-                - builder.members_present(),
-            )
-        return table
+        if not len(table):
+            return table
+        stocks = table["stock_id"].unique()
+        self.index.check_size(len(stocks), f"{name}, {builder.day},")
+        members = self.index.weights_on(builder.day) or ()
+        if members and not builder.members_present():
+            some = ", ".join(sorted(members)[:5])
+            raise InputError(f"{name} has no quotes on {builder.day} for the index: {some}.")
+        typical = table.group_by("seconds_in_bucket").agg(pl.col("target").median())["target"]
+        unlisted = () if self.universe else set(stocks) - set(builder.book.stocks.is_on_nasdaq)
+        stats.counts.update(
+            book_updates=builder.updates,
+            targets=table["target"].count(),
+            crosses=table.filter(pl.col("cross_size").is_not_null())["stock_id"].n_unique(),
+            gaps=len(builder.gaps()),
+            stale_rows=int(table["stale"].sum()),
+            halted_stocks=builder.halted_stocks(),
+            stocks_of_unknown_listing=len(unlisted),
+            index_jumps=int((typical.abs() > JUMP).sum()) if self.index.is_equal else 0,
+            crossed=int((table["bid_price"] > table["ask_price"]).sum()),
+            days_ending_before_close=int(not builder.is_whole),
+            index_members_absent=len(members) - builder.members_present(),
+        )
+        # Once a day, so that it costs nothing and survives any format. A model remembers it.
+        conversion = pl.Series("conversion", [json.dumps(self.options(builder.day))])
+        return table.with_columns(conversion.extend_constant(None, len(table) - 1))
 
-    def check_imbalances(self, batch: Sequence[Job], closing_imbalances: int) -> None:
-        """Refuse files that were read whole and held none, for any symbol."""
+    def check_imbalances(self, batch: Sequence[Job], counts: Counter[str]) -> None:
+        """Refuse files that were read whole and held none of Nasdaq's, for any symbol."""
         holders = [
             it for job in batch for it in job.sources if it.role in ("imbalances", "everything")
         ]
-        if not closing_imbalances and all(source.holds_any(self.wanted) for source in holders):
+        if counts["closing_imbalances"] or not all(it.holds_any(self.wanted) for it in holders):
+            return
+        if counts["imbalances_of_other_venues"]:
+            others = " and ".join(sorted({venues.name_of(it.venue) for it in holders}))
             raise InputError(
-                f"{_names(holders)} has no closing imbalances (cross type C) on {batch[0].day}. "
-                "Does it reach the ten minutes before the close?"
+                f"{_names(holders)} has the closing imbalances of {others}, whose auction has "
+                "other rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."
             )
+        raise InputError(
+            f"{_names(holders)} has no closing imbalances (cross type C) on {batch[0].day}. "
+            "Does it reach the ten minutes before the close?"
+        )
 
 
 Task = EventsTask | AuctionTask
@@ -214,3 +299,29 @@ Task = EventsTask | AuctionTask
 def _names(sources: Sequence[Source]) -> str:
     names = list(dict.fromkeys(str(source.file) for source in sources))
     return names[0] if len(names) == 1 else f"{names[0]} (with {len(names) - 1} more)"
+
+
+def _symbols(universe: Universe | None, day: date | None = None) -> frozenset[str] | None:
+    if universe is None:
+        return None
+    return universe.on(day) if day else universe.symbols
+
+
+def _listed(universe: Universe | None, day: date | None) -> list[str] | None:
+    return sorted(_symbols(universe, day) or ()) or None
+
+
+def _is_outdone(source: Source, others: Sequence[Source]) -> bool:
+    """Whether a more detailed schema holds all of the same quotes."""
+    return any(
+        other.schema in _SCHEMAS[1 : _SCHEMAS.index(source.schema)]
+        and other.overlaps(source)
+        and (not other.symbols or bool(source.symbols and source.symbols <= other.symbols))
+        for other in others
+    )
+
+
+def _note_skipped(sources: Sequence[Source], used: Sequence[Source]) -> None:
+    kept = set(used)
+    if skipped := [it for it in sources if it.has_quotes and it not in kept]:
+        log.info("Skipped %s, as another schema has more detail.", _names(skipped))

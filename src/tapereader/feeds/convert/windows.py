@@ -1,7 +1,7 @@
 """A day's events into windows with CFM's columns."""
 
 from collections import namedtuple
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 from hashlib import blake2b
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow as pa
 from tapereader.feeds.convert.arrow import numbers, table_of, texts
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 from tapereader.market.calendar import SECOND, midnight
-from tapereader.runtime.jit import lean_formula, lean_kernel
+from tapereader.runtime.jit import formula, kernel
 from tapereader.runtime.resources import require_memory
 from tapereader.tables.order_ids import number_orders
 
@@ -38,7 +38,7 @@ PLAN = np.dtype([(name, "i8") for name in ("start", "end", "draw_until", "window
 EVENT_COLUMNS = {
     **{"venue": "i4", "order_id": "i8", "action": "i4", "side": "i4"},
     **{"price": "f8", "bid": "f8", "ask": "f8", "bid_size": "i8", "ask_size": "i8"},
-    **{"trade": "?", "flux": "i8"},
+    **{"trade": "?", "flux": "i8", "depth": "i4"},
 }
 WINDOW_COLUMNS = {"time": "i8", "stock": "i4", "is_spare": "?"}
 Columns: Any = namedtuple("Columns", [*EVENT_COLUMNS, *WINDOW_COLUMNS])  # type: ignore[misc]
@@ -52,6 +52,8 @@ class WindowCutter:
     Times are uniform from a stock's first event within the hours to `draw_until`. A window opens
     at the first event after its time, or after the window before. Late times may find too few
     events, so a few spare windows are cut too, and fill in for those.
+
+    `depths` label the events of orders, and of price levels. Only `symbols` get windows.
     """
 
     def __init__(
@@ -63,9 +65,11 @@ class WindowCutter:
         per_day: int | None,
         seed: int,
         draw_until: int,
+        depths: tuple[str, str],
+        symbols: Collection[str] | None,
     ) -> None:
         self.stocks, self.day, self.length, self.per_day = stocks, day, length, per_day
-        self._seed = seed
+        self._seed, self._depths, self._symbols = seed, depths, symbols
         self._plan = np.array([(*hours, draw_until if per_day else 0, 0)], PLAN)
         self._progress = np.zeros(0, PROGRESS)
         self._open = np.zeros((0, length), EVENT)
@@ -126,6 +130,11 @@ class WindowCutter:
             new = self._progress[self._known : count]
             new["random"], new["spares"] = np.frombuffer(seeds, "<u8"), 2 + self.per_day // 16
             new["draws"] = self.per_day + new["spares"]
+        if self._symbols is not None:
+            names = self.stocks.symbols[self._known :]
+            self._progress["due"][self._known : count] = [
+                0 if it in self._symbols else NEVER for it in names
+            ]
         self._known = count
 
     def _new_columns(self) -> Any:
@@ -146,7 +155,9 @@ class WindowCutter:
         self.crossed += int(np.count_nonzero(columns.bid > columns.ask))
         day = np.full(columns.bid.size, np.datetime64(self.day).astype(int), np.int32)
         table = {"obs_id": numbers(np.arange(first, self._written).repeat(self.length))}
-        table |= {name: numbers(getattr(columns, name)) for name in EVENT_COLUMNS}
+        table |= {
+            name: numbers(getattr(columns, name)) for name in EVENT_COLUMNS if name != "depth"
+        }
         table |= {
             "order_id": numbers(number_orders(columns.order_id)),
             "action": texts(columns.action, ["A", "D", "U"]),
@@ -154,6 +165,7 @@ class WindowCutter:
             "stock": texts(columns.stock.repeat(self.length), self.stocks.symbols),
             "date": numbers(day, pa.date32()),
             "time": numbers(((columns.time - midnight(self.day)) / SECOND).repeat(self.length)),
+            "depth": texts(columns.depth, self._depths),
         }
         return table_of(table)
 
@@ -162,7 +174,7 @@ def _select(columns: Any, windows: np.ndarray | slice) -> Any:
     return Columns(*(column[windows] for column in columns))
 
 
-@lean_formula
+@formula
 def _uniform(progress: Any) -> float:
     """The next number of a SplitMix64 generator, in [0, 1)."""
     progress.random += np.uint64(0x9E3779B97F4A7C15)
@@ -172,7 +184,7 @@ def _uniform(progress: Any) -> float:
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
-@lean_formula
+@formula
 def _draw(progress: Any, plan: Any) -> None:
     """The earliest of the remaining uniform times, so that none has to be stored."""
     if progress.draws == 0:
@@ -185,20 +197,23 @@ def _draw(progress: Any, plan: Any) -> None:
     progress.spares -= progress.is_spare
 
 
-@lean_formula
+@formula
 def _write(window: np.ndarray, out: Any, row: int) -> None:
     """Write a window, with prices less its first bid."""
     origin, out.time[row], out.stock[row] = window[0].bid, window[0].time, window[0].stock
     for position in range(len(window)):
         event, at = window[position], (row, position)
-        out.venue[at], out.order_id[at] = event.venue, event.order_id + VENUE_OFFSET * event.venue
+        # No two events of price levels are known to be of one order.
+        order = ~np.uint64(position) if event.is_level else event.order_id
+        out.venue[at], out.order_id[at] = event.venue, order + VENUE_OFFSET * event.venue
+        out.depth[at] = event.is_level
         out.action[at], out.side[at], out.trade[at] = event.action, event.side, event.trade
         out.bid_size[at], out.ask_size[at] = event.bid_size, event.ask_size
         out.flux[at], out.price[at] = event.flux, (event.price - origin) / DOLLAR
         out.bid[at], out.ask[at] = (event.bid - origin) / DOLLAR, (event.ask - origin) / DOLLAR
 
 
-@lean_kernel
+@kernel
 def _cut(
     events: np.ndarray, plans: np.ndarray, progresses: np.ndarray, unfinished: np.ndarray, out: Any
 ) -> int:

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Protocol
-from zipfile import ZipFile
 
 from tapereader.errors import InputError
 from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors import itch, lobster
 from tapereader.feeds.vendors.databento import reader as databento
-from tapereader.feeds.vendors.source import ZIP_DAMAGE, File, Source
+from tapereader.feeds.vendors.source import File, Source, members
 from tapereader.io import files
 from tapereader.runtime.progress import log
 
@@ -40,7 +39,7 @@ _ARCHIVES = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"PK\x03\x04": ".z
 
 
 def find_sources(paths: Sequence[str], day: date | None) -> list[Source]:
-    found = dict(item for path in paths for item in _files(path))
+    found = _without_copies(dict(item for path in paths for item in _files(path)))
     by_vendor = defaultdict(list)
     for file, was_named in found.items():
         if vendor := next((name for name, it in READERS.items() if it.recognises(file)), None):
@@ -56,25 +55,24 @@ def find_sources(paths: Sequence[str], day: date | None) -> list[Source]:
 
 
 def _files(path: str) -> Iterator[tuple[File, bool]]:
-    """Each file at a path, and whether the user named it."""
+    """Each file at a path, and whether the user named it. A zip is read as a folder."""
     path = path if files.is_remote(path) else str(Path(path).absolute())
-    inside = files.files_under(path)
+    # LOBSTER names its folders _data_dwn_...
+    inside = files.files_under(path, hidden=".")
     for name in [path] if inside is None else inside:
-        if members := [it for it in _members(name) if lobster.recognises(it)]:
-            yield from ((member, True) for member in members)
-        elif inside is None or not _BESIDE_FEEDS.search(File(name).name):
-            yield File(name), inside is None
+        found = members(name) if name.lower().endswith(".zip") else []
+        if len(found) < 2 and not any(map(lobster.recognises, found)):
+            found = [File(name)]
+        for file in found:
+            was_named = inside is None and not file.member
+            if was_named or not _BESIDE_FEEDS.search(file.name):
+                yield file, was_named
 
 
-def _members(path: str) -> list[File]:
-    if not path.lower().endswith(".zip"):
-        return []
-    with files.open_binary(path) as file:
-        try:
-            members = [File(path, name) for name in ZipFile(file).namelist()]
-        except ZIP_DAMAGE as error:
-            raise InputError(f"{path} is cut short or damaged: {error}") from None
-    return [member for member in members if not member.name.startswith(".")]
+def _without_copies(found: dict[File, bool]) -> dict[File, bool]:
+    """A download is often unpacked beside its zip."""
+    loose = {file.name for file in found if not file.member}
+    return {file: it for file, it in found.items() if not (file.member and file.name in loose)}
 
 
 def _not_a_feed(file: File) -> InputError:

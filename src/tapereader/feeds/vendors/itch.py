@@ -10,15 +10,19 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.feeds import updates
 from tapereader.feeds.intrinsics import big16, big32, big64
+from tapereader.feeds.pulses import pulse, signal
 from tapereader.feeds.updates import (
     ADD,
     ALL_SHARES,
     ASK,
     BID,
+    CROSS,
     EXECUTED,
     HALT,
+    IMBALANCE_PULSE,
     NO_PRICE,
     NO_SIDE,
+    ORDER_PULSE,
     REDUCE,
     REPLACED,
     RESUME,
@@ -26,11 +30,11 @@ from tapereader.feeds.updates import (
     Chunk,
     Stocks,
 )
-from tapereader.feeds.vendors import venues
 from tapereader.feeds.vendors.source import File, Source
+from tapereader.feeds.vendors.venues import NASDAQ, NASDAQ_BX, NASDAQ_PSX
 from tapereader.market import calendar
 from tapereader.market.calendar import DAY, MAX_DISORDER
-from tapereader.runtime.jit import lean_kernel
+from tapereader.runtime.jit import kernel
 
 TICK = updates.DOLLAR // 10_000
 SIMULATED_SYMBOL = b"SIMULATE"  # a test symbol in the directory marks our simulator's files
@@ -60,13 +64,20 @@ for _type, _length in LENGTHS.items():
     _order = (_type in ORDER_MESSAGES, *ORDER_MESSAGES.get(_type, (0, 0, 0)))
     LAYOUT[ord(_type)] = (_length, *_order, SYMBOL_OFFSETS.get(_type, 0))
 
-REPLACE, IMBALANCE, DIRECTORY, TRADING_ACTION, OPERATIONAL_HALT = b"UIRHh"
+REPLACE, IMBALANCE, DIRECTORY, TRADING_ACTION, OPERATIONAL_HALT, CROSS_TRADE, SYSTEM = b"UIRHhQS"
 BUY, SELL, NEITHER, CLOSING, TRADING = b"BSNCT"
-MARKET_CODES = {venues.NASDAQ: ord("Q"), venues.NASDAQ_BX: ord("B"), venues.NASDAQ_PSX: ord("X")}
+END_OF_MESSAGES = ord("C")
+NASDAQ_TIERS = b"QGS"  # the directory's other market categories are other exchanges
+MARKET_CODES = {NASDAQ: ord("Q"), NASDAQ_BX: ord("B"), NASDAQ_PSX: ord("X")}
 
 LISTING = np.dtype([("symbol", "i8"), ("stock", "i8")])
 UNLISTED = -2
-CURSOR = np.dtype([*updates.CURSOR.descr, ("midnight", "i8"), ("venue", "i8"), ("market", "i8")])
+CURSOR = np.dtype(
+    [
+        *updates.CURSOR.descr,
+        *((name, "i8") for name in ("midnight", "venue", "market", "has_ended")),
+    ]
+)
 NEEDS_BYTES, NEW_LISTING, WRONG_LENGTH, WRONG_TIME = range(4)
 
 _NAMES = (
@@ -107,9 +118,9 @@ def describe(files: Sequence[File], day: date | None) -> list[Source]:
 def _describe(file: File, day: date | None) -> Source:
     if day is None:
         raise InputError(f"{file}: ITCH has no date inside, and the name has none. Give --date.")
-    venue = venues.NASDAQ
-    if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH", file.name.upper()):
-        venue = venues.NASDAQ_BX if market[1] == "BX" else venues.NASDAQ_PSX
+    venue = NASDAQ
+    if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH|V50[-_.](BX|PSX)(?![A-Z])", file.name.upper()):
+        venue = NASDAQ_BX if "BX" in market.groups() else NASDAQ_PSX
     start = calendar.midnight(day)
     simulated = SIMULATED_SYMBOL in file.head
     return Source(file, "itch", "everything", start, start + DAY, venue, simulated=simulated)
@@ -125,19 +136,21 @@ def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Ite
     passed, rest = 0, b""
     for chunk in source.file.chunks(size):
         data = np.frombuffer(rest + chunk, np.uint8)
-        changes = np.empty(len(data) // 18 + 2, updates.UPDATE)
-        imbalances = np.empty(len(data) // LENGTHS["I"] + 1, updates.IMBALANCE)
-        while stop := _decode(data, LAYOUT, listings, changes, imbalances, cursors):
+        most = len(data) // 18 + 2
+        buffers = updates.buffers(most, len(data) // LENGTHS["I"] + 1, most)
+        while stop := _decode(data, LAYOUT, listings, *buffers, cursors):
             at = int(cursor["at"])
             message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
             if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
                 raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
         passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()
-        yield updates.take_decoded(cursors, changes, imbalances, counts)
+        yield updates.take_decoded(cursors, buffers, counts)
     if rest not in (b"", b"\0\0"):  # a length of zero may close a session
         raise InputError(
             f"{source.file}, byte {passed:,}: the file ends inside a message, so it was cut short."
         )
+    close = calendar.close(calendar.local_date(source.start + DAY // 2))
+    counts["files_cut_short"] += int(not cursor["has_ended"] and cursor["clock"] < close)
 
 
 def _problem(stop: int, message: bytes) -> str | None:
@@ -166,19 +179,22 @@ def _list(message: bytes, listings: np.ndarray, stocks: Stocks, counts: Counter[
         return f"{symbol} has the stock locate of another symbol; the file is corrupt"
     # Nasdaq sends made-up orders for its test symbols, such as ZVZZT, all day.
     is_test = body[0] == DIRECTORY and body[29:30] == b"T" and stocks.wanted is None
-    counts["test_symbols"] += is_test and padded != SIMULATED_SYMBOL
+    counts["test_symbols"] += (is_test or stocks.is_test(symbol)) and padded != SIMULATED_SYMBOL
+    if body[0] == DIRECTORY and body[19:20] != b" ":
+        stocks.is_on_nasdaq[symbol] = body[19] in NASDAQ_TIERS
     listing["symbol"] = int.from_bytes(padded)
     listing["stock"] = UNWANTED if is_test else stocks.number(symbol)
     return None
 
 
-@lean_kernel
+@kernel
 def _decode(
     data: np.ndarray,
     layouts: np.ndarray,
     listings: np.ndarray,
     changes: np.ndarray,
     imbalances: np.ndarray,
+    signals: np.ndarray,
     cursors: np.ndarray,
 ) -> int:
     """Decode from the cursor on, until the bytes run out or a message needs Python."""
@@ -208,7 +224,8 @@ def _decode(
         if time >= DAY or time < now - MAX_DISORDER:
             stop = WRONG_TIME
             break
-        listing = listings[big16(data, body + 1)]
+        locate = big16(data, body + 1)
+        listing = listings[locate]
         stock = listing.stock
         is_new = (big64(data, body + layout.symbol_at) != listing.symbol) | (stock == UNLISTED)
         if is_new & (layout.symbol_at != 0):
@@ -220,6 +237,7 @@ def _decode(
         change.time, change.stock, change.venue = cursor.midnight + now, stock, cursor.venue
         change.stamp = 0
         if layout.order:
+            pulse(cursor, signals, ORDER_PULSE, change.time, locate)
             if stock < 0:
                 cursor.unknown_orders += stock == UNLISTED
                 continue
@@ -240,11 +258,12 @@ def _decode(
                 new.order_id, new.size = big64(data, body + 19), big32(data, body + 27)
                 new.price = big32(data, body + 31) * TICK or NO_PRICE
                 count += 1
-        elif letter == IMBALANCE and data[body + 48] == CLOSING:
+        elif letter == IMBALANCE and data[body + 48] == CLOSING and cursor.venue == NASDAQ:
             cursor.closing_imbalances += 1
+            pulse(cursor, signals, IMBALANCE_PULSE, change.time, locate)
             if stock >= 0:
                 row, direction = imbalances[cursor.imbalances], data[body + 27]
-                row.time, row.stock, row.venue = change.time, stock, cursor.venue
+                row.time, row.stock = change.time, stock
                 row.direction = np.int64(direction == BUY) - np.int64(direction == SELL)
                 computed = row.direction != 0 or direction == NEITHER
                 row.paired = big64(data, body + 11)
@@ -252,6 +271,13 @@ def _decode(
                 row.far, row.near = big32(data, body + 36) * TICK, big32(data, body + 40) * TICK
                 row.reference = big32(data, body + 44) * TICK
                 cursor.imbalances += 1
+        elif letter == CROSS_TRADE:
+            if stock >= 0 and data[body + 39] == CLOSING and cursor.venue == NASDAQ:
+                cross = signal(cursor, signals, CROSS, change.time)
+                cross.stock, cross.shares = stock, big64(data, body + 11)
+                cross.price = big32(data, body + 27) * TICK
+        elif letter == SYSTEM:
+            cursor.has_ended |= data[body + 11] == END_OF_MESSAGES
         elif stock >= 0 and (
             letter == TRADING_ACTION
             or (letter == OPERATIONAL_HALT and data[body + 19] == cursor.market)

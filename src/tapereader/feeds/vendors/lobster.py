@@ -30,12 +30,11 @@ from tapereader.feeds.updates import (
 from tapereader.feeds.vendors import lobster_csv
 from tapereader.feeds.vendors.source import File, Source
 from tapereader.feeds.vendors.venues import NASDAQ
-from tapereader.io.files import exists
 from tapereader.market import calendar
-from tapereader.runtime.jit import lean_kernel
+from tapereader.runtime.jit import kernel
 
 NAME = re.compile(
-    r"(?P<ticker>.+)_(?P<day>\d{4}-\d\d-\d\d)_(?P<start>\d{1,8})_(?P<end>\d{1,8})"
+    r"(?P<ticker>.+)_(?P<day>\d{4}-\d\d-\d\d)(_(?P<start>\d{1,8})_(?P<end>\d{1,8}))?"
     r"_(?P<kind>message|orderbook)_(?P<level>\d+)\.csv(\.gz|\.zst)?",
     re.IGNORECASE,
 )
@@ -47,7 +46,7 @@ _PRICE, _SHARES = (-EMPTY_LEVEL, EMPTY_LEVEL, 0), (0, ALL_SHARES, 0)
 MESSAGE = {
     "time": (0, calendar.DAY, 9),
     "type": (0, 255, 0),
-    "order id": (-1, 2**63 - 1, 0),
+    "order id": (1 - 2**63, 2**63 - 1, 0),  # a cross has a negative one
     "shares": _SHARES,
     "price": _PRICE,
     "direction": (-1, 1, 0),
@@ -70,7 +69,7 @@ def describe(files: Sequence[File], day: date | None) -> list[Source]:
         if name.lower() == file.name.lower():
             return file
         found = by_name.get(_plain_name(name), file.sibling(name))
-        if not exists(found.path):
+        if not found.exists():
             raise InputError(f"{file} is without its partner, {name}.")
         return found
 
@@ -86,7 +85,8 @@ def _describe(messages: File, book: File) -> Source:
     name = NAME.fullmatch(messages.name)
     assert name
     midnight = calendar.midnight(calendar.parse_date(name["day"], f"the day of {messages}"))
-    start, end = (min(int(ms) * 10**6, calendar.DAY - 1) for ms in name.group("start", "end"))
+    hours = name["start"] or 0, name["end"] or calendar.DAY
+    start, end = (min(int(ms) * 10**6, calendar.DAY - 1) for ms in hours)
     where = midnight + start, midnight + end, NASDAQ, str(int(name["level"]))
     symbols = frozenset([name["ticker"]])
     return Source(messages, "lobster", "events", *where, symbols=symbols, companions=(book,))
@@ -94,6 +94,9 @@ def _describe(messages: File, book: File) -> Source:
 
 def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
     stock, orders, latest, done = stocks.number(min(source.symbols or ())), Book(stocks), 0, 0
+    if stock == updates.UNWANTED:
+        counts["test_symbols"] += 1
+        return
     midnight = calendar.midnight(calendar.local_date(source.start))
     for messages, quotes in _aligned(source.file, source.companions[0]):
         if (backwards := np.diff(messages[:, TIME], prepend=latest) < -calendar.SECOND).any():
@@ -131,7 +134,7 @@ def _aligned(message_file: File, book_file: File) -> Iterator[tuple[np.ndarray, 
         )
 
 
-@lean_kernel
+@kernel
 def _translate(
     messages: np.ndarray,
     quotes: np.ndarray,
@@ -156,7 +159,7 @@ def _translate(
         event.order_id, event.price = message[ORDER_ID], message[PRICE] * TICK
         event.side, event.trade = BID if message[DIRECTION] == 1 else ASK, kind == EXECUTION
         event.action = ADDED if kind == NEW else UPDATED if kind == PARTIAL_CANCEL else DELETED
-        event.flux = shares if kind == NEW else -shares
+        event.flux, event.is_level = shares if kind == NEW else -shares, False
         event.bid, event.ask = quote[BID_PRICE] * TICK, quote[ASK_PRICE] * TICK
         event.bid_size = quote[BID_SIZE] * (abs(quote[BID_PRICE]) != EMPTY_LEVEL)
         event.ask_size = quote[ASK_SIZE] * (abs(quote[ASK_PRICE]) != EMPTY_LEVEL)

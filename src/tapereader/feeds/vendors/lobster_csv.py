@@ -7,7 +7,7 @@ import numpy as np
 
 from tapereader.errors import InputError
 from tapereader.feeds.vendors.source import File
-from tapereader.runtime.jit import lean_formula, lean_kernel
+from tapereader.runtime.jit import formula, kernel
 
 MAX_LINE = 1 << 16
 CHUNK = 1 << 21
@@ -41,14 +41,14 @@ def read(file: File, columns: Columns) -> Iterator[np.ndarray]:
         yield rows[:filled]
 
 
-@lean_formula
+@formula
 def _digits(text: np.ndarray, at: np.uint64, value: int) -> tuple[int, np.uint64]:
     while ZERO <= text[at] <= ZERO + 9 and value < LARGEST:
         value, at = 10 * value + text[at] - ZERO, at + ONE
     return value, at
 
 
-@lean_formula
+@formula
 def _number(text: np.ndarray, at: np.uint64, decimals: int) -> tuple[int, np.uint64, bool]:
     """A cell times 10 ** decimals, where it ends, and whether it is such a number."""
     while text[at] < ZERO and IS_PADDING[text[at]]:
@@ -75,7 +75,7 @@ def _number(text: np.ndarray, at: np.uint64, decimals: int) -> tuple[int, np.uin
     return -value if is_negative else value, at, is_number
 
 
-@lean_kernel
+@kernel
 def _parse(text: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> tuple[int, int, int]:
     """Fill rows, three times as fast as Polars. Gives their count, and the byte and column reached.
 

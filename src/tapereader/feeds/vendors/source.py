@@ -6,20 +6,36 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import IO, Literal
 from zipfile import BadZipFile, ZipFile
 
 from tapereader.errors import InputError
-from tapereader.io.files import open_binary, open_decompressed, reading
+from tapereader.io.files import decompressed, exists, open_binary, open_decompressed, reading
+from tapereader.market.calendar import DAY
 
 CHUNK = 1 << 20
 CHUNKS_AHEAD = 8
 HEAD_BYTES = 1 << 12
 ZIP_DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, zlib.error)
 
-# "events" come with their quotes, while "orders" go through the book.
-Role = Literal["orders", "events", "quotes", "imbalances", "status", "definitions", "everything"]
+# "orders" go through the book, and "events" come with their quotes. "quotes" only set the best
+# quotes, while "levels" and "trades" are the same records read as events.
+Role = Literal[
+    "orders",
+    "events",
+    "quotes",
+    "levels",
+    "trades",
+    "imbalances",
+    "everything",
+    "status",
+    "crosses",
+    "definitions",
+]
+# These add to a day that other files hold.
+EXTRAS = ("status", "crosses")
 
 
 @dataclass(frozen=True)
@@ -43,7 +59,12 @@ class File:
             return stream.read(HEAD_BYTES)
 
     def sibling(self, name: str) -> "File":
+        if self.member:
+            return File(self.path, self.member.removesuffix(self.name) + name)
         return File(self.path.removesuffix(self.name) + name)
+
+    def exists(self) -> bool:
+        return self in members(self.path) if self.member else exists(self.path)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -52,7 +73,11 @@ class File:
                 yield stream
             return
         try:
-            with open_binary(self.path) as archive, ZipFile(archive).open(self.member) as stream:
+            with (
+                open_binary(self.path) as archive,
+                ZipFile(archive).open(self.member) as member,
+                decompressed(member, str(self)) as stream,
+            ):
                 yield stream
         except ZIP_DAMAGE as error:
             raise InputError(f"{self} is cut short or damaged: {error}") from None
@@ -71,6 +96,16 @@ class File:
                 reader.shutdown(cancel_futures=True)
 
 
+def members(path: str) -> list[File]:
+    """The files in a zip, less hidden ones."""
+    with open_binary(path) as file:
+        try:
+            found = [File(path, name) for name in ZipFile(file).namelist()]
+        except ZIP_DAMAGE as error:
+            raise InputError(f"{path} is cut short or damaged: {error}") from None
+    return [member for member in found if member.name and not member.name.startswith(".")]
+
+
 @dataclass(frozen=True)
 class Source:
     """What a look at the start of a file tells."""
@@ -86,6 +121,15 @@ class Source:
     symbols: frozenset[str] | None = None  # None for all that the venue has
     simulated: bool = False
     companions: tuple[File, ...] = ()  # LOBSTER's book, or what names Databento's instruments
+    schema: str = ""  # Databento's name for its quotes
+    degraded_days: frozenset[date] = frozenset()  # the vendor knows of gaps in these
+
+    @property
+    def has_quotes(self) -> bool:
+        return self.role != "imbalances" and self.role not in EXTRAS
+
+    def shares_a_day(self, other: "Source") -> bool:
+        return max(self.start, other.start) // DAY <= (min(self.end, other.end) - 1) // DAY
 
     def overlaps(self, other: "Source") -> bool:
         return self.venue == other.venue and max(self.start, other.start) < min(self.end, other.end)

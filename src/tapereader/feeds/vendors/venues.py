@@ -31,3 +31,17 @@ IS_STOCK_EXCHANGE = np.zeros(1 << 16, dtype=np.bool_)
 for _ids in _PUBLISHERS.values():
     VENUE_OF[list(_ids)] = _ids[0]
     IS_STOCK_EXCHANGE[_ids[0]] = True
+# Consolidated feeds such as EQUS.MINI (95), trade reporting facilities, and the newest exchanges.
+IS_STOCK_EXCHANGE[[17, 18, 19, 54, 55, 56, 59, 60, 68, 69, 70, 82, 83, 90, 93, 94, 95, 96]] = True
+IS_STOCK_EXCHANGE[[114, 115, 117, *range(130, 136)]] = True
+
+# Publishers that send only their best quotes, whether or not a record's flags say so: IEX, NYSE
+# National in Databento's bundles, and EQUS.MINI.
+TOP_OF_BOOK_PUBLISHERS = (38, 41, 50, 64, 13, 40, 49, 63, 91, 95)
+_NAMES = {"XNYS": "NYSE", "ARCX": "NYSE Arca", "XASE": "NYSE American"}
+
+
+def name_of(venue: int) -> str:
+    """An exchange's name, or else its market identifier code."""
+    code = next((code for code, ids in _PUBLISHERS.items() if ids[0] == venue), f"venue {venue}")
+    return _NAMES.get(code, code)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from databento.common.publishers import Publisher
 
-from tapereader import InputError, convert_auction, convert_events
+from tapereader import DataWarning, InputError, convert_auction, convert_events
 from tapereader.feeds import updates as u
 from tapereader.feeds.vendors.venues import VENUE_OF
 from tests.feeds.builders import (
@@ -18,6 +18,7 @@ from tests.feeds.builders import (
     mbo,
     read_updates,
     replay,
+    rounds,
     save_dbn,
     top,
     utc,
@@ -179,7 +180,7 @@ def test_bbo_is_cut_by_ts_recv_and_not_by_its_last_trade(tmp_path):
     quotes += [top("15:50:02", 10, 12, schema="bbo-1s", last_trade="15:49:30")]
     sources = [
         save_dbn(tmp_path / "q.dbn", "bbo-1s", quotes),
-        save_dbn(tmp_path / "i.dbn", "imbalance", [imbalance("15:50:00.4", 10, 5, "A", 10)]),
+        save_dbn(tmp_path / "i.dbn", "imbalance", rounds(10, 5, "A", 10)),
     ]
     convert_auction(sources, tmp_path / "out", index="none")
     rows = pl.read_parquet(tmp_path / "out")
@@ -198,29 +199,59 @@ def test_bbo_is_cut_by_ts_recv_and_not_by_its_last_trade(tmp_path):
 def test_snapshots_stop_where_the_request_for_quotes_did(tmp_path):
     sources = [
         save_dbn(tmp_path / "q.dbn", "mbp-1", [top("15:49:00", 9, 11)], end=utc("15:52:00")),
-        save_dbn(tmp_path / "i.dbn", "imbalance", [imbalance("15:50:00.4", 10, 5, "B", 10)]),
+        save_dbn(tmp_path / "i.dbn", "imbalance", rounds(10, 5, "B", 10)),
     ]
     assert convert_auction(sources, tmp_path / "out", index="none")["days_ending_before_close"] == 1
     assert pl.read_parquet(tmp_path / "out")["target"].to_list() == [0] * 6 + [None] * 6
 
 
-def test_of_two_auctions_in_one_stock_the_larger_is_followed(tmp_path):
+def test_nyses_imbalances_are_skipped_or_refused_by_name(tmp_path):
     sources = [
         save_dbn(tmp_path / "q.dbn", "mbo", quoted()),
-        save_dbn(tmp_path / "i.dbn", "imbalance", [imbalance("15:50:00.4", 1, 0, "N", 10)]),
-        save_dbn(
-            tmp_path / "n.dbn", "imbalance", [imbalance("15:50:00.2", 900, 5, "B", 10, publisher=9)]
-        ),
+        save_dbn(tmp_path / "n.dbn", "imbalance", rounds(900, 5, "B", 10, publisher=9)),
+        save_dbn(tmp_path / "i.dbn", "imbalance", rounds(1, 0, "N", 10)),
     ]
-    convert_auction(sources, tmp_path / "out", index="none")
-    assert set(pl.read_parquet(tmp_path / "out")["matched_size"]) == {9000}
+    with pytest.raises(InputError, match=r"n\.dbn has the closing imbalances of NYSE"):
+        convert_auction(sources[:2], tmp_path / "out", index="none")
+    with pytest.warns(DataWarning, match="does not say which market lists its stocks"):
+        result = convert_auction(sources, tmp_path / "out", index="none")
+    assert result["imbalances_of_other_venues"] == 60
+    assert set(pl.read_parquet(tmp_path / "out")["matched_size"]) == {10}
+
+
+def test_test_symbols_are_dropped_unless_asked_for(tmp_path):
+    names = [("AAA", 1, DAY), ("ZVZZT", 2, DAY)]
+    records = sorted(busy() + busy(instrument=2), key=lambda record: record.ts_recv)
+    path, out = save_dbn(tmp_path / "a.dbn", "mbo", records, names), tmp_path / "out.csv"
+    result = convert_events(path, out, length=4)
+    assert (result["stocks"], result["test_symbols"]) == (1, 1)
+    assert convert_events(path, out, length=4, symbols="ZVZZT")["windows"] == 1
+
+
+@pytest.mark.parametrize("message", [dbn.StatMsgV1, dbn.StatMsg])
+def test_the_cross_is_nasdaqs_close_price_statistic(tmp_path, message):
+    def statistic(clock, kind, price, shares, publisher=2):
+        time = utc(clock)
+        return message(publisher, 1, time, time, dbn.UNDEF_TIMESTAMP, price * 10**9, shares, kind)
+
+    close, opening = dbn.StatType.CLOSE_PRICE, dbn.StatType.OPENING_PRICE
+    statistics = [statistic("09:30:00", opening, 8, 5), statistic("16:00:00.3", close, 19, 300)]
+    statistics.append(statistic("16:00:02", close, 7, 7, publisher=9))
+    sources = [
+        save_dbn(tmp_path / "q.dbn", "mbo", quoted()),
+        save_dbn(tmp_path / "i.dbn", "imbalance", rounds(1, 0, "N", 10)),
+        save_dbn(tmp_path / "s.dbn", "statistics", statistics),
+    ]
+    convert_auction(sources, tmp_path / "out", index="none", symbols="AAA")
+    crosses = pl.read_parquet(tmp_path / "out").select("cross_price", "cross_size")
+    assert crosses.unique().rows() == [(2, 5700)]
 
 
 @pytest.mark.parametrize(
     ("convert", "schemas", "complaint"),
     [
         (convert_events, ["trades"], "has the schema trades"),
-        (convert_events, ["mbp-1"], "holds quotes, not single orders"),
+        (convert_events, ["bbo-1s"], "holds bbo-1s, not events"),
         (convert_events, ["mbo", "mbo"], "both hold one exchange's quotes"),
         (convert_auction, ["mbo"], "has no closing imbalances for 2024-03-05"),
         (convert_auction, ["imbalance"], "has no quotes for 2024-03-05"),
@@ -229,7 +260,7 @@ def test_of_two_auctions_in_one_stock_the_larger_is_followed(tmp_path):
 )
 def test_wrong_schemas_are_named(tmp_path, convert, schemas, complaint):
     opening = [imbalance("09:28:00", 1, 1, "B", 9, "O")]
-    records = {"imbalance": opening, "mbp-1": [top("10:00:00", 9, 10)]}
+    records = {"imbalance": opening, "bbo-1s": [top("10:00:00", 9, 10, schema="bbo-1s")]}
     sources = [
         save_dbn(tmp_path / f"{n}.dbn", it, records.get(it, busy())) for n, it in enumerate(schemas)
     ]
@@ -285,7 +316,7 @@ def test_a_long_imbalance_file_goes_with_daily_quotes_across_a_holiday_weekend(t
         save_dbn(raw / f"{day}.dbn", "mbo", quoted(day=day), [("AAA", 1, day)])
     evening = [mbo("19:30:00", "C", "B", 1, 100, 9, day=friday)]
     save_dbn(raw / "saturday.dbn", "mbo", evening, [("AAA", 1, saturday)])
-    closing = [imbalance("15:50:00.4", 1, 1, "B", 9, day=day) for day in (friday, tuesday)]
+    closing = [it for day in (friday, tuesday) for it in rounds(1, 1, "B", 9, day=day)]
     save_dbn(raw / "month.dbn", "imbalance", closing, [("AAA", 1, friday), ("AAA", 1, tuesday)])
     assert convert_auction(raw, tmp_path / "out", index="none")["rows"] == 110
     assert convert_auction(raw, tmp_path / "out", index="none")["days_skipped"] == 2

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 @pytest.fixture(scope="module")
 def feed(tmp_path_factory):
     paths = simulate_feed(tmp_path_factory.mktemp("feed"), "dbn", stocks=2, days=1, events=600)
-    return dict(zip(("mbo", "imbalance"), paths, strict=True))
+    return dict(zip(("mbo", "imbalance"), paths, strict=False))
 
 
 def tables(sources, folder):

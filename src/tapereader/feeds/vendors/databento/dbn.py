@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from datetime import date
 from typing import Any
 
 import databento_dbn
@@ -9,6 +10,7 @@ import databento_dbn
 from tapereader.errors import InputError
 from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.databento import records
+from tapereader.feeds.vendors.databento.decoder import Decoder, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.feeds.vendors.source import CHUNK, File, Role, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
@@ -23,17 +25,29 @@ ROLES: dict[str, Role] = {
     "mbp-1": "quotes",
     "mbp-10": "quotes",
     "bbo-1s": "quotes",
+    "tbbo": "trades",
     "imbalance": "imbalances",
+    "statistics": "crosses",
     "status": "status",
     "definition": "definitions",
 }
+SCHEMA_OF_TYPE = {
+    records.MBO: "mbo",
+    records.MBP_1: "mbp-1",
+    records.MBP_10: "mbp-10",
+    records.BBO_1S: "bbo-1s",
+}
+
+
+class OtherSchemaError(InputError):
+    """A file of Databento's that holds nothing that we use."""
 
 
 def role_of(file: File, schema: str) -> Role:
     if schema not in ROLES:
-        raise InputError(
-            f"{file} has the schema {schema}. Events need mbo; snapshots need imbalance and one of "
-            "mbo, mbp-1 and bbo-1s."
+        raise OtherSchemaError(
+            f"{file} has the schema {schema}. Events need mbo, mbp-10, mbp-1 or tbbo; snapshots "
+            "need imbalance and one of mbo, mbp-10, mbp-1 and bbo-1s."
         )
     return ROLES[schema]
 
@@ -49,21 +63,18 @@ def describe(file: File) -> Source | None:
     symbology = symbology_of(metadata)
     start, end = metadata.start, metadata.end
     venue = int(VENUE_OF[int.from_bytes(first[2:4], "little")])
-    has_orders = role == "orders"
+    schema = str(metadata.schema or "")
     is_promised = end is not None and start < end < min(start + LONGEST_BELIEVED, LAST_TIME)
-    if is_promised and (time := records.time_of(first)):
+    if is_promised and (time := time_of(first)):
         is_promised = start - MAX_DISORDER <= time <= end
     if role == "everything" or not is_promised:
         # A recording's metadata states neither its times nor its depth, so read it through.
-        survey = records.Decoder(str(file), symbology, Stocks(wanted=()), Counter())
+        survey = Decoder(str(file), symbology, Stocks(wanted=()), Counter())
         for data in file.chunks(skip=length):
             survey.decode(data)
         last = survey.decode(b"", whole=True).clock
-        start, end, has_orders = (
-            survey.first_time,
-            survey.first_time and last + 1,
-            survey.has_orders,
-        )
+        start, end = survey.first_time, survey.first_time and last + 1
+        schema = schema or SCHEMA_OF_TYPE.get(survey.quote_type, "")
         venue = survey.first_venue if start else venue
         if not end and role != "definitions":
             return None
@@ -74,20 +85,22 @@ def describe(file: File) -> Source | None:
         start,
         end or LAST_TIME,
         venue,
-        depth="full" if has_orders else "1",
+        depth="full" if schema == "mbo" else "1",
+        schema=schema,
         end_is_promised=is_promised and not metadata.limit and role != "everything",
         symbols=symbology.symbols() or None,
         simulated=metadata.dataset == SIMULATED_DATASET,
     )
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
+def read(
+    source: Source, symbology: Symbology, stocks: Stocks, counts: Counter[str], size: int
+) -> Iterator[Chunk]:
     metadata, length = _read_metadata(source.file)
-    symbology = symbology_of(metadata)
-    add_companions(symbology, source)
+    symbology.add_mappings(metadata.mappings)
     # A batch download that is split into files states each one's last record as its end.
     end = source.end + MAX_DISORDER
-    decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, end)
+    decoder = Decoder(str(source.file), symbology, stocks, counts, source.start, end, source.role)
     yield from map(decoder.decode, source.file.chunks(size, skip=length))
     last = decoder.decode(b"", whole=True)
     yield last._replace(clock=max(last.clock, source.end - 1)) if source.end_is_promised else last
@@ -99,26 +112,21 @@ def symbology_of(metadata: Any) -> Symbology:
     return symbology
 
 
-def add_companions(symbology: Symbology, source: Source) -> None:
-    """Requests for all symbols come without mappings: the names are in other files."""
-    for file in source.companions:
-        if file.name.endswith(".json"):
-            symbology.add_json(file)
-            continue
-        decoder = databento_dbn.DBNDecoder()
-        try:
-            for chunk in file.chunks():
-                decoder.write(chunk)
-                for record in decoder.decode():
-                    if isinstance(record, databento_dbn.InstrumentDefMsg):
-                        day = utc_date(record.ts_recv)
-                        symbology.add(record.instrument_id, record.raw_symbol, day)
-        except databento_dbn.DBNError as error:
-            raise InputError(f"{file} is corrupt: {error}.") from None
+def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
+    """Each definition's instrument, symbol, exchange and day."""
+    decoder = databento_dbn.DBNDecoder()
+    try:
+        for chunk in file.chunks():
+            decoder.write(chunk)
+            for it in decoder.decode():
+                if isinstance(it, databento_dbn.InstrumentDefMsg):
+                    yield it.instrument_id, it.raw_symbol, it.exchange, utc_date(it.ts_recv)
+    except databento_dbn.DBNError as error:
+        raise InputError(f"{file} is corrupt: {error}.") from None
 
 
 def live_chunks(
-    feed: Iterable[Any], decoder: records.Decoder, next_cut: Callable[[int], int]
+    feed: Iterable[Any], decoder: Decoder, next_cut: Callable[[int], int]
 ) -> Iterator[Chunk]:
     """Chunks of records as they arrive, handed on as soon as one is past `next_cut(clock)`."""
     waiting, due = bytearray(), 0

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, Chunk, Stocks
-from tapereader.feeds.vendors.databento import dbn, records
+from tapereader.feeds.vendors.databento import dbn, ordering, records
+from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.symbology import Symbology, ticker
 from tapereader.feeds.vendors.source import File, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
@@ -20,8 +22,7 @@ from tapereader.io.tabular import csv_files, parquet
 from tapereader.io.tabular.chunks import CHUNK_ROWS, renamed
 from tapereader.io.tabular.columns import ROW, Column, Layout, Where, checked, plain_name
 from tapereader.io.tabular.ids import id_text
-from tapereader.market.calendar import LAST_TIME, MAX_DISORDER
-from tapereader.runtime.resources import require_memory
+from tapereader.market.calendar import LAST_TIME, MAX_DISORDER, utc_date
 
 _PRICE = Column("number", gaps=True)
 _COUNT = Column("whole", low=0, high=ALL_SHARES)
@@ -29,6 +30,8 @@ _SIZE = Column("number", gaps=True, low=0, high=ALL_SHARES)
 _SHORT = Column("whole", low=0, high=2**16 - 1)
 _SIDE = Column("choice", choices=("A", "B", "N"))
 _TEXT = Column("text")
+_ACTION = Column("choice", choices=tuple("ACMRTFN"))
+_FLAGS = Column("whole", low=0, high=255)
 _TIMES = ("ts_recv", "ts_event")
 _EXACT = (*_TIMES, "order_id")  # too long to pass through a float
 
@@ -40,13 +43,31 @@ _COMMON = {
 }
 _MBP = _COMMON | {"rtype": _SHORT, "bid_px_00": _PRICE, "ask_px_00": _PRICE}
 _MBP |= {"bid_sz_00": _SIZE, "ask_sz_00": _SIZE}
+# Only events need these, and bbo-1s has no action.
+_CHANGE = {"action": _ACTION, "side": _SIDE, "price": _PRICE, "size": _COUNT}
+_CHANGE |= {"flags": _FLAGS, "sequence": _COUNT}
+_MBP |= {name: replace(column, required=False) for name, column in _CHANGE.items()}
 _MBO = _COMMON | {"ts_event": _TEXT, "order_id": _TEXT, "price": _PRICE, "size": _COUNT}
-_MBO |= {"side": _SIDE, "action": Column("choice", choices=tuple("ACMRTFN")), "sequence": _COUNT}
-_MBO |= {"flags": Column("whole", low=0, high=255)}
+_MBO |= {"side": _SIDE, "action": _ACTION, "sequence": _COUNT}
+_MBO |= {"flags": _FLAGS}
 _IMBALANCE = _COMMON | {"paired_qty": _SIZE, "total_imbalance_qty": _SIZE, "side": _SIDE}
 _IMBALANCE |= dict.fromkeys(("ref_price", "cont_book_clr_price", "auct_interest_clr_price"), _PRICE)
 _IMBALANCE |= {"auction_type": _TEXT}
 _STATUS = _COMMON | {"action": _SHORT, "is_trading": _TEXT}
+_STATISTICS = _COMMON | {
+    "stat_type": _SHORT,
+    "price": _PRICE,
+    "quantity": Column("number", gaps=True),
+}
+_DEFINITION = _COMMON | {"raw_symbol": _TEXT, "exchange": _TEXT}
+_PRICES = (
+    "price",
+    "bid_px_00",
+    "ask_px_00",
+    "ref_price",
+    "cont_book_clr_price",
+    "auct_interest_clr_price",
+)
 
 
 class Schema(NamedTuple):
@@ -61,8 +82,9 @@ SCHEMAS = {
     "mbo": Schema("order_id", records.MBO, databento_dbn.MBOMsg, _MBO),
     "imbalance": Schema("paired_qty", records.IMBALANCE, databento_dbn.ImbalanceMsg, _IMBALANCE),
     "status": Schema("is_trading", records.STATUS, databento_dbn.StatusMsg, _STATUS),
+    "statistics": Schema("stat_type", records.STATISTICS, databento_dbn.StatMsg, _STATISTICS),
+    "definition": Schema("raw_symbol", records.DEFINITION, None, _DEFINITION),
 }
-_QUOTE_TYPES = (records.MBP_1, records.MBP_10, records.BBO_1S)
 # No price is $10,000,000, and in billionths every price of a cent or more is at least this.
 _LEAST_FIXED_PRICE = 1e7
 
@@ -78,19 +100,22 @@ def describe(file: File) -> Source | None:
     start, end, venue, schema = LAST_TIME, 0, 0, ""
     symbols: set[str] = set()
     in_dollars, is_ordered, highest = False, True, 0.0
+    quote_schemas: set[str] = set()
     for schema, rows in _chunks(file):
+        quote_schemas.add(_quote_schema(file, rows) if schema == "mbp-1" else schema)
         times = rows["ts_recv"].to_numpy()
         is_ordered &= bool((times >= np.maximum.accumulate(times).clip(end) - MAX_DISORDER).all())
         start, end = min(start, int(times.min())), max(end, int(times.max()) + 1)
         venue = int(VENUE_OF[rows["publisher_id"][0]])
         if "symbol" in rows:
             symbols.update(map(ticker, id_text(rows["symbol"].unique()).drop_nulls()))
-        for name in (name for name, column in SCHEMAS[schema].layout.items() if column is _PRICE):
+        for name in set(_PRICES) & set(rows.columns):
             prices = np.abs(rows[name].cast(pl.Float64).to_numpy())
             in_dollars |= bool((prices % 1 > 0).any())
             highest = max(highest, prices[prices < 9e18].max(initial=0))
     if not schema:
         return None
+    schema = min(quote_schemas)  # a chunk of mbp-1 may hold only trades
     return Export(
         file,
         "databento",
@@ -99,22 +124,47 @@ def describe(file: File) -> Source | None:
         end,
         venue,
         depth="full" if schema == "mbo" else "1",
+        schema=schema,
         symbols=frozenset(symbols) or None,
         in_dollars=in_dollars or highest < _LEAST_FIXED_PRICE,
         is_ordered=is_ordered,
     )
 
 
-def read(source: Export, stocks: Stocks, counts: Counter[str]) -> Iterator[Chunk]:
-    symbology = Symbology()
-    dbn.add_companions(symbology, source)
-    decoder = records.Decoder(str(source.file), symbology, stocks, counts, source.start, source.end)
+def _quote_schema(file: File, rows: pl.DataFrame) -> str:
+    """Four schemas share mbp-1's columns. In tbbo, every record is a trade."""
+    for record_type in rows["rtype"].unique():
+        dbn.role_of(file, schema := dbn.SCHEMA_OF_TYPE.get(record_type, f"of rtype {record_type}"))
+    if not set(_CHANGE) <= set(rows.columns):
+        schema = "tbbo" if ".tbbo" in file.name.lower() else "bbo-1s"
+    if "action" in rows and (rows["action"] == _ACTION.choices.index("T")).all():
+        schema = "tbbo"
+    return schema
+
+
+def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
+    """Each definition's instrument, symbol, exchange and day."""
+    for _, rows in _chunks(file):
+        ids = rows.get_column("instrument_id", default=pl.zeros(len(rows), pl.Int64, eager=True))
+        symbols, exchanges = (id_text(rows[it]).fill_null("") for it in ("raw_symbol", "exchange"))
+        yield from zip(ids, symbols, exchanges, map(utc_date, rows["ts_recv"]), strict=True)
+
+
+def read(
+    source: Export, symbology: Symbology, stocks: Stocks, counts: Counter[str]
+) -> Iterator[Chunk]:
+    span = source.start, source.end
+    decoder = Decoder(str(source.file), symbology, stocks, counts, *span, source.role)
     instruments: dict[str | None, int] = {None: 0}
-    chunks = (
+    chunks: Iterator[np.ndarray] = (
         _records(schema, _with_instruments(rows, instruments, symbology), source.in_dollars)
         for schema, rows in _chunks(source.file)
     )
-    for chunk in chunks if source.is_ordered else _in_time_order(source.file, chunks):
+    if not source.is_ordered:
+        chunks = ordering.by_time(source.file, chunks)
+    if source.has_quotes:
+        chunks = ordering.with_ties_restored(source.file, chunks)
+    for chunk in chunks:
         yield decoder.decode(chunk.tobytes())
     yield decoder.decode(b"", whole=True)
 
@@ -135,35 +185,19 @@ def _with_instruments(
     return rows.with_columns(instrument_id=rows["symbol"].replace_strict(written, ids))
 
 
-def _in_time_order(file: File, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    held, size = [], 0
-    for chunk in chunks:
-        held.append(chunk)
-        require_memory(3 * (size := size + chunk.nbytes), f"Sorting {file} by ts_recv")
-    every = np.concatenate(held)
-    order = pl.DataFrame({name: every[name] for name in ("publisher_id", "instrument_id")})
-    step = pl.col("time").diff().over(order.columns)
-    order = order.with_columns(time=every["ts_recv"].astype(np.int64))
-    if len(late := order.select((step < -MAX_DISORDER).arg_true())):
-        raise InputError(
-            f"{file}, row {late[0, 0] + 1:,}: ts_recv runs backwards within one symbol. "
-            "Keep each symbol's rows in the order that Databento delivers them."
-        )
-    places = every["ts_recv"].argsort(kind="stable")
-    for first in range(0, len(places), CHUNK_ROWS):
-        yield every[places[first : first + CHUNK_ROWS]]
-
-
 def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
     _, record_type, message, layout = SCHEMAS[schema]
     built = np.zeros(len(rows), np.dtype(message._dtypes))
     for name in set(layout) & set(rows.columns) - {"symbol"}:
         cells, column = rows[name], layout[name]
-        if column is _PRICE:
+        if name in _PRICES:
             prices = cells.cast(pl.Float64).to_numpy() * (DOLLAR if in_dollars else 1)
             defined = np.abs(prices) < 9e18
             built[name] = np.rint(np.where(defined, prices, 0))
             built[name][~defined] = NO_PRICE
+        elif name == "quantity":
+            shares = cells.cast(pl.Float64).to_numpy()
+            built[name] = np.where(abs(shares) < 2**31 - 1, shares, -1)  # beyond, it is undefined
         elif column is _SIZE:
             undefined = ALL_SHARES if schema == "imbalance" else 0
             built[name] = cells.cast(pl.Float64).fill_nan(None).fill_null(undefined).to_numpy()
@@ -186,8 +220,6 @@ def _chunks(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
         rows = checked(raw.select(name for name in layout if name in raw), plain, where)
         if not len(rows):
             continue
-        if schema == "mbp-1" and not rows["rtype"].is_in(_QUOTE_TYPES).all():
-            dbn.role_of(file, f"of rtype {rows['rtype'].max()!s}")
         exact = (_exact(rows[name], rows[ROW], where) for name in _EXACT if name in rows)
         yield schema, rows.with_columns(exact)
 
@@ -234,14 +266,13 @@ def _iso_nanoseconds(text: pl.Series) -> pl.Series:
 
 def _schema_of(file: File, header: list[str]) -> str:
     names = {plain_name(name).replace("_", "") for name in header}
-    if ".tbbo" in file.name.lower():  # it has mbp-1's columns, but quotes only at trades
-        dbn.role_of(file, "tbbo")
     if not names & {"symbol", "instrumentid"}:
         raise InputError(f"{file} has no column symbol.")
     for schema, (telling, *_) in SCHEMAS.items():
         if telling.replace("_", "") in names:
             return schema
-    raise InputError(
+    is_damaged_mbo = {"action", "channelid"} <= names
+    raise (InputError if is_damaged_mbo else dbn.OtherSchemaError)(
         f"{file} has none of the columns order_id, bid_px_00 and paired_qty, so its schema is not "
         "mbo, mbp-1, bbo-1s or imbalance."
     )
@@ -250,6 +281,8 @@ def _schema_of(file: File, header: list[str]) -> str:
 def _raw_chunks(file: File) -> Iterator[tuple[str, pl.DataFrame, str, int]]:
     """The schema, some rows as written, and the word and number for the place of the first."""
     if file.head.startswith(b"PAR1"):
+        if file.member:
+            raise InputError(f"{file} is Parquet inside a zip. Unzip it first.")
         row = 1
         for raw in parquet.frames(file.path, CHUNK_ROWS):
             schema = _schema_of(file, raw.columns)

@@ -1,180 +1,81 @@
 """Databento's binary records into book updates and closing imbalances.
 
-DBN files, exports and live records all come through here, as bytes. The records that we read have
-one layout in DBN versions 1 to 3.
+DBN files, exports and live records all come through here, as bytes. Only statistics and definitions
+changed their layout between DBN versions 1 and 3.
 """
 
-import warnings
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from tapereader.errors import DataWarning, InputError
 from tapereader.feeds import updates
 from tapereader.feeds.intrinsics import little16, little32, little64
+from tapereader.feeds.pulses import pulse, signal
 from tapereader.feeds.updates import (
     ADD,
+    ADDED,
     ALL_SHARES,
     ASK,
     BID,
+    BY_SIZE,
     CLEAR,
+    CROSS,
+    DELETED,
+    EXECUTED,
     FILL,
     HALT,
+    IMBALANCE_PULSE,
+    LOST_QUOTES,
     MODIFY,
+    NO_PRICE,
     NO_SIDE,
+    ORDER_PULSE,
+    QUOTE_PULSE,
     REDUCE,
     REPLACED,
     RESUME,
+    SHOW,
     SILENT,
     TOP,
-    UNWANTED,
-    Chunk,
-    Stocks,
+    UPDATED,
 )
-from tapereader.feeds.vendors.databento.symbology import Symbology
-from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE, VENUE_OF
-from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER, utc_date
-from tapereader.runtime.jit import lean_formula, lean_kernel
+from tapereader.feeds.vendors.venues import NASDAQ
+from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER
+from tapereader.runtime.jit import formula, kernel
 
-MBO, MBP_1, MBP_10, BBO_1S, IMBALANCE, STATUS = 160, 1, 10, 195, 20, 18
-ERROR, SYMBOL_MAPPING, SYSTEM = 21, 22, 23
-TOP_OF_BOOK_FLAG, SNAPSHOT_FLAG = 64, 32
-HEADER_BYTES, MBO_BYTES = 16, 56
-MAX_INSTRUMENTS = 100_000
+MBO, MBP_1, MBP_10, BBO_1S, IMBALANCE, STATUS, STATISTICS = 160, 1, 10, 195, 20, 18, 24
+DEFINITION, ERROR, SYMBOL_MAPPING, SYSTEM = 19, 21, 22, 23
+TOP_OF_BOOK_FLAG, SNAPSHOT_FLAG, BAD_BOOK_FLAG = 64, 32, 4
+CLOSE_PRICE = 11  # the statistic that holds the closing cross
+HEADER_BYTES, MBO_BYTES, MBP_BYTES = 16, 56, 80
 
 # By record type: its least length, and the offset of ts_recv. Zero for types that we skip.
 LAYOUT = np.zeros(256, [("length", "i8"), ("time_at", "i8")])
-LAYOUT[[MBP_1, MBP_10, BBO_1S]] = (80, 32)
-LAYOUT[[MBO, IMBALANCE, STATUS]] = [(MBO_BYTES, 40), (112, 16), (40, 16)]
+LAYOUT[[MBP_1, MBP_10, BBO_1S]] = (MBP_BYTES, 32)
+LAYOUT[[MBO, IMBALANCE, STATUS, STATISTICS]] = [(MBO_BYTES, 40), (112, 16), (40, 16), (64, 16)]
 
 NO_CHANGE = 255
 KIND_OF_ACTION = np.full(256, NO_CHANGE, np.uint8)
 KIND_OF_ACTION[list(b"ACMFR")] = ADD, REDUCE, MODIFY, FILL, CLEAR
 SIDE_OF = np.full(256, NO_SIDE, np.uint8)
 SIDE_OF[list(b"AB")] = ASK, BID
-ADD_ACTION, CLOSING, YES = b"ACY"
+ADD_ACTION, CANCEL_ACTION, TRADE_ACTION, CLOSING, YES = b"ACTCY"
 QUOTING, TRADING, HALTED, SUSPENDED = 3, 7, 8, 10  # status actions; 9 is a pause
 
-CURSOR = np.dtype([*updates.CURSOR.descr, ("day", "i8"), ("end", "i8"), ("quote_type", "i8")])
+CURSOR = np.dtype(
+    [
+        *updates.CURSOR.descr,
+        *((name, "i8") for name in ("day", "end", "quote_type", "shows", "other_imbalances")),
+        ("is_execution", "i8"),  # the next record is the cancel that a trade caused
+    ]
+)
+# Which top-of-book records are events.
+SHOWS_NOTHING, SHOWS_LEVELS, SHOWS_TRADES = range(3)
 NEEDS_BYTES, NEW_INSTRUMENT, NEW_DAY, NOTICE, WRONG_LENGTH, WRONG_TIME = range(6)
 UNNAMED = -2
 
 
-class Decoder:
-    """Decodes one stream. A file's records must be in order and from `start` to before `end`."""
-
-    def __init__(
-        self,
-        name: str,
-        symbology: Symbology,
-        stocks: Stocks,
-        counts: Counter[str],
-        start: int = 0,
-        end: int = 0,
-    ) -> None:
-        self.name, self.symbology, self.stocks, self.counts = name, symbology, stocks, counts
-        self.first_time = self.first_venue = 0
-        self._cursors = np.zeros(1, CURSOR)
-        self._cursors[["clock", "end", "day"]] = (start, end, -1)
-        self._rest = b""
-        self._records = 0
-        self._forget_instruments()
-
-    @property
-    def has_orders(self) -> bool:
-        """Whether the quotes so far came from single orders."""
-        return bool(self._cursors[0]["quote_type"] == MBO)
-
-    def decode(self, chunk: bytes, whole: bool = False) -> Chunk:
-        """The chunk's records. Unless it is `whole`, its last ones may wait for the next."""
-        data, cursor = np.frombuffer(self._rest + chunk, np.uint8), self._cursors[0]
-        changes = np.empty(len(data) // 40 + 2, updates.UPDATE)
-        imbalances = np.empty(len(data) // 112 + 1, updates.IMBALANCE)
-        arrays = (VENUE_OF, IS_STOCK_EXCHANGE, changes, imbalances, self._cursors)
-        while stop := _decode(data, whole, self._instruments, self._numbers, *arrays):
-            self._attend(stop, data[cursor["at"] :][: 4 * 255].tobytes())
-        self._rest = data[cursor["at"] :].tobytes()
-        if whole and self._rest:
-            raise self._error("the data ends inside this record, so it was cut short")
-        self._records += int(cursor["messages"])
-        return updates.take_decoded(self._cursors, changes, imbalances, self.counts)
-
-    def _error(self, problem: str) -> InputError:
-        number = self._records + int(self._cursors[0]["messages"]) + 1
-        return InputError(f"{self.name}, record {number:,}: {problem}.")
-
-    def _forget_instruments(self) -> None:
-        # Sorted, and led by an id that is below all others.
-        self._instruments, self._numbers = np.array([-1]), np.array([UNWANTED])
-
-    def _attend(self, stop: int, record: bytes) -> None:
-        cursor = self._cursors[0]
-        instrument = int.from_bytes(record[4:8], "little")
-        if stop == WRONG_LENGTH:
-            raise self._error(f"{4 * record[0]} bytes are too few for it; the data is corrupt")
-        if stop == WRONG_TIME:
-            raise self._error(
-                "ts_recv runs backwards or is outside the file's time range. Records must be in "
-                "the order that Databento delivers them"
-            )
-        if stop == NEW_DAY:
-            if not self.first_time:
-                self.first_time = time_of(record)
-                self.first_venue = int(VENUE_OF[int.from_bytes(record[2:4], "little")])
-            self._forget_instruments()
-        elif stop == NEW_INSTRUMENT:
-            self._meet(instrument)
-        else:
-            self._read_notice(record[: 4 * record[0]], instrument)
-            cursor["at"] += 4 * record[0]
-            cursor["messages"] += 1
-
-    def _meet(self, instrument: int) -> None:
-        if not self.symbology and self.stocks.wanted != frozenset():
-            raise self._error(
-                f"nothing names instrument {instrument}. Give the definition file of the same days "
-                "too, or keep the download's symbology.json beside the file"
-            )
-        if len(self._instruments) > MAX_INSTRUMENTS:
-            raise self._error(f"the day has more than {MAX_INSTRUMENTS:,} instruments")
-        symbol = self.symbology.symbol(instrument, utc_date(int(self._cursors[0]["day"]) * DAY))
-        number = UNNAMED if symbol is None else self.stocks.number(symbol)
-        place = int(self._instruments.searchsorted(instrument))
-        self._instruments, self._numbers = (
-            np.concatenate((array[:place], [value], array[place:]))
-            for array, value in ((self._instruments, instrument), (self._numbers, number))
-        )
-
-    def _read_notice(self, record: bytes, instrument: int) -> None:
-        """Symbol mappings, heartbeats and errors, which the live gateway sends among the data."""
-        if record[1] == SYMBOL_MAPPING:
-            is_version_1 = len(record) < 176
-            asked, raw = (_text(record[at:]) for at in ((16, 38) if is_version_1 else (17, 89)))
-            self.symbology.add(instrument, asked if raw.isdecimal() or not raw else raw)
-            if instrument in self._instruments:
-                self._forget_instruments()
-        elif record[1] == ERROR:
-            self.counts["feed_errors"] += 1
-            warnings.warn(f"{self.name} reports: {_text(record[16:])}", DataWarning, stacklevel=2)
-        elif _text(record[16:]) == "Heartbeat":
-            # Only a heartbeat moves the clock: in a replay, other notices are ahead of the data.
-            cursor, time = self._cursors[0], int.from_bytes(record[8:16], "little")
-            if time < (cursor["end"] or LAST_TIME):
-                cursor["clock"] = max(cursor["clock"], time)
-
-
-def time_of(record: bytes) -> int:
-    """A record's ts_recv; zero for a type that we skip."""
-    at = LAYOUT[record[1]]["time_at"] if len(record) > 1 else 0
-    return int.from_bytes(record[at : at + 8], "little") if at else 0
-
-
-def _text(field: bytes) -> str:
-    return field.partition(b"\0")[0].decode(errors="replace")
-
-
-@lean_formula
+@formula
 def _place(instruments: np.ndarray, instrument: int) -> int:
     """The last place whose id is not above this one, found without a branch to mispredict."""
     place, span = 0, len(instruments)
@@ -185,7 +86,7 @@ def _place(instruments: np.ndarray, instrument: int) -> int:
     return place
 
 
-@lean_formula
+@formula
 def _is_replace(data: np.ndarray, cancel: int, add: int) -> bool:
     """Whether a cancel and the next record came from one message of the exchange."""
     return (
@@ -198,7 +99,7 @@ def _is_replace(data: np.ndarray, cancel: int, add: int) -> bool:
     )
 
 
-@lean_formula
+@formula
 def _read_order(data: np.ndarray, at: int, change: Any) -> None:
     change.kind, change.side = KIND_OF_ACTION[data[at + 38]], SIDE_OF[data[at + 39]]
     change.order_id, change.price = little64(data, at + 16), little64(data, at + 24)
@@ -210,7 +111,64 @@ def _read_order(data: np.ndarray, at: int, change: Any) -> None:
         change.kind, change.order_id = TOP, change.side
 
 
-@lean_formula
+@formula
+def _show_trade(change: Any, aggressor: int) -> None:
+    change.kind, change.flags, change.stamp = SHOW, EXECUTED, BY_SIZE
+    change.side = NO_SIDE if aggressor == NO_SIDE else 1 - aggressor
+
+
+@formula
+def _read_quotes(data: np.ndarray, at: int, bid: Any, ask: Any) -> None:
+    bid.order_id, bid.side, ask.order_id, ask.side = BID, BID, ASK, ASK
+    bid.price, ask.price = little64(data, at + 48), little64(data, at + 56)
+    bid.size, ask.size = little32(data, at + 64), little32(data, at + 68)
+
+
+@formula
+def _next_action(data: np.ndarray, at: int, after: int) -> int:
+    """The action of the next top-of-book record if it came from the same message, else 0."""
+    if after + MBP_BYTES > len(data) or little64(data, after) != little64(data, at):
+        return 0
+    is_same = little32(data, after + 44) == little32(data, at + 44)  # sequence
+    return (
+        data[after + 28] if is_same and little64(data, after + 32) == little64(data, at + 32) else 0
+    )
+
+
+@formula
+def _read_level(
+    data: np.ndarray, at: int, after: int, change: Any, cursor: Any, has_all_trades: bool
+) -> bool:
+    """Make an event of a top-of-book record, and say whether it is one."""
+    action, side = data[at + 28], SIDE_OF[data[at + 29]]
+    change.kind, change.flags, change.side = SHOW, 0, side
+    change.price, change.size = little64(data, at + 16), little32(data, at + 24)
+    was_execution, cursor.is_execution = cursor.is_execution, False
+    if data[at + 30] & SNAPSHOT_FLAG or change.price == NO_PRICE or change.size == 0:
+        return False
+    if action == TRADE_ACTION:
+        # An execution is a trade and then a cancel, which has the quotes after it.
+        cursor.is_execution = _next_action(data, at, after) == CANCEL_ACTION
+        _show_trade(change, side)
+        return not cursor.is_execution and (side != NO_SIDE or has_all_trades)
+    change.stamp = ADDED if action == ADD_ACTION else DELETED
+    if was_execution:
+        is_left = change.price == little64(data, at + 48) or change.price == little64(data, at + 56)
+        change.flags, change.stamp = EXECUTED, UPDATED if is_left else DELETED
+    return action in (ADD_ACTION, CANCEL_ACTION)
+
+
+@formula
+def _read_cross(data: np.ndarray, at: int, after: int) -> int:
+    """The shares of a closing cross; -1 for any other statistic."""
+    if after - at >= 80:  # version 3 widened the quantity
+        kind, shares, undefined = little16(data, at + 56), little64(data, at + 40), NO_PRICE
+    else:
+        kind, shares, undefined = little16(data, at + 52), little32(data, at + 40), 2**31 - 1
+    return shares if kind == CLOSE_PRICE and shares < undefined else -1
+
+
+@formula
 def _read_imbalance(data: np.ndarray, at: int, row: Any) -> None:
     row.reference, row.near = little64(data, at + 24), little64(data, at + 40)
     row.far, side = little64(data, at + 48), SIDE_OF[data[at + 105]]
@@ -220,16 +178,18 @@ def _read_imbalance(data: np.ndarray, at: int, row: Any) -> None:
     row.direction = np.int64(side == BID) - np.int64(side == ASK)
 
 
-@lean_kernel
-def _decode(
+@kernel
+def decode(
     data: np.ndarray,
     whole: bool,
     instruments: np.ndarray,
     numbers: np.ndarray,
     venue_of: np.ndarray,
     is_stock_exchange: np.ndarray,
+    is_top_of_book: np.ndarray,
     changes: np.ndarray,
     imbalances: np.ndarray,
+    signals: np.ndarray,
     cursors: np.ndarray,
 ) -> int:
     """Decode from the cursor on, until the bytes run out or a record needs Python."""
@@ -242,15 +202,15 @@ def _decode(
             return WRONG_LENGTH
         if after > len(data):
             break
-        if ERROR <= record_type <= SYSTEM:
+        if ERROR <= record_type <= SYSTEM or record_type == DEFINITION:
             return NOTICE
         if layout.length == 0:
             cursor.at, cursor.messages = after, cursor.messages + 1
             cursor.unknown_messages += 1
             continue
         is_cancel = record_type == MBO and KIND_OF_ACTION[data[at + 38]] == REDUCE
-        sees_next = after + MBO_BYTES <= len(data)
-        if is_cancel and not sees_next and not whole:
+        sees_next = after + (MBP_BYTES if cursor.shows else MBO_BYTES) <= len(data)
+        if (is_cancel or cursor.shows) and not sees_next and not whole:
             break
 
         time = little64(data, at + layout.time_at)
@@ -265,11 +225,28 @@ def _decode(
         if instruments[place] != little32(data, at + 4):
             return NEW_INSTRUMENT
         cursor.at, cursor.clock, cursor.messages = after, now, cursor.messages + 1
-        stock, venue = numbers[place], venue_of[little16(data, at + 2)]
+        stock, publisher = numbers[place], little16(data, at + 2)
+        venue = venue_of[publisher]
         is_closing = record_type == IMBALANCE and data[at + 104] == CLOSING
-        cursor.closing_imbalances += is_closing
-        if cursor.quote_type == 0 and record_type != IMBALANCE and record_type != STATUS:
+        if is_closing and venue != NASDAQ:
+            # NYSE's fields have the same names, but other meanings.
+            cursor.other_imbalances += 1
+            continue
+        if is_closing:
+            cursor.closing_imbalances += 1
+            pulse(cursor, signals, IMBALANCE_PULSE, now, instruments[place])
+        is_quote = record_type != IMBALANCE and record_type != STATUS and record_type != STATISTICS
+        if is_quote and cursor.quote_type == 0:
             cursor.quote_type = record_type
+        if record_type == cursor.quote_type and cursor.shows != SHOWS_TRADES:
+            flags = data[at + (36 if record_type == MBO else 30)]
+            if flags & TOP_OF_BOOK_FLAG:
+                is_top_of_book[publisher] = True
+            if flags & BAD_BOOK_FLAG:
+                signal(cursor, signals, LOST_QUOTES, now)
+            else:
+                kind = ORDER_PULSE if record_type == MBO else QUOTE_PULSE
+                pulse(cursor, signals, kind, now, instruments[place])
         if stock < 0:
             cursor.messages_without_symbol += stock == UNNAMED
             continue
@@ -281,9 +258,14 @@ def _decode(
         if record_type == IMBALANCE:
             if is_closing:
                 row = imbalances[cursor.imbalances]
-                row.time, row.stock, row.venue = now, stock, venue
+                row.time, row.stock = now, stock
                 _read_imbalance(data, at, row)
                 cursor.imbalances += 1
+        elif record_type == STATISTICS:
+            shares = _read_cross(data, at, after)
+            if venue == NASDAQ and shares >= 0:
+                cross = signal(cursor, signals, CROSS, now)
+                cross.stock, cross.price, cross.shares = stock, little64(data, at + 32), shares
         elif record_type == STATUS:
             action = little16(data, at + 24)
             trading = action == TRADING or data[at + 30] == YES
@@ -302,13 +284,23 @@ def _decode(
                 and _is_replace(data, at, after)
             ):
                 change.flags |= REPLACED
+            if data[at + 38] == TRADE_ACTION and is_top_of_book[publisher]:
+                _show_trade(change, change.side)  # there is no order whose fill could show it
             cursor.updates += change.kind != NO_CHANGE
         else:
             change.kind, change.flags = TOP, SILENT
-            changes[cursor.updates + 1] = change
-            bid, ask = change, changes[cursor.updates + 1]
-            bid.order_id, bid.side, ask.order_id, ask.side = BID, BID, ASK, ASK
-            bid.price, ask.price = little64(data, at + 48), little64(data, at + 56)
-            bid.size, ask.size = little32(data, at + 64), little32(data, at + 68)
+            bid, ask, event = change, changes[cursor.updates + 1], changes[cursor.updates + 2]
+            changes[cursor.updates + 1] = changes[cursor.updates + 2] = change
+            # Both halves of a replace show the quotes after the whole of it.
+            is_replace = (
+                data[at + 28] == CANCEL_ACTION and _next_action(data, at, after) == ADD_ACTION
+            )
+            _read_quotes(data, after if is_replace else at, bid, ask)
             cursor.updates += 2
+            if cursor.shows == SHOWS_TRADES:
+                # Other venues' quotes are as old as their last trades, so these replace them all.
+                bid.venue = ask.venue = 0
+            if cursor.shows:
+                has_all_trades = cursor.shows == SHOWS_TRADES or is_top_of_book[publisher]
+                cursor.updates += _read_level(data, at, after, event, cursor, has_all_trades)
     return NEEDS_BYTES

@@ -16,6 +16,7 @@ MAX_JSON_BYTES = 1 << 30
 class Symbology:
     def __init__(self) -> None:
         self._spans: dict[int, list[tuple[date, date, str]]] = {}
+        self._listings: dict[str, dict[date, str]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._spans)
@@ -26,6 +27,15 @@ class Symbology:
         """Name an instrument from one UTC date until before another. Later news wins a tie."""
         spans = self._spans.setdefault(instrument, [])
         insort(spans, (first, end, ticker(symbol)), key=lambda span: span[0])
+
+    def add_listing(self, symbol: str, exchange: str, day: date) -> None:
+        """Take the market that lists a symbol from its definition."""
+        if exchange:
+            self._listings.setdefault(ticker(symbol), {})[day] = exchange
+
+    def listing(self, symbol: str, day: date) -> str | None:
+        known = self._listings.get(symbol, {})
+        return known.get(max((it for it in known if it <= day), default=date.min))
 
     def add_mappings(self, mappings: Mapping[str, Iterable[Mapping[str, Any]]]) -> None:
         """Add a DBN file's mappings, whichever way round they were requested."""

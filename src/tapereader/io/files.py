@@ -47,7 +47,10 @@ def reading(path: PathLike) -> Iterator[None]:
 
 
 def files_under(path: PathLike, hidden: str = "._") -> list[str] | None:
-    """A folder's files by name, less any that start with a `hidden` sign. None for a file."""
+    """A folder's files in name order, or None if it is a file.
+
+    Links are followed. Names that start with one of the characters in `hidden` are left out.
+    """
     with reading(path):
         if is_remote(path):
             store = filesystem(path)
@@ -55,12 +58,26 @@ def files_under(path: PathLike, hidden: str = "._") -> list[str] | None:
                 return None
             inner = [name[len(about["name"]) :].lstrip("/") for name in store.find(str(path))]
         elif Path(path).is_dir():
-            found = (file for file in Path(path).rglob("*") if file.is_file())
-            inner = [file.relative_to(path).as_posix() for file in found]
+            inner = [it.relative_to(path).as_posix() for it in _walk(Path(path), hidden, set())]
         else:
             return None
-    visible = (name for name in inner if not any(part[0] in hidden for part in name.split("/")))
+    # S3's console marks a folder with an empty key that ends in a slash.
+    visible = (name for name in inner if not any(it[:1] in hidden for it in name.split("/")))
     return [f"{str(path).rstrip('/')}/{name}" for name in sorted(visible)]
+
+
+def _walk(folder: Path, hidden: str, seen: set[Path]) -> Iterator[Path]:
+    """A folder that several links lead to, or that links to itself, is walked once."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    for entry in sorted(it for it in folder.iterdir() if it.name[0] not in hidden):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir():
+            yield from _walk(entry, hidden, seen)
+        elif entry.is_symlink() and not entry.exists():
+            raise InputError(f"{entry} is a link to {entry.readlink()}, which does not exist.")
 
 
 def exists(path: PathLike) -> bool:

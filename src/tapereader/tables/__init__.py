@@ -10,6 +10,8 @@ from tapereader.tables.snapshots import (
     Snapshots,
     day_batches,
     in_input_order,
+    input_kind,
+    row_for_row,
     row_positions,
 )
 from tapereader.tables.window_reading import read_windows
@@ -28,10 +30,12 @@ __all__ = [
     "check_table_path",
     "day_batches",
     "in_input_order",
+    "input_kind",
     "is_table_path",
     "map_blocks",
     "read_snapshots",
     "read_windows",
+    "row_for_row",
     "row_positions",
     "write_table",
 ]

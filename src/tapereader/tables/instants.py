@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.io.tabular.chunks import renamed
-from tapereader.io.tabular.columns import ROW, checked
+from tapereader.io.tabular.columns import ROW, checked, extremes, renamed
 from tapereader.io.tabular.dates import Calendar, read_days
 from tapereader.io.tabular.frames import to_polars
 from tapereader.io.tabular.ids import id_order
+from tapereader.tables.meaning import FEWEST_STOCKS, check_meaning, has_a_price
 from tapereader.tables.snapshots import KEY, LAYOUT, SnapshotBlock
 
 MOST_STOCKS_AN_INSTANT = 20_000
@@ -25,24 +25,34 @@ def read_instant(rows: Any) -> SnapshotBlock:
     if not len(raw):
         raise InputError(f"{_NAME} has no rows.")
     raw = renamed(raw, LAYOUT, _NAME)
-    cells = checked(raw, LAYOUT, lambda row: f"{_NAME}, row {row}")
+    cells = checked(raw, LAYOUT, _where)
     if not len(cells) or len(cells) < len(raw):
         raise InputError(f"{_NAME} has an empty row.")
     dates, seconds = cells["date_id"], cells["seconds_in_bucket"].to_numpy().astype(np.int32)
     if (seconds != seconds[0]).any() or dates.min() != dates.max():
         raise InputError("the rows are of more than one instant. Send each instant on its own.")
+    check_meaning(cells, _where)
+    if (
+        len(cells) >= FEWEST_STOCKS
+        and not extremes(cells["wap"])[1] > 0
+        and not has_a_price(cells).any()
+    ):
+        raise InputError(f"{_NAME}: every price is empty.")
     calendar, day = _day(dates[0])
     order, names = _ordered(tuple(cells["stock_id"].cast(pl.String).to_list()))
-    stocks = (
-        cells["stock_id"] if raw["stock_id"].dtype.is_numeric() else cells["stock_id"].cast(str)
-    )
+    # Sorting also copies, which matters: callers refill one frame or array for every instant.
+    cells = cells[order]
+    stocks = cells.drop_in_place("stock_id")
+    stocks = stocks if raw["stock_id"].dtype.is_numeric() else stocks.cast(str)
     cells = pl.DataFrame([it for it in cells if it.name not in (ROW, *KEY)])
-    if (order[1:] < order[:-1]).any():
-        cells, stocks = cells[order], stocks[order]
     days, codes = np.full(len(order), day, np.int32), np.arange(len(order), dtype=np.int32)
     block = SnapshotBlock(_NAME, calendar, stocks, cells, order, days, seconds, codes)
     vars(block)["stock_names"] = names
     return block
+
+
+def _where(row: int) -> str:
+    return f"{_NAME}, row {row}"
 
 
 @lru_cache(maxsize=4)

@@ -15,11 +15,16 @@ COLUMNS = {name: Column("text", required=False) for name in ("source", "depth", 
 
 @dataclass(frozen=True)
 class Origin:
-    """From the optional columns `source`, `depth` and `simulated`. Empty where unknown."""
+    """From the optional columns `source`, `depth` and `simulated`. Empty where unknown.
+
+    `conversion` is the JSON in which `convert auction` notes the latest day's symbols, index and
+    delay.
+    """
 
     source: str = ""
     depth: str = ""
     simulated: bool = False
+    conversion: str = ""
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Origin":
@@ -30,9 +35,10 @@ class Origin:
 
     @classmethod
     def joined(cls, origins: Iterable["Origin"]) -> "Origin":
-        """That of a table made of these."""
-        sources, depths, simulated = zip(*map(astuple, set(origins)), strict=True)
-        return cls(_joined(sources), _joined(depths), any(simulated))
+        """That of a table made of these, from the earliest to the latest."""
+        sources, depths, simulated, conversions = zip(*map(astuple, origins), strict=True)
+        latest = next(filter(None, reversed(conversions)), "")
+        return cls(_joined(sources), _joined(depths), any(simulated), latest)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,8 +20,11 @@ from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import id_order, typed_ids
-from tapereader.io.tabular.runs import run_starts
+from tapereader.io.tabular.raw_chunks import Place
 from tapereader.runtime.resources import require_memory
+from tapereader.tables.chunk_summary import ChunkSummary, spans_of, summarise
+from tapereader.tables.clock import spec_of
+from tapereader.tables.meaning import FEWEST_STOCKS, check_outcomes
 from tapereader.tables.origin import Origin
 from tapereader.tables.snapshots import (
     INPUT_ROW,
@@ -28,50 +34,52 @@ from tapereader.tables.snapshots import (
     Snapshots,
     Span,
     packed_key,
-    stock_codes,
 )
 
 _BYTES_TO_SORT_A_ROW = 300
 
 
-class _Summary(NamedTuple):
-    """What one chunk holds. If it is sorted, `key_ranges` has each span's first and last key."""
+def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = None) -> Snapshots:
+    """Read and check auction rows from files, folders or a frame, in any order.
 
-    stocks: list[str]
-    spans: list[Span]
-    key_ranges: list[tuple[Any, Any]] | None
-    columns: list[str]
-    origin: Origin
-
-
-def read_snapshots(data: Data | Snapshots) -> Snapshots:
-    """Read and check auction rows from files, folders or a frame, in any order."""
+    Of your own columns, only those named in `columns` are kept, or all of them by default.
+    """
     if isinstance(data, Snapshots):
         return data
-    summaries, names = [], set[str]()
-    for summary in scan(data, LAYOUT, _summarise):
-        names.update(summary.stocks)
-        if len(names) > MOST_STOCKS:
-            raise InputError(f"{data_name(data)} has more than {MOST_STOCKS:,} stocks, the limit.")
-        summaries.append(summary._replace(stocks=[]))
-    chunks = [summary.spans[0].chunk for summary in summaries]
+    name, summaries, stocks = data_name(data), [], set[str]()
+    for summary in scan(data, LAYOUT, summarise, extras=columns, merge_files=True):
+        stocks.update(summary.stocks)
+        if len(stocks) > MOST_STOCKS:
+            raise InputError(f"{name} has more than {MOST_STOCKS:,} stocks, the limit.")
+        summaries.append(replace(summary, stocks=[]))
+    chunks = [summary.chunk for summary in summaries]
     spans = [span for summary in summaries for span in summary.spans]
     first_spans = {span.date_id: span for span in reversed(spans)}
     calendar, days = read_days(
-        reversed(first_spans), lambda it: f"{first_spans[it].where()}: date_id"
+        dict.fromkeys(span.date_id for span in spans),
+        lambda it: f"{first_spans[it].where()}: date_id",
     )
     by_day = _by_day(spans, days)
-    texts = pl.Series("stock_id", sorted(names, key=id_order), pl.String)
+    texts = pl.Series("stock_id", sorted(stocks, key=id_order), pl.String)
+    conversions = (text for summary in summaries for text in summary.conversions)
     table = Snapshots(
-        name=data_name(data),
+        name=name,
         calendar=calendar,
         stocks=texts if any(chunk.text_ids for chunk in chunks) else typed_ids(texts),
         columns=tuple({name: 0 for it in summaries for name in it.columns if name != ROW}),
         origin=Origin.joined(summary.origin for summary in summaries),
         kind=FrameKind.of(data),
         day_rows={day: DayRows.of(own) for day, own in by_day.items()},
+        spec=spec_of(
+            np.sum([summary.rows_by_second for summary in summaries], axis=0),
+            partial(_where_second, summaries),
+        ),
         _spans=by_day,
-    )
+        _conversions={
+            days[it.date_id]: text for it, text in zip(spans, conversions, strict=True) if text
+        },
+    ).on_days(by_day)
+    _check_days(table, summaries, days)
     # In day order, only the days at a chunk's two ends can go on in another chunk.
     if len(spans) > len(by_day) + 2 * len(chunks):
         table = _sorted_by_day(table, chunks, days)
@@ -80,33 +88,37 @@ def read_snapshots(data: Data | Snapshots) -> Snapshots:
     return table
 
 
-def _summarise(chunk: Chunk, rows: pl.DataFrame) -> _Summary:
-    ids, seconds, spans = rows["stock_id"], rows["seconds_in_bucket"], _spans(chunk, rows)
-    stocks = sorted(ids.unique().cast(pl.String), key=id_order)
-    key_ranges = None
-    if all(span.last - span.first + 1 == span.rows for span in spans):
-        codes = stock_codes(ids, pl.Series(stocks).cast(ids.dtype))
-        span_numbers = np.repeat(np.arange(len(spans)), [span.rows for span in spans])
-        key = packed_key(span_numbers, seconds.to_numpy(), codes)
-
-        def key_at(row: int) -> tuple[int, Any]:
-            return seconds[row], id_order(stocks[codes[row]])
-
-        if (key[1:] > key[:-1]).all():
-            key_ranges = [(key_at(span.first), key_at(span.last)) for span in spans]
-    return _Summary(stocks, spans, key_ranges, rows.columns, Origin.of(rows))
+def _where_second(summaries: list[ChunkSummary], second: int) -> str:
+    chunk = next(summary.chunk for summary in summaries if summary.rows_by_second[second])
+    return chunk.where(chunk.load().filter(seconds_in_bucket=second)[ROW][0])
 
 
-def _spans(chunk: Chunk, rows: pl.DataFrame) -> list[Span]:
-    starts = run_starts(rows["date_id"])
-    ends, dates = np.append(starts[1:], len(rows)), rows["date_id"].gather(starts)
-    runs = pl.DataFrame(
-        {"date_id": dates, "rows": ends - starts, "first": starts, "last": ends - 1}
-    )
-    if runs["date_id"].n_unique() < len(runs):
-        by_date = runs.group_by("date_id", maintain_order=True)
-        runs = by_date.agg(pl.sum("rows"), pl.min("first"), pl.max("last"))
-    return [Span(chunk, *run) for run in runs.rows()]
+def _check_days(table: Snapshots, summaries: list[ChunkSummary], days: dict[Any, int]) -> None:
+    """The checks that need all of a day, whose rows may lie in several chunks."""
+    steps, priced, outcomes = defaultdict[int, int](int), set[int](), []
+    for summary in summaries:
+        own_days = {span.date_id: days[span.date_id] for span in summary.spans}
+        for day, step in zip(own_days.values(), summary.steps, strict=True):
+            steps[day] = math.gcd(steps[day], step)
+        priced.update(compress(own_days.values(), summary.is_priced))
+        if summary.outcomes is not None:
+            written = {value: table.calendar.text(day) for value, day in own_days.items()}
+            dates = summary.outcomes["date_id"].replace_strict(written)
+            outcomes.append(summary.outcomes.with_columns(dates))
+    for day, rows in table.day_rows.items():
+        where = f"{table.name}, day {table.calendar.text(day)}"
+        # A stock or two may have no quotes all day, and an instant or two shows no step.
+        if day not in priced and (
+            not priced or rows.count >= FEWEST_STOCKS * len(table.spec.seconds)
+        ):
+            raise InputError(f"{where}: every price is empty.")
+        if steps[day] > table.spec.step and rows.count > 2 * len(table.stocks):
+            raise InputError(
+                f"{where} has rows every {steps[day]} s, and other days every {table.spec.step} s. "
+                "Keep the same seconds of each day."
+            )
+    if outcomes:
+        check_outcomes(stacked(outcomes), table.name)
 
 
 def _by_day(spans: list[Span], days: dict[Any, int]) -> dict[int, list[Span]]:
@@ -116,7 +128,7 @@ def _by_day(spans: list[Span], days: dict[Any, int]) -> dict[int, list[Span]]:
     return dict(sorted(by_day.items()))
 
 
-def _days_out_of_order(summaries: list[_Summary], days: dict[Any, int]) -> set[int]:
+def _days_out_of_order(summaries: list[ChunkSummary], days: dict[Any, int]) -> set[int]:
     """The days whose keys do not rise from row to row. Only those can have a key twice."""
     found, ranges = set[int](), defaultdict(list)
     for summary in summaries:
@@ -140,20 +152,20 @@ def _sorted_by_day(table: Snapshots, chunks: list[Chunk], days: dict[Any, int]) 
         loaded.append(rows.with_columns(dates.replace_strict(meanings, return_dtype=pl.Int32)))
     whole = stacked(loaded).with_columns(pl.int_range(pl.len()).alias(INPUT_ROW))
     for rows in whole.sort("date_id").iter_slices(CHUNK_ROWS):
-        spans += _spans(replace(chunks[0], read=None, shared=False, held=rows), rows)
+        spans += spans_of(chunks[0].holding(rows), rows)
     return replace(table, _spans=_by_day(spans, {day: day for day in table.day_rows}))
 
 
 def _refuse_repeats(table: Snapshots, chunks: list[Chunk]) -> None:
-    def located(row: int) -> tuple[Chunk, int]:
+    def located(row: int) -> Place:
         chunk = chunks[bisect_right(chunks, row, key=lambda it: it.offset) - 1]
-        return chunk, chunk.load()[ROW][row - chunk.offset]
+        return chunk.location.place(chunk.load()[ROW][row - chunk.offset])
 
     for block in replace(table, columns=()).blocks():
         key = packed_key(block.day, block.second, block.stock)
         for at in np.flatnonzero(key[1:] == key[:-1]).tolist():
-            (a, a_row), (b, b_row) = map(located, sorted(block.rows[at : at + 2].tolist()))
-            places = f"{a.unit}s {a.first + a_row} and {b.first + b_row}"
+            a, b = map(located, sorted(block.rows[at : at + 2].tolist()))
+            places = f"{a.unit}s {a.number} and {b.number}"
             if a.source != b.source:
-                places = f"{a.unit} {a.first + a_row}, and {b.where(b_row)}"
+                places = f"{a.unit} {a.number}, and {b}"
             raise InputError(f"{a.source} has two rows for {block.describe(at)} ({places}).")

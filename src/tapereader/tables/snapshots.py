@@ -17,8 +17,9 @@ from tapereader.io.tabular.chunks import Chunk, RecentChunks, stacked
 from tapereader.io.tabular.columns import ROW, Column
 from tapereader.io.tabular.dates import Calendar, Day
 from tapereader.io.tabular.frames import Frame, FrameKind
+from tapereader.io.tabular.number_text import numbers_if_all
 from tapereader.io.tabular.runs import run_starts
-from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
+from tapereader.market.spec import CLOSE, AuctionSpec
 from tapereader.runtime.host import refuse_if_forked
 from tapereader.tables import origin
 from tapereader.tables.origin import Origin
@@ -34,16 +35,24 @@ MARKET = (
 KEY_LAYOUT = {
     "stock_id": Column("id"),
     "date_id": Column("day"),
-    "seconds_in_bucket": Column("whole", low=0, high=CLOSE, step=NASDAQ.step),
+    "seconds_in_bucket": Column("whole", low=0, high=CLOSE),
 }
+# People fill empty prices with zero, which no price is.
+_PRICE = Column("number", gaps=True, low=0, empty=(0,))
+_SIZE = Column("number", gaps=True, low=0)
 LAYOUT = {
     **KEY_LAYOUT,
-    **dict.fromkeys(MARKET, Column("number", gaps=True)),
+    **{name: _SIZE if name.endswith("size") else _PRICE for name in MARKET},
+    "imbalance_size": replace(_SIZE, hint="Its side belongs in imbalance_buy_sell_flag."),
     "imbalance_buy_sell_flag": Column("number", gaps=True, low=-1, high=1),
     "target": Column("number", required=False, gaps=True),
-    "weight": Column("number", required=False, gaps=True, low=0),
-    "opening_wap": Column("number", required=False, gaps=True),
+    "cross_price": replace(_PRICE, required=False),
+    "cross_size": replace(_SIZE, required=False),
+    "weight": replace(_SIZE, required=False),
+    "opening_wap": replace(_PRICE, required=False),
+    "stale": Column("truth", required=False, gaps=True),
     "row_id": Column("text", required=False),
+    "conversion": Column("text", required=False),
     **origin.COLUMNS,
 }
 MEASURED = tuple(name for name, column in LAYOUT.items() if column.kind == "number")
@@ -121,6 +130,13 @@ class SnapshotBlock:
             return np.full(len(self), np.nan)
         return self.cells[name].to_numpy().astype(np.float64, copy=False)
 
+    @property
+    def stale(self) -> NDArray[np.bool_]:
+        """Whether each row falls in a gap of its feed."""
+        if "stale" not in self.cells:
+            return np.zeros(len(self), bool)
+        return self.cells["stale"].cast(pl.Boolean).fill_null(False).to_numpy()
+
     def describe(self, row: int) -> str:
         stock, day = self.stock_names[self.stock[row]], self.calendar.text(self.day[row])
         return f"stock {stock}, day {day}, second {self.second[row]}"
@@ -185,8 +201,9 @@ class Snapshots:
     origin: Origin
     kind: FrameKind
     day_rows: dict[int, DayRows]
+    spec: AuctionSpec
     _spans: dict[int, list[Span]]
-    spec: AuctionSpec = NASDAQ
+    _conversions: dict[int, str]
     _recent: RecentChunks = field(default_factory=RecentChunks)
 
     def __len__(self) -> int:
@@ -202,7 +219,16 @@ class Snapshots:
 
     def on_days(self, days: Iterable[int]) -> Snapshots:
         day_rows = {int(day): self.day_rows[day] for day in sorted(days) if day in self.day_rows}
-        return replace(self, day_rows=day_rows, _spans={day: self._spans[day] for day in day_rows})
+        conversions = {day: self._conversions[day] for day in day_rows if day in self._conversions}
+        return replace(
+            self,
+            origin=replace(
+                self.origin, conversion=conversions[max(conversions)] if conversions else ""
+            ),
+            day_rows=day_rows,
+            _spans={day: self._spans[day] for day in day_rows},
+            _conversions=conversions,
+        )
 
     def between(self, first: Day | None = None, last: Day | None = None) -> Snapshots:
         """The days from `first` to `last`, inclusive, written as the table writes them."""
@@ -239,7 +265,10 @@ class Snapshots:
     def to_frame(self) -> Frame:
         """The rows in the input's order, in the kind of frame that they came in."""
         frames = in_input_order(self, ((block.rows, block.frame()) for block in self.blocks()))
-        return self.kind.convert(stacked(list(frames)))
+        rows = stacked(list(frames))
+        if any(span.chunk.is_text for spans in self._spans.values() for span in spans):
+            rows = pl.DataFrame(it if it.name in LAYOUT else numbers_if_all(it) for it in rows)
+        return row_for_row(self, rows)
 
     def _rows_of(self, chunk: Chunk, spans: dict[Span, int]) -> pl.DataFrame:
         """The rows of these spans, with each one's day, stock code and place in the input."""
@@ -275,15 +304,10 @@ def day_batches(table: Snapshots) -> list[Snapshots]:
 
 def row_positions(table: Snapshots) -> Callable[[NDArray[np.int64]], NDArray[np.int64]]:
     """A function from blocks' `rows`, which count the whole input, to positions in `table`."""
-    spans = sorted(table.day_rows.values(), key=lambda rows: rows.first)
-    if max(rows.last for rows in spans) + 1 == len(table):
+    if max(day.last for day in table.day_rows.values()) + 1 == len(table):
         return lambda rows: rows
-    if any(rows.last - rows.first + 1 != rows.count for rows in spans):
-        present = np.sort(np.concatenate([block.rows for block in table.blocks()]))
-        return lambda rows: np.searchsorted(present, rows)
-    firsts, counts = np.array([(rows.first, rows.count) for rows in spans]).T
-    skipped = firsts - (np.cumsum(counts) - counts)
-    return lambda rows: rows - skipped[np.searchsorted(firsts, rows, side="right") - 1]
+    present = _input_rows(table)
+    return lambda rows: np.searchsorted(present, rows)
 
 
 def in_input_order(
@@ -298,6 +322,26 @@ def in_input_order(
         answers = [(np.concatenate(every_rows), stacked(list(frames)))]
     for rows, frame in answers:
         yield frame[np.argsort(rows)] if (rows[1:] < rows[:-1]).any() else frame
+
+
+def input_kind(table: Snapshots) -> FrameKind:
+    """The kind of frame that `table` came in, with a pandas index cut to the days that it keeps."""
+    if table.kind.index is None or len(table.kind.index) == len(table):
+        return table.kind
+    return replace(table.kind, index=table.kind.index[_input_rows(table)])
+
+
+def row_for_row(table: Snapshots, answers: pl.DataFrame) -> Frame:
+    """One answer for each of the table's rows, in its kind of frame and under its pandas index."""
+    return input_kind(table).convert(answers, keep_index=True)
+
+
+def _input_rows(table: Snapshots) -> NDArray[np.int64]:
+    """The places in the input of the table's rows, in order."""
+    days = table.day_rows.values()
+    if all(day.last - day.first + 1 == day.count for day in days):
+        return np.sort(np.concatenate([np.arange(day.first, day.last + 1) for day in days]))
+    return np.sort(np.concatenate([block.rows for block in table.blocks()]))
 
 
 def stock_codes(ids: pl.Series, stocks: pl.Series) -> NDArray[np.int32]:

@@ -135,4 +135,4 @@ def _gathered(chunks: list[Chunk], runs: pl.DataFrame, key: list[str]) -> Chunk:
     firsts = runs.select(pl.col(_START).min().over(key)).to_numpy().ravel()
     order = np.argsort(np.repeat(firsts, runs[_LENGTH].to_numpy()), kind="stable")
     events = stacked([chunk.load().select(*EVENTS) for chunk in chunks])[order]
-    return replace(chunks[0], read=None, shared=False, held=events.rechunk())
+    return chunks[0].holding(events.rechunk())

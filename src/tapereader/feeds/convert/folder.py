@@ -24,7 +24,8 @@ from tapereader.feeds.convert.tasks import DayStats, Task
 from tapereader.feeds.vendors.source import EXTRAS
 from tapereader.io import files, outputs
 from tapereader.io.tabular import parquet
-from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
+from tapereader.io.tabular.chunks import CHUNK_ROWS
+from tapereader.io.tabular.table_files import PARQUET
 from tapereader.io.tabular.writing import write_table
 
 _NOTE = b"tapereader"

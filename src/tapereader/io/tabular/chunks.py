@@ -4,54 +4,58 @@ That is what keeps memory flat, and what lets a cluster's workers read their own
 """
 
 import os
-import re
-import tempfile
 import threading
-import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.io import files
-from tapereader.io.tabular import csv_files
-from tapereader.io.tabular.columns import ROW, Layout, checked, column_names, narrowed
+from tapereader.io.tabular.columns import ROW, Layout, checked, narrowed, renamed
 from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.raw_chunks import (
+    Location,
+    Place,
+    RawChunk,
+    Spill,
+    Wanted,
+    arrow_chunks,
+    csv_chunks,
+    merged,
+)
+from tapereader.io.tabular.table_files import table_files
 from tapereader.runtime.compute import Answer, Compute
 
 CHUNK_ROWS = 1 << 18
 # Chunks stay in memory up to this many bytes a table. Later ones are read again when needed.
 HELD_BYTES = 96 << 20
 _CHECKING_THREADS = 4
-PARQUET = (".parquet", ".pq")
-TEXT = (".csv", ".tsv")
 
 
 @dataclass(eq=False)
 class Chunk:
-    """Some rows of one source.
+    """Some rows of a table. `offset` counts the rows of all earlier chunks.
 
-    `first` is its first line or row there, and `offset` counts the rows of all earlier chunks.
-    `shared` says that `read` works on any machine that sees the same storage, and `text_ids`
-    that the source has types and gave its stock ids as text.
+    `text_ids` says that the source has types, and gave its stock ids as text.
     """
 
-    source: str
-    unit: str
-    first: int
+    location: Location
     layout: Layout
-    read: Callable[[], pl.DataFrame] | None
-    shared: bool = False
     text_ids: bool = False
     offset: int = 0
     held: pl.DataFrame | None = field(default=None, repr=False)
 
+    @property
+    def source(self) -> str:
+        return self.location.places[0].source
+
+    @property
+    def is_text(self) -> bool:
+        return self.location.places[0].unit == "line"
+
     def where(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.first + row}"
+        return str(self.location.place(row))
 
     def check(self, raw: pl.DataFrame) -> pl.DataFrame:
         return checked(raw, self.layout, self.where)
@@ -59,11 +63,17 @@ class Chunk:
     def load(self) -> pl.DataFrame:
         if self.held is not None:
             return self.held
-        assert self.read is not None
-        return self.check(self.read())
+        assert self.location.read is not None
+        return self.check(self.location.read())
+
+    def holding(self, rows: pl.DataFrame) -> "Chunk":
+        """A chunk of rows that exist only in memory, such as this table's once they are sorted."""
+        return replace(self, location=replace(self.location, read=None, shared=False), held=rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"held": None} if self.shared else {"held": self.load(), "read": None})
+        return (
+            vars(self) | {"held": None} if self.location.shared else vars(self.holding(self.load()))
+        )
 
 
 class RecentChunks:
@@ -101,17 +111,25 @@ def as_paths(data: Any) -> list[str]:
 
 
 def scan(
-    data: Any, layout: Layout, summarise: Callable[[Chunk, pl.DataFrame], Answer]
+    data: Any,
+    layout: Layout,
+    summarise: Callable[[Chunk, pl.DataFrame], Answer],
+    extras: Collection[str] | None = None,
+    merge_files: bool = False,
 ) -> Iterator[Answer]:
-    """Check each chunk of `data` that has rows, and yield what `summarise` makes of them."""
-    room, offset = HELD_BYTES, 0
+    """Check each chunk of `data` that has rows, and yield what `summarise` makes of them.
 
-    def check(job: tuple[Chunk, pl.DataFrame]) -> tuple[Chunk, int, Answer] | None:
-        chunk, raw = job
+    `extras` names the user's own columns to keep. With `merge_files`, a chunk may span small files.
+    """
+    room, offset = HELD_BYTES, 0
+    raw_chunks = _raw_chunks(data, Wanted(layout, extras), merge_files)
+
+    def check(job: RawChunk) -> tuple[Chunk, int, Answer] | None:
+        chunk, raw = Chunk(job[0], layout), job[1]
         rows = chunk.check(raw)
-        if chunk.unit == "row" and "stock_id" in raw:
+        if not chunk.is_text and "stock_id" in raw:
             chunk.text_ids = not raw["stock_id"].dtype.is_numeric()
-        if chunk.read is None:
+        if chunk.location.read is None:
             chunk.held = rows  # the caller's own memory, which narrowing would only add to
         elif room > 0:
             chunk.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
@@ -119,8 +137,8 @@ def scan(
 
     # One chunk is checked while the next is read.
     compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
-    for chunk, rows, summary in filter(None, compute.map(check, _raw_chunks(data, layout))):
-        if chunk.read and chunk.held is not None:
+    for chunk, rows, summary in filter(None, compute.map(check, raw_chunks)):
+        if chunk.location.read and chunk.held is not None:
             room -= int(chunk.held.estimated_size())
             chunk.held = chunk.held if room > 0 else None
         chunk.offset, offset = offset, offset + rows
@@ -139,117 +157,27 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
 
 
-def _raw_chunks(data: Any, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
+def _raw_chunks(data: Any, wanted: Wanted, merge_files: bool) -> Iterator[RawChunk]:
     if not (paths := as_paths(data)):
-        several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
-        for number, item in enumerate(data if several else [data], 1):
-            source = f"frame {number}" if several else "the frame"
-            frame = renamed(to_polars(item, source), layout, source)
-            for first in range(0, len(frame), CHUNK_ROWS):
-                yield Chunk(source, "row", first, layout, None), frame.slice(first, CHUNK_ROWS)
+        return _frame_chunks(data, wanted)
+    chunks = _file_chunks(paths, wanted)
+    return merged(chunks, wanted.layout, CHUNK_ROWS // 4) if merge_files else chunks
+
+
+def _frame_chunks(data: Any, wanted: Wanted) -> Iterator[RawChunk]:
+    several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
+    for number, item in enumerate(data if several else [data], 1):
+        source = f"frame {number}" if several else "the frame"
+        frame = wanted.of(renamed(to_polars(item, source), wanted.layout, source))
+        for first in range(0, len(frame), CHUNK_ROWS):
+            yield Location([Place(source, "row", first)]), frame.slice(first, CHUNK_ROWS)
+
+
+def _file_chunks(paths: list[str], wanted: Wanted) -> Iterator[RawChunk]:
+    spill = Spill()
     for path in paths:
-        for file in _table_files(path):
-            parquet = file.lower().endswith(PARQUET)
-            yield from (_parquet_chunks if parquet else _csv_chunks)(file, layout)
-
-
-def _table_files(path: str) -> list[str]:
-    if (found := files.files_under(path)) is None:
-        return [path]
-    packed = tuple(text + archive for text in TEXT for archive in files.COMPRESSED)
-    if tables := [file for file in found if file.lower().endswith(PARQUET + TEXT + packed)]:
-        return tables
-    raise InputError(f"{path} holds no CSV or Parquet file.")
-
-
-def renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
-    names = column_names(frame.columns, layout, source)
-    if names == frame.columns:
-        return frame
-    return pl.DataFrame(cells.alias(name) for cells, name in zip(frame, names, strict=True))
-
-
-def _anywhere(path: str) -> str:
-    return path if files.is_remote(path) else str(Path(path).absolute())
-
-
-def _parquet_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    from tapereader.io.tabular import parquet
-
-    with parquet.opened(path) as file:
-        first, rows, groups = 1, 0, list[int]()
-        for group in range(file.num_row_groups):
-            groups.append(group)
-            rows += file.metadata.row_group(group).num_rows
-            if rows >= CHUNK_ROWS // 2 or group == file.num_row_groups - 1:
-                read = partial(_read_parquet, _anywhere(path), groups, layout)
-                raw = _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
-                yield Chunk(path, "row", first, layout, read, shared=True), raw
-                first, rows, groups = first + rows, 0, []
-
-
-def _read_parquet(path: str, groups: list[int], layout: Layout) -> pl.DataFrame:
-    from tapereader.io.tabular import parquet
-
-    with parquet.opened(path) as file:
-        return _named(parquet.as_frame(file.read_row_groups(groups)), path, layout)
-
-
-def _named(frame: pl.DataFrame, path: str, layout: Layout) -> pl.DataFrame:
-    # A partitioned folder keeps a column in its names, as in date_id=3/part.parquet.
-    for name, value in re.findall(r"/(\w+)=([^/]+)(?=/)", _anywhere(path)):
-        if name in layout and name not in frame.columns:
-            frame = frame.with_columns(pl.lit(value).alias(name))
-    return renamed(frame, layout, path)
-
-
-def _csv_chunks(path: str, layout: Layout) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    with files.open_decompressed(path) as file:
-        start = file.read(csv_files.LONGEST_LINE)
-        header = csv_files.find_header(start, layout, path)
-        in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
-        spill, offset = None if in_place else _Spill(), header.size
-        for line, text, raw in csv_files.chunks(file, start, header, layout, path):
-            fetch = (
-                spill.add(text) if spill else partial(_bytes_at, _anywhere(path), offset, len(text))
-            )
-            parse = partial(csv_files.parse, header=header, layout=layout, source=path, line=line)
-            yield (
-                Chunk(
-                    path, "line", line, layout, partial(_fetch_and_parse, fetch, parse), in_place
-                ),
-                raw,
-            )
-            offset += len(text)
-
-
-def _fetch_and_parse(
-    fetch: Callable[[], bytes], parse: Callable[[bytes], pl.DataFrame]
-) -> pl.DataFrame:
-    return parse(fetch())
-
-
-def _bytes_at(path: str, offset: int, size: int) -> bytes:
-    with files.open_binary(path) as file:
-        file.seek(offset)
-        if len(text := file.read(size)) != size:
-            raise InputError(f"{path} changed while it was in use.")
-        return text
-
-
-class _Spill:
-    """Unpacked text in a temporary file, since an archive cannot be read again from its middle."""
-
-    def __init__(self) -> None:
-        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(2 * csv_files.CHUNK_BYTES)  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    def add(self, text: bytes) -> Callable[[], bytes]:
-        offset = self._file.seek(0, os.SEEK_END)
-        return partial(self._fetch, offset, self._file.write(text))
-
-    def _fetch(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(size)
+        for file, form in table_files(path, wanted.layout):
+            if form == "text":
+                yield from csv_chunks(file, wanted, spill)
+            else:
+                yield from arrow_chunks(file, form, path, wanted, CHUNK_ROWS // 2)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NoReturn, cast
 
 import numpy as np
@@ -21,6 +22,7 @@ _TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
 _SAMPLED = 2000
 NUMERIC = ("number", "whole", "clock")
 LARGEST = 1e30
+_EXACT_IN_FLOAT16 = 2048
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,18 @@ class Column:
     gaps: bool = False
     low: float = -LARGEST
     high: float = LARGEST
-    step: int = 1
+    empty: tuple[float, ...] = ()  # numbers that stand for an empty value
+    hint: str = ""  # how to mend a number that is out of range
     percent: bool = False  # whether 5% may stand for 0.05
     choices: tuple[str, ...] = ()
 
 
 Layout = Mapping[str, Column]
+# A user's own feature. Dividing by zero gives an empty value there, as it does in ours.
+OWN_NUMBER = Column("number", gaps=True, empty=(math.inf, -math.inf))
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A header cell as we spell it: " Bid Price" is "bid_price"."""
     return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().lower())
@@ -57,6 +63,13 @@ def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str
     if missing := [name for name, it in layout.items() if it.required and name not in names]:
         raise InputError(f"{source} has no column {', '.join(missing)}.")
     return names
+
+
+def renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
+    names = column_names(frame.columns, layout, source)
+    if names == frame.columns:
+        return frame
+    return pl.DataFrame(cells.alias(name) for cells, name in zip(frame, names, strict=True))
 
 
 def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
@@ -104,8 +117,14 @@ def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -
     else:
         codes = {choice.lower(): code for code, choice in enumerate(column.choices)}
         values, cause = _coded(cells, codes), f"not one of {', '.join(column.choices)}"
-    if values.has_nulls() and not column.gaps:
-        refuse(values.is_null(), cause)
+    if values.has_nulls():
+        is_unread = (
+            unread(cells.cast(pl.String).str.strip_chars(), values)
+            if column.gaps
+            else values.is_null()
+        )
+        if is_unread.any():
+            refuse(is_unread, cause)
     return values
 
 
@@ -136,7 +155,11 @@ def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
 def _checked_numbers(
     cells: pl.Series, column: Column, comma: bool, refuse: Callable[[pl.Series, str], NoReturn]
 ) -> pl.Series:
-    if cells.dtype.is_integer() or cells.dtype.is_float():
+    if cells.dtype == pl.Float16:
+        numbers = cells.cast(pl.Float32).fill_nan(None)
+        if (is_rounded := (numbers != numbers.round()) | (numbers.abs() > _EXACT_IN_FLOAT16)).any():
+            refuse(is_rounded, "a float16, with only three digits. Use float32 or wider")
+    elif cells.dtype.is_integer() or cells.dtype.is_float():
         numbers = cells
     elif cells.dtype == pl.Time and column.kind == "clock":
         numbers = cells.cast(pl.Int64) / 1e9
@@ -159,20 +182,35 @@ def _checked_numbers(
     may_be_empty = not column.gaps and (numbers.has_nulls() or math.isnan(numbers.sum()))
     if may_be_empty and (empty := np.isnan(numbers.to_numpy())).any():
         refuse(pl.Series(empty), "not a number")
-    lowest, highest = cast(tuple[float | None, float], (numbers.min(), numbers.max()))
-    if lowest is not None and (lowest < column.low or highest > column.high):
+    lowest, highest = extremes(numbers)
+    if lowest in column.empty or highest in column.empty:
+        numbers = _without(numbers, column.empty)
+        lowest, highest = extremes(numbers)
+    if lowest < column.low or highest > column.high:
         values = numbers.to_numpy()
-        outside = pl.Series((values < column.low) | (values > column.high))
-        refuse(outside, f"outside {column.low:g} to {column.high:g}")
+        outside = (values < column.low) | (values > column.high)
+        is_negative = column.low == 0 and values[outside][0] < 0
+        cause = "negative" if is_negative else f"outside {column.low:g} to {column.high:g}"
+        refuse(pl.Series(outside), f"{cause}. {column.hint}".rstrip(". "))
     if column.kind != "whole":
         return numbers
     wholes = numbers.cast(pl.Int64)
-    if column.step > 1 or numbers.dtype.is_float():
-        nearest = wholes if column.step == 1 else wholes // column.step * column.step
-        if (off := nearest.cast(numbers.dtype) != numbers).any():
-            wanted = "a whole number" if column.step == 1 else f"a multiple of {column.step}"
-            refuse(off, f"not {wanted}")
+    if numbers.dtype.is_float() and (off := wholes.cast(numbers.dtype) != numbers).any():
+        refuse(off, "not a whole number")
     return wholes
+
+
+def extremes(numbers: pl.Series) -> tuple[float, float]:
+    """The least and the greatest. Both are NaN if every value is empty."""
+    lowest, highest = cast(tuple[float | None, float], (numbers.min(), numbers.max()))
+    return (math.nan, math.nan) if lowest is None else (lowest, highest)
+
+
+def _without(numbers: pl.Series, empty: tuple[float, ...]) -> pl.Series:
+    values = numbers.to_numpy()
+    for number in empty:
+        values = np.where(values == number, np.nan, values)
+    return pl.Series(numbers.name, values, nan_to_null=True)
 
 
 def _days(cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """CSV files: find our header, cut the rest at line ends, and let Polars parse each chunk."""
 
+import codecs
 import csv
 import io
 import re
@@ -45,6 +46,10 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
                     names, separator, b"\r" if line[-1:] == b"\r" else b"\n", number, size
                 )
             best = max(best, (len(found), cells), key=lambda candidate: candidate[0])
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0,\0" in start[:200]:
+        raise InputError(f"{source} is UTF-16 text, and must be UTF-8. Save it as UTF-8 CSV.")
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{source} is an Excel workbook or a zip archive, not CSV text.")
     if not start.strip():
         raise InputError(f"{source} is empty.")
     if best[0]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +26,9 @@ _UNAMBIGUOUS = [
 ]
 _DAY_FIRST = [*_UNAMBIGUOUS, *(f"%d %m {year}" for year in _YEARS)]
 _MONTH_FIRST = [*_UNAMBIGUOUS, *(f"%m %d {year}" for year in _YEARS)]
+_YEAR_FIRST = ["%Y %m %d", "%y %m %d", "%y %b %d"]
+_LAST_DAY = (dt.date(2200, 1, 1) - _EPOCH).days
+_CLEARLY_DENSER = 4
 
 
 @dataclass(frozen=True)
@@ -83,17 +87,15 @@ def read_days(
     texts = {value: _CLOCK.sub("", str(value).strip()) for value in values}
     numbers = {value: int(float(text)) for value, text in texts.items() if _NUMBER.fullmatch(text)}
     if len(numbers) == len(texts):
-        compact = {value: _compact_date(number) for value, number in numbers.items()}
-        if None in compact.values():
-            return Calendar("number"), numbers
-        return Calendar("yyyymmdd"), {value: day or 0 for value, day in compact.items()}
-    readings = [
+        return _read_numbers(numbers, where)
+    day_first, month_first, year_first = (
         {
             value: _compact_date(numbers[value]) if value in numbers else _date(text, spellings)
             for value, text in texts.items()
         }
-        for spellings in (_DAY_FIRST, _MONTH_FIRST)
-    ]
+        for spellings in (_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST)
+    )
+    readings = [day_first, month_first, year_first]
     whole: list[dict[Any, Any]] = [days for days in readings if None not in days.values()]
     if not whole:
         closest = min(readings, key=lambda days: list(days.values()).count(None))
@@ -101,17 +103,60 @@ def read_days(
         value = next((value for value in unread if value not in numbers), unread[0])
         cause = "a day number among dates" if value in numbers else "not a day number or a date"
         raise InputError(f'{where(value)} is "{value}", which is {cause}.')
-    if whole[0] != whole[-1]:
-        value = next(value for value in texts if whole[0][value] != whole[1][value])
-        raise InputError(
-            f'{where(value)} is "{value}", which could be {as_date(whole[0][value])} or '
-            f"{as_date(whole[1][value])}. Write dates as YYYY-MM-DD."
-        )
+    if whole[1:] and whole[-1] is year_first:
+        if all(_is_denser(year_first, days) for days in whole[:-1]):
+            whole = [year_first]
+        elif _is_denser(whole[0], year_first) or any(map(str.isalpha, "".join(texts.values()))):
+            whole.pop()  # 15-Jan-24 is how spreadsheets write the 15th
+    for other, value in product(whole[1:], texts):
+        if whole[0][value] != other[value]:
+            raise InputError(
+                f'{where(value)} is "{value}", which could be {as_date(whole[0][value])} or '
+                f"{as_date(other[value])}. Write dates as YYYY-MM-DD."
+            )
     return Calendar("date"), whole[0]
 
 
-def _compact_date(number: int) -> int | None:
-    return _date(str(number), ["%Y%m%d"]) if 19700102 <= number <= 21991231 else None
+def _read_numbers(
+    numbers: dict[Any, int], where: Callable[[Any], str]
+) -> tuple[Calendar, dict[Any, int]]:
+    """Day numbers, or dates such as 20240131. Dates in other orders would sort out of time."""
+    if days := _all_dates(numbers, "%Y%m%d"):
+        return Calendar("yyyymmdd"), days
+    in_order = _all_dates(numbers, "%y%m%d") or numbers
+    for spelling in ("%m%d%Y", "%d%m%Y", "%Y%d%m", "%m%d%y", "%d%m%y"):
+        days = _all_dates(numbers, spelling)
+        if days and ("Y" in spelling or _is_denser(days, in_order)):
+            value = next(iter(days))
+            raise InputError(
+                f'{where(value)} is "{value}", which looks like the date {as_date(days[value])}, '
+                "and would put the days out of order. Write dates as YYYY-MM-DD."
+            )
+    return Calendar("number"), numbers
+
+
+def _all_dates(numbers: dict[Any, int], spelling: str) -> dict[Any, int]:
+    """The numbers as dates, or nothing if one is not. A number may have lost its leading zero."""
+    days = {}
+    for value, number in numbers.items():
+        if (day := _compact_date(number, spelling)) is None:
+            return {}
+        days[value] = day
+    return days
+
+
+def _is_denser(days: dict[Any, Any], others: dict[Any, Any]) -> bool:
+    """Whether one reading is clearly right, as taking days for years spreads a week over years."""
+    span, other_span = (max(it.values()) - min(it.values()) for it in (days, others))
+    return _CLEARLY_DENSER * span < other_span
+
+
+def _compact_date(number: int, spelling: str = "%Y%m%d") -> int | None:
+    width = 8 if "Y" in spelling else 6
+    if not 10 ** (width - 2) <= number < 10**width:
+        return None
+    day = _date(f"{number:0{width}}", [spelling])
+    return day if day is not None and 0 < day < _LAST_DAY else None
 
 
 def _date(text: str, spellings: list[str]) -> int | None:

@@ -41,10 +41,16 @@ class FrameKind:
         # Only the caller's own process has a use for its index.
         return FrameKind, (self.library,)
 
-    def convert(self, frame: pl.DataFrame) -> Any:
-        if self.library == "pandas":
-            return frame.to_pandas()
-        return frame.to_arrow() if self.library == "pyarrow" else frame
+    def convert(self, frame: pl.DataFrame, keep_index: bool = False) -> Any:
+        """`keep_index` is for a frame that has a row for each of the caller's."""
+        if self.library != "pandas":
+            return frame.to_arrow() if self.library == "pyarrow" else frame
+        rows = frame.to_pandas()
+        if keep_index and self.index is not None:
+            # pandas will not sort or join by a name that is both a column's and the index's.
+            names = [None if name in frame.columns else name for name in self.index.names]
+            rows.index = self.index.set_names(names)
+        return rows
 
     def from_matrix(self, columns: np.ndarray, names: list[str]) -> Any:
         """A frame over `columns`, one per name, sharing its memory. NaN marks an empty value."""

@@ -4,6 +4,8 @@ import polars as pl
 
 _EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
 _DECIMAL_COMMA = r"^\s*[-+−]?((0|\d{4,}|[\d.\s]+[.\s]\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
+# A leading zero or plus, or more digits than a float holds, marks a code and not a number.
+PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"
 
 
 def parsed(text: pl.Series, comma: bool) -> pl.Series:
@@ -20,7 +22,8 @@ def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
     """Numbers with thousands marks, where the decimal mark leaves no doubt."""
     group, point = (r"\.", ",") if comma else (",", r"\.")
     grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({point}\d*)?$"
-    cell = pl.col(text.name).str.replace("−", "-", literal=True)
+    # An apostrophe keeps a spreadsheet from taking text for a formula.
+    cell = pl.col(text.name).str.replace("^'?[−-]", "-")
     is_spaced = cell.str.contains(r"^[-+]?[1-9]\d{0,2}(\p{Zs}\d{3})+([.,]\d*)?$")
     cell = pl.when(is_spaced).then(cell.str.replace_all(r"\p{Zs}", "")).otherwise(cell)
     plain = (
@@ -31,6 +34,21 @@ def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
     )
     number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     return text.to_frame().select(number).to_series()
+
+
+def numbers_if_all(cells: pl.Series) -> pl.Series:
+    """A CSV file's column as numbers if every cell is one, and otherwise as it stands.
+
+    >>> [numbers_if_all(pl.Series(["7", it])).to_list() for it in ("-1", "-0.5", "NA", "0700")]
+    [[7, -1], [7.0, -0.5], [7, None], ['7', '0700']]
+    """
+    if cells.dtype != pl.String:
+        return cells
+    is_number = cells.str.contains(PLAIN_NUMBER)
+    if not is_number.any() or not (is_number | cells.str.to_lowercase().is_in(_EMPTY)).all():
+        return cells
+    text = cells.set(~is_number.fill_null(False), None)
+    return text.cast(pl.Float64 if text.str.contains("[.eE]").any() else pl.Int64)
 
 
 def clock_seconds(text: pl.Series) -> pl.Series:

@@ -1,21 +1,24 @@
-"""Parquet files through Arrow, a chunk at a time. Importing this loads pyarrow."""
+"""Parquet and Feather files through Arrow, a chunk at a time. Importing this loads pyarrow."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.ipc
 import pyarrow.parquet
 
 from tapereader.errors import InputError
 from tapereader.io import files
 
 _TABLES_WAITING = 2
+_ROWS_WORTH_THREADS = 2000
 
 
 @contextmanager
@@ -24,13 +27,67 @@ def opened(path: str, coded: Sequence[str] = ()) -> Iterator[Any]:
 
     The text columns among `coded` are read as dictionaries.
     """
+    with _undamaged(path, "Parquet") as file:
+        about = pyarrow.parquet.read_metadata(file)
+        present = [name for name in coded if name in about.schema.names]
+        yield pyarrow.parquet.ParquetFile(file, metadata=about, read_dictionary=present)
+
+
+@contextmanager
+def _undamaged(path: str, form: str) -> Iterator[Any]:
     with files.open_binary(path) as file:
         try:
-            about = pyarrow.parquet.read_metadata(file)
-            present = [name for name in coded if name in about.schema.names]
-            yield pyarrow.parquet.ParquetFile(file, metadata=about, read_dictionary=present)
+            yield file
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is cut short or is not Parquet: {error}") from None
+            raise InputError(f"{path} is cut short or is not {form}: {error}") from None
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """An open file's column `names`, each group's rows, and a function that reads some groups."""
+
+    names: list[str]
+    sizes: Iterable[int]
+    read: Callable[[list[int], list[str] | None], pl.DataFrame]
+
+    def gathered(self, rows: int) -> Iterator[list[int]]:
+        """The groups' numbers, in lists that hold at least that many `rows`, but for the last."""
+        groups, count = [], 0
+        for group, size in enumerate(self.sizes):
+            groups.append(group)
+            if (count := count + size) >= rows:
+                yield groups
+                groups, count = [], 0
+        if groups:
+            yield groups
+
+
+@contextmanager
+def row_groups(path: str, form: str) -> Iterator[RowGroups]:
+    with _undamaged(path, form.title()) as file:
+        yield _parquet_groups(file) if form == "parquet" else _feather_groups(file)
+
+
+def _parquet_groups(file: Any) -> RowGroups:
+    reader = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
+
+    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+        is_large = reader.metadata.num_rows > _ROWS_WORTH_THREADS
+        return as_frame(reader.read_row_groups(groups, columns, use_threads=is_large))
+
+    sizes = (reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups))
+    return RowGroups(reader.schema_arrow.names, sizes, read)
+
+
+def _feather_groups(file: Any) -> RowGroups:
+    reader = pyarrow.ipc.open_file(file)
+
+    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+        table = pa.Table.from_batches(map(reader.get_batch, groups))
+        return as_frame(table if columns is None else table.select(columns))
+
+    sizes = (len(reader.get_batch(group)) for group in range(reader.num_record_batches))
+    return RowGroups(reader.schema.names, sizes, read)
 
 
 def as_frame(table: Any) -> pl.DataFrame:

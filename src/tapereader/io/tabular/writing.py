@@ -14,8 +14,9 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io import files, outputs
 from tapereader.io.files import PathLike
-from tapereader.io.tabular.chunks import CHUNK_ROWS, PARQUET
+from tapereader.io.tabular.chunks import CHUNK_ROWS
 from tapereader.io.tabular.frames import Rows, to_polars
+from tapereader.io.tabular.table_files import PARQUET
 from tapereader.runtime.host import refuse_if_forked
 
 SUFFIXES = (*PARQUET, ".csv", ".csv.gz", ".csv.zst", ".tsv")
@@ -82,7 +83,10 @@ def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
 def _spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     """Empty cells for NaN, and an apostrophe before text that a spreadsheet would calculate."""
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    escaped = text.str.replace(r"^([=+@\t\r-])", "'$1")
+    # A user's column of numbers is text if it came from CSV, and a negative one is no formula.
     safe = frame.with_columns(
-        text.str.replace(r"^([=+@\t\r-])", "'$1"), pl.col(pl.Float32, pl.Float64).fill_nan(None)
+        escaped.str.replace(r"^'(-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)$", "$1"),
+        pl.col(pl.Float32, pl.Float64).fill_nan(None),
     )
     return safe.rename(lambda name: f"'{name}" if name.startswith(tuple("=+@-\t\r")) else name)

@@ -1,0 +1,216 @@
+"""Files cut into chunks of unchecked rows, each of which can be read again from where it came."""
+
+import os
+import platform
+import tempfile
+import threading
+import weakref
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io import files
+from tapereader.io.tabular import csv_files
+from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, renamed
+from tapereader.io.tabular.table_files import Format, partition_values
+
+Read = Callable[[], pl.DataFrame]
+
+
+class Place(NamedTuple):
+    source: str
+    unit: str  # "line" or "row"
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.source}, {self.unit} {self.number}"
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a chunk's rows come from: the `places` at which each of its files `starts` in it.
+
+    `read` gives them again, and `shared` says that it works wherever the same storage is seen.
+    """
+
+    places: Sequence[Place]
+    read: Read | None = None
+    shared: bool = False
+    starts: Sequence[int] = (0,)
+
+    def place(self, row: int) -> Place:
+        file = bisect_right(self.starts, row) - 1
+        first = self.places[file]
+        return first._replace(number=first.number + row - self.starts[file])
+
+
+RawChunk = tuple[Location, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Our columns, and those of the user's own that are in `extras`, or all if that is None."""
+
+    layout: Layout
+    extras: Collection[str] | None = None
+
+    def has(self, name: str) -> bool:
+        return self.extras is None or name in self.layout or name in self.extras
+
+    def of(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame if self.extras is None else frame[list(filter(self.has, frame.columns))]
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A file as it was when it was checked, to tell if it is replaced while its table is in use."""
+
+    path: str
+    size: int
+    stamp: str
+    host: str = field(default_factory=platform.node)
+
+    @classmethod
+    def of(cls, path: str) -> "_Version":
+        anywhere = path if files.is_remote(path) else str(Path(path).absolute())
+        return cls(anywhere, *files.size_and_stamp(path))
+
+    def read(self, reader: Callable[..., pl.DataFrame], *arguments: Any) -> pl.DataFrame:
+        try:
+            return reader(self.path, *arguments)
+        finally:
+            size, stamp = files.size_and_stamp(self.path)
+            # Another machine may have its own copy, with its own time of change.
+            is_same_storage = self.host == platform.node() or files.is_remote(self.path)
+            if size != self.size or (is_same_storage and stamp != self.stamp):
+                raise InputError(f"{self.path} changed while it was in use. Read it again.")
+
+
+class Spill:
+    """Unpacked text in a temporary file, since an archive cannot be read again from its middle."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(2 * csv_files.CHUNK_BYTES)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def add(self, text: bytes, parse: Callable[[bytes], pl.DataFrame]) -> Read:
+        with self._lock:
+            offset, size = self._file.seek(0, os.SEEK_END), self._file.write(text)
+        return lambda: parse(self._fetch(offset, size))
+
+    def _fetch(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
+
+
+def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[RawChunk]:
+    version = _Version.of(path)
+    with files.open_decompressed(path) as file:
+        start = file.read(csv_files.LONGEST_LINE)
+        header = csv_files.find_header(start, wanted.layout, path)
+        in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
+        offset = header.size
+        for line, text, raw in csv_files.chunks(file, start, header, wanted.layout, path):
+            parse = partial(_parse_csv, header, wanted, path, line)
+            read: Read = partial(version.read, _read_csv, offset, len(text), parse)
+            read = read if in_place else spill.add(text, parse)
+            yield Location([Place(path, "line", line)], read, in_place), wanted.of(raw)
+            offset += len(text)
+
+
+def _parse_csv(
+    header: csv_files.Header, wanted: Wanted, path: str, line: int, text: bytes
+) -> pl.DataFrame:
+    return wanted.of(csv_files.parse(text, header, wanted.layout, path, line))
+
+
+def _read_csv(
+    path: str, offset: int, size: int, parse: Callable[[bytes], pl.DataFrame]
+) -> pl.DataFrame:
+    with files.open_binary(path) as file:
+        file.seek(offset)
+        return parse(file.read(size))
+
+
+def arrow_chunks(
+    path: str, form: Format, root: str, wanted: Wanted, rows: int
+) -> Iterator[RawChunk]:
+    """A Parquet or Feather file, found under `root`, in chunks of at least that many `rows`."""
+    from tapereader.io.tabular import parquet
+
+    version, first = _Version.of(path), 1
+    # Above `root`, a folder such as seed=3 is the user's own, unless it names one of our columns.
+    constants = {it: to for it, to in partition_values(version.path).items() if it in wanted.layout}
+    constants |= partition_values(path[len(root) :])
+    with parquet.row_groups(path, form) as file:
+        for groups in file.gathered(rows):
+            read = partial(version.read, _read_arrow, form, groups, wanted, constants)
+            raw = _arrow_rows(file, groups, wanted, constants, path)
+            yield Location([Place(path, "row", first)], read, shared=True), raw
+            first += len(raw)
+
+
+def _read_arrow(
+    path: str, form: Format, groups: list[int], wanted: Wanted, constants: dict[str, Any]
+) -> pl.DataFrame:
+    from tapereader.io.tabular import parquet
+
+    with parquet.row_groups(path, form) as file:
+        return _arrow_rows(file, groups, wanted, constants, path)
+
+
+def _arrow_rows(
+    file: Any, groups: list[int], wanted: Wanted, constants: dict[str, Any], path: str
+) -> pl.DataFrame:
+    added = {name: value for name, value in constants.items() if name not in file.names}
+    names = column_names([*file.names, *added], wanted.layout, path)
+    kept = [written for written, name in zip(file.names, names, strict=False) if wanted.has(name)]
+    frame = file.read(groups, None if wanted.extras is None else kept)
+    if added:
+        frame = frame.with_columns(pl.lit(value).alias(name) for name, value in added.items())
+    return wanted.of(renamed(frame, wanted.layout, path))
+
+
+def merged(chunks: Iterable[RawChunk], layout: Layout, rows: int) -> Iterator[RawChunk]:
+    """Small files as chunks of about that many `rows`, as checking costs much for each chunk."""
+    numeric = {name for name, column in layout.items() if column.kind in NUMERIC}
+    waiting: list[RawChunk] = []
+    count, waiting_form = 0, None
+    for location, raw in chunks:
+        types = dict(zip(raw.columns, raw.dtypes, strict=True))
+        # Each file settles its own decimal mark, for any numbers that it holds as text.
+        is_plain = all(types.get(name) != pl.String for name in numeric)
+        form = (list(types.items()), location.places[0].unit, location.shared)
+        if waiting and not (is_plain and form == waiting_form):
+            yield _joined(waiting)
+            waiting, count = [], 0
+        waiting.append((location, raw))
+        count, waiting_form = count + len(raw), form
+        if count >= rows:
+            yield _joined(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(chunks: list[RawChunk]) -> RawChunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    locations, frames = zip(*chunks, strict=True)
+    read = partial(_read_all, [location.read for location in locations])
+    starts = [0, *accumulate(map(len, frames[:-1]))]
+    places = [location.places[0] for location in locations]
+    return Location(places, read, locations[0].shared, starts), pl.concat(frames, rechunk=True)
+
+
+def _read_all(reads: list[Read]) -> pl.DataFrame:
+    return pl.concat([read() for read in reads], rechunk=True)

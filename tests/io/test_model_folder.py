@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
 import tapereader as tr
@@ -85,3 +86,38 @@ def test_rival_writers_and_a_reader_always_meet_one_whole_model(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(write_and_read, range(40)))
     assert len(list((tmp_path / "model").glob("[!.]*"))) == 2
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path):
+    if request.param == "disk":
+        return tmp_path / "model"
+    bucket = request.getfixturevalue("s3")
+    fsspec.filesystem("s3").call_s3("put_object", Bucket="bucket", Key="model/", Body=b"")
+    return f"{bucket}/model"
+
+
+def test_of_two_updates_of_one_model_the_later_is_refused(place, tmp_path):
+    write_model(place, "auction", {"days": [1]}, {"a.txt": b"1"})
+    read = read_model(place).revision
+    written = write_model(place, "auction", {"days": [1, 2]}, {"a.txt": b"2"}, read)
+    with pytest.raises(tr.InputError, match="was changed by another run"):
+        write_model(place, "auction", {"days": [1, 3]}, {"a.txt": b"3"}, read)
+    assert read_model(place).files == {"a.txt": b"2"}
+    write_model(tmp_path / "elsewhere", "auction", {}, {}, read)
+    assert write_model(place, "auction", {}, {}, written) == read_model(place).revision
+
+
+def test_s3_itself_refuses_an_update_that_loses_a_race(s3, monkeypatch):
+    read = write_model(place := f"{s3}/model", "auction", {"n": 1}, {})
+    check = model_folder._refuse_if_changed
+
+    def overtaken(*arguments):
+        check(*arguments)
+        monkeypatch.setattr(model_folder, "_refuse_if_changed", check)
+        write_model(place, "auction", {"n": 2}, {})
+
+    monkeypatch.setattr(model_folder, "_refuse_if_changed", overtaken)
+    with pytest.raises(tr.InputError, match="was changed by another run"):
+        write_model(place, "auction", {"n": 3}, {}, read)
+    assert read_model(place).metadata == {"n": 2}

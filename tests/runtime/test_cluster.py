@@ -145,7 +145,7 @@ def test_killing_a_worker_midway_changes_nothing(cluster, days):
 
 
 def test_an_unreachable_cluster_is_a_clear_error(days, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(compute, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("tapereader.runtime.cluster.CONNECT_SECONDS", 0.3)
     address = f"tcp://127.0.0.1:{free_port()}"
     outcome = run("auction", "train", days, "--model", tmp_path / "model", "--cluster", address)
     assert outcome.code == 2 and f"no Dask scheduler answers at {address}" in outcome.err

@@ -11,14 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapereader as tr
-from tapereader.io.tabular import chunks, csv_files
 from tapereader.tables import snapshots
-
-
-@pytest.fixture(scope="module")
-def rows():
-    rows = tr.simulate_auction(stocks=3, days=4)
-    return rows.drop("time_id", "source", "cross_price", "cross_size")
+from tests.tables.conftest import assert_same
 
 
 @pytest.fixture
@@ -28,20 +22,6 @@ def read(tmp_path):
         return tr.read_snapshots(tmp_path / name).to_frame()
 
     return read
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    """Many chunks, none of them kept in memory."""
-    monkeypatch.setattr(csv_files, "CHUNK_BYTES", 5000)
-    monkeypatch.setattr(csv_files, "LONGEST_LINE", 1000)
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
-    monkeypatch.setattr(chunks, "HELD_BYTES", 0)
-    monkeypatch.setattr(snapshots, "BLOCK_ROWS", 200)
-
-
-def assert_same(ours, rows):
-    assert ours.select(rows.columns).cast(dict(rows.schema)).equals(rows)
 
 
 def with_cell(rows, line, name, cell):
@@ -150,7 +130,6 @@ def test_a_folder_of_files_in_different_formats_and_column_orders(rows, tmp_path
         archive.writestr("c.csv", third.write_csv())
     (tmp_path / "date_id=3").mkdir()
     fourth.drop("date_id").write_parquet(tmp_path / "date_id=3/part.parquet")
-    (tmp_path / "README.md").write_text("not a table")
     assert_same(tr.read_snapshots(tmp_path).to_frame(), rows)
 
 

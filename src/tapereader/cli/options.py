@@ -1,13 +1,44 @@
 """Arguments and options that several commands share. Paths are text, as they may be URLs."""
 
-from typing import Annotated
+from itertools import takewhile
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
+
+from tapereader.errors import InputError
+
+
+class _Group(TyperGroup):
+    """Refuses an option that is given twice, of which the parser would keep only the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not isinstance(command, TyperGroup):
+            _refuse_repeats(command.params, rest)
+        return name, command, rest
+
+
+def _refuse_repeats(parameters: list[Any], arguments: list[str]) -> None:
+    options = (it for it in parameters if isinstance(it, TyperOption) and not it.is_flag)
+    with_values = {spelling: option for option in options for spelling in option.opts}
+    values: dict[str, str] = {}
+    words = takewhile(lambda word: word != "--", arguments)
+    for word in words:
+        spelling, equals, value = word.partition("=")
+        if option := with_values.get(spelling):
+            value = value if equals else next(words, "")
+            if values.setdefault(option.opts[0], value) != value and not option.multiple:
+                first = values[option.opts[0]]
+                raise InputError(
+                    f'{spelling} takes one value, and was given "{first}" and "{value}".'
+                )
 
 
 def group(about: str) -> typer.Typer:
     """A group of commands, with plain help: drawing it with Rich would double its time."""
     return typer.Typer(
+        cls=_Group,
         help=about,
         no_args_is_help=True,
         add_completion=False,

@@ -7,7 +7,7 @@ manifest is replaced in one step. A reader therefore always finds one whole mode
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,11 +24,20 @@ _STORED_NAME = re.compile(r"[\w-]+\.[0-9a-f]{12}\.[\w.]+")
 
 
 @dataclass(frozen=True)
+class Revision:
+    """One state of one model folder. A model keeps it, so that saving it loses no one's work."""
+
+    folder: Path
+    manifest_checksum: str
+
+
+@dataclass(frozen=True)
 class StoredModel:
     kind: str
     metadata: dict[str, Any]
     files: dict[str, bytes]
     path: str = "the model"
+    revision: Revision | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,9 @@ class _Manifest:
 def check_destination(path: PathLike) -> None:
     """Refuse a path that holds anything but a model. Call it before training, too."""
     if files.is_remote(path):
-        names = [Path(name).name for name in files.filesystem(path).find(str(path))]
+        with files.reading(path):
+            keys = files.filesystem(path).find(str(path))
+        names = [Path(key).name for key in keys if not key.endswith("/")]
     elif Path(path).is_dir():
         names = [entry.name for entry in Path(path).iterdir()]
     elif Path(path).exists():
@@ -58,8 +69,13 @@ def check_destination(path: PathLike) -> None:
 
 
 def write_model(
-    path: PathLike, kind: str, metadata: dict[str, Any], contents: dict[str, bytes]
-) -> None:
+    path: PathLike,
+    kind: str,
+    metadata: dict[str, Any],
+    contents: dict[str, bytes],
+    based_on: Revision | None = None,
+) -> Revision:
+    """Replace the model at `path`, unless it has changed since the state this is `based_on`."""
     check_destination(path)
     sums = {name: _checksum(content) for name, content in contents.items()}
     manifest = {
@@ -73,19 +89,54 @@ def write_model(
     stored = {_stored_name(name, sums[name]): content for name, content in contents.items()}
     stored[MANIFEST] = json.dumps(manifest, indent=1).encode()
     if files.is_remote(path):
-        _write_all(path, stored)
-        return
-    folder = Path(path).resolve()
-    if not folder.exists() and _made_whole(folder, stored):
-        return
+        _write_remote(path, stored, based_on)
+    elif Path(path).exists() or not _made_whole(Path(path).resolve(), stored):
+        _replace_local(path, stored, based_on)
+    return _revision(path, stored[MANIFEST])
+
+
+def _revision(path: PathLike, manifest: bytes) -> Revision:
+    return Revision(outputs.canonical(path), _checksum(manifest))
+
+
+def _refuse_if_changed(path: PathLike, based_on: Revision | None) -> None:
+    is_same_folder = based_on and based_on.folder == outputs.canonical(path)
+    if (
+        is_same_folder
+        and files.exists(_in(path))
+        and based_on != _revision(path, files.read_bytes(_in(path)))
+    ):
+        raise InputError(
+            f"{path} was changed by another run since this model was read from it, and saving "
+            "would undo that run's work. Nothing was written. Run this again on the new model."
+        )
+
+
+def _replace_local(path: PathLike, stored: dict[str, bytes], based_on: Revision | None) -> None:
     from filelock import FileLock
 
-    # Or one writer's tidying could delete the files of another.
+    folder = Path(path).resolve()
     with FileLock(folder / ".lock"):
+        _refuse_if_changed(path, based_on)
         _write_all(folder, stored)
         for file in folder.iterdir():
             if _STORED_NAME.fullmatch(file.name) and file.name not in stored:
                 file.unlink()
+
+
+def _write_remote(path: PathLike, stored: dict[str, bytes], based_on: Revision | None) -> None:
+    """Storage has no locks. S3 instead replaces the manifest only if its ETag is the one seen."""
+    _write_all(path, {name: content for name, content in stored.items() if name != MANIFEST})
+    store, condition = files.filesystem(path), {}
+    if based_on and based_on.folder == outputs.canonical(path) and files.exists(_in(path)):
+        etag = store.info(_in(path)).get("ETag")
+        condition = {"IfMatch": etag} if etag else {}
+    _refuse_if_changed(path, based_on)
+    try:
+        store.pipe_file(_in(path), stored[MANIFEST], **condition)
+    except OSError:
+        _refuse_if_changed(path, based_on)
+        raise
 
 
 def _made_whole(folder: Path, stored: dict[str, bytes]) -> bool:
@@ -109,7 +160,9 @@ def read_model(path: PathLike) -> StoredModel:
     while True:
         text = files.read_bytes(_in(path))
         try:
-            return _read_listed(path, _parse_manifest(text, _in(path)))
+            return replace(
+                _read_listed(path, _parse_manifest(text, _in(path))), revision=_revision(path, text)
+            )
         except InputError:
             # A writer may have replaced the model between our two reads.
             if files.read_bytes(_in(path)) == text:

@@ -20,16 +20,16 @@ def refuse_overwrite(out: PathLike | None, inputs: Iterable[PathLike | None]) ->
     """Refuse an output that is one of `inputs`, lies in one of them, or holds one of them."""
     if out is None:
         return
-    target = _canonical(out)
+    target = canonical(out)
     for given in filter(None, inputs):
-        source = _canonical(given)
+        source = canonical(given)
         if source == target or source.is_relative_to(target):
             raise InputError(f"{out} would replace the input {given}. Choose another path.")
         if target.is_relative_to(source):
             raise InputError(f"{out} is inside the input folder {given}. Choose another path.")
 
 
-def _canonical(path: PathLike) -> Path:
+def canonical(path: PathLike) -> Path:
     return Path(path) if is_remote(path) else Path(path).resolve()
 
 

@@ -9,14 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tapereader.errors import InputError
-from tapereader.io import files
-from tapereader.io.tabular.chunks import read_whole
-from tapereader.io.tabular.columns import Column
-from tapereader.io.tabular.ids import id_text
-from tapereader.market.calendar import parse_date
-from tapereader.market.weights import SYMBOL_NAMES
-
-MAX_LIST_BYTES = 1 << 24
+from tapereader.io.tabular.dates import as_date, read_days
+from tapereader.market.holdings import symbols_by_date
 
 Symbols = str | os.PathLike[str] | Iterable[str] | None
 
@@ -67,21 +61,13 @@ def read_symbols(symbols: Symbols) -> frozenset[str] | None:
 
 
 def _listed_in(path: str) -> Mapping[date, Iterable[str]]:
-    with files.open_binary(path) as file:
-        text = file.read(MAX_LIST_BYTES).decode("utf-8-sig", errors="replace")
-    cells = [cell.strip().strip('"') for cell in re.split(r"[,;\t\r\n]", text)]
-    for name in SYMBOL_NAMES:
-        if name in map(str.lower, cells):
-            layout = {name: Column("id", gaps=True), "date": Column("day", required=False)}
-            rows = read_whole(path, layout).drop_nulls(name)
-            if "date" not in rows:
-                return {date.min: id_text(rows[name])}
-            by_date = rows.partition_by("date", as_dict=True)
-            return {
-                parse_date(day, f"a date in {path}"): id_text(it[name])
-                for (day,), it in by_date.items()
-            }
-    return {date.min: cells}
+    listed = symbols_by_date(path)
+    if None in listed:
+        return {date.min: listed[None]}
+    calendar, days = read_days(listed, lambda _: f"a date in {path}")
+    if not calendar.dated or len(set(days.values())) < len(days):
+        raise InputError(f"{path} has day numbers, or mixes spellings. Write dates as YYYY-MM-DD.")
+    return {as_date(days[written]): symbols for written, symbols in listed.items()}
 
 
 def is_path(text: Any) -> bool:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
+from tapereader.runtime.cluster import map_on_cluster
 from tapereader.runtime.host import refuse_if_forked
-from tapereader.runtime.resources import available_cores
+from tapereader.runtime.resources import task_cores, with_cores
 
 if TYPE_CHECKING:
     import torch
@@ -26,17 +24,13 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
-CONNECT_SECONDS = 5
 # NVIDIA's, WSL's and AMD's.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
-
-# Set inside a mapped task: the cores that it may use without crowding the other tasks.
-_task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
 
 
 @dataclass(frozen=True)
 class Compute:
-    """`cluster` is a Dask scheduler's address or a `distributed.Client`."""
+    """`cluster` is a Dask scheduler's address, a `distributed.Client` or a Dask cluster object."""
 
     threads: int | None = None
     device: str = "auto"
@@ -55,7 +49,7 @@ class Compute:
 
     @property
     def cores(self) -> int:
-        available = _task_cores.get() or available_cores()
+        available = task_cores()
         return min(self.threads or available, available)
 
     def map(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
@@ -68,7 +62,7 @@ class Compute:
             yield from self.map_jobs(function, items)
             return
         with ThreadPoolExecutor(self.cores) as pool:
-            submit = partial(pool.submit, _with_cores, 1, function)
+            submit = partial(pool.submit, with_cores, 1, function)
             yield from _in_order(submit, items, ahead=self.cores)
 
     def map_jobs(
@@ -76,19 +70,8 @@ class Compute:
     ) -> Iterator[Answer]:
         """Like `map`, for jobs that fill a machine: in turn here, side by side on a cluster."""
         if self.cluster is None:
-            yield from map(function, items)
-            return
-        with _connected(self.cluster) as client:
-            slots: Counter[str] = Counter()
-            for worker in client.scheduler_info(n_workers=-1)["workers"].values():
-                slots[worker["host"]] += worker["nthreads"]
-            # Tasks and answers go wrapped, as Dask treats lists, tuples and networks specially.
-            for wrapped in _in_order(
-                lambda item: client.submit(_on_worker, partial(function, item), slots, pure=False),
-                items,
-                ahead=2 * slots.total(),
-            ):
-                yield wrapped.answer
+            return map(function, items)
+        return map_on_cluster(self.cluster, function, items)
 
     @property
     def is_on_cpu(self) -> bool:
@@ -106,6 +89,8 @@ class Compute:
         if self.device == "auto":
             return torch.device("cuda" if present["cuda"] else "cpu")
         if not present.get(self.device, True):
+            if self.cluster is not None:  # the device is the workers', which check for themselves
+                return torch.device("cpu")
             raise InputError(f'PyTorch finds no "{self.device}" device here. Use auto or cpu.')
         return torch.device(self.device)
 
@@ -123,42 +108,3 @@ def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) 
     finally:
         for future in pending:
             future.cancel()
-
-
-def _with_cores(cores: int, function: Callable[..., Answer], *arguments: Any) -> Answer:
-    token = _task_cores.set(cores)
-    try:
-        return function(*arguments)
-    finally:
-        _task_cores.reset(token)
-
-
-def _on_worker(task: Callable[[], Answer], slots: Counter[str]) -> SimpleNamespace:
-    """Run `task` with this host's cores divided among all the tasks that it can run at once."""
-    from distributed import get_worker
-
-    cores = max(1, available_cores() // slots.get(get_worker().ip, 1))
-    return SimpleNamespace(answer=_with_cores(cores, task))
-
-
-@contextmanager
-def _connected(cluster: Any) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('a cluster needs Dask: install the "cluster" extra.') from None
-    client = cluster
-    try:
-        if isinstance(cluster, str):
-            client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {cluster}: {error}") from None
-    try:
-        try:
-            client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
-        except TimeoutError:
-            raise InputError(f"the Dask cluster at {cluster} has no workers.") from None
-        yield client
-    finally:
-        if client is not cluster:
-            client.close()

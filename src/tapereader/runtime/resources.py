@@ -2,12 +2,18 @@
 
 import math
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tapereader.errors import InputError
 
+Answer = TypeVar("Answer")
+
+_task_cores: ContextVar[int | None] = ContextVar("task_cores", default=None)
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -17,6 +23,19 @@ def available_cores() -> int:
     from joblib import cpu_count
 
     return cpu_count()
+
+
+def task_cores() -> int:
+    """The cores that this task may use without crowding the tasks that run beside it."""
+    return _task_cores.get() or available_cores()
+
+
+def with_cores(cores: int, function: Callable[..., Answer], *arguments: Any) -> Answer:
+    token = _task_cores.set(cores)
+    try:
+        return function(*arguments)
+    finally:
+        _task_cores.reset(token)
 
 
 def total_memory() -> float:

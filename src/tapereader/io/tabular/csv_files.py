@@ -46,12 +46,7 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
                     names, separator, b"\r" if line[-1:] == b"\r" else b"\n", number, size
                 )
             best = max(best, (len(found), cells), key=lambda candidate: candidate[0])
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0,\0" in start[:200]:
-        raise InputError(f"{source} is UTF-16 text, and must be UTF-8. Save it as UTF-8 CSV.")
-    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{source} is an Excel workbook or a zip archive, not CSV text.")
-    if not start.strip():
-        raise InputError(f"{source} is empty.")
+    refuse_other_formats(start, source)
     if best[0]:
         column_names(best[1], layout, source)
     required = ", ".join(name for name, column in layout.items() if column.required)
@@ -59,6 +54,16 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
         f"{source} has no header with the columns {required}. It must be UTF-8 text, "
         "separated by commas, semicolons or tabs."
     )
+
+
+def refuse_other_formats(start: bytes, source: str) -> None:
+    """Say what a file is, if its `start` shows that it is not UTF-8 text."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0,\0" in start[:200]:
+        raise InputError(f"{source} is UTF-16 text, and must be UTF-8. Save it as UTF-8 CSV.")
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{source} is an Excel workbook or a zip archive, not CSV text.")
+    if not start.strip():
+        raise InputError(f"{source} is empty.")
 
 
 def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:

@@ -1,0 +1,92 @@
+"""Made-up holdings in the layouts that fund issuers publish."""
+
+import pytest
+
+import tapereader as tr
+from tapereader.market.holdings import symbols_by_date
+from tapereader.market.weights import weights_by_date
+
+FILES = {
+    "a fund's ticker and a date on every row": """\
+Fund Ticker,Security Identifier,Holding Ticker,Shares/Par Value,Weight,Name,Class of Shares,Date
+FUND,000000001,QRST ,"1,100,000",60.000,Company 1,Common Stock,05/08/2023
+FUND,000000002,CASH ,"1,200,000",39.900,Company 2,Common Stock,05/08/2023
+FUND,CASHUSD00,-CASH- ,"12,000",0.100,Cash/Receivables,,05/08/2023
+""",
+    "notes above and below, cash and futures": """\
+Some Fund ETF
+Fund Holdings as of,"May 08, 2023"
+Stock,"-"
+\xa0
+Ticker,Name,Sector,Asset Class,Market Value,Weight (%)
+"QRST","COMPANY 1","Widgets","Equity","600.00","60.00"
+"CASH","COMPANY 2","Financials","Equity","399.00","39.90"
+"XMMF","TREASURY FUND","Cash and/or Derivatives","Money Market","2.00","0.20"
+"USD","USD CASH","Cash and/or Derivatives","Cash","-1.00","-0.10"
+"NQM3","E-MINI JUN 23","Cash and/or Derivatives","Futures","0.00","0.00"
+\xa0
+"Holdings are subject to change, and are not advice.
+All rights reserved."
+""",
+    "a title that says ticker, and notes with commas": """\
+Ticker Symbol:,FUND,,
+Name,Ticker,Identifier,% of Net Assets
+COMPANY 1,QRST,000000001,60%
+COMPANY 2,CASH,000000002,39.9%
+US DOLLAR,-,999USDZ92,0.1%
+,,,
+Before you invest, consider the risks, the charges, the expenses, and more.
+Source: the issuer
+""",
+}
+
+
+@pytest.mark.parametrize("layout", FILES)
+def test_an_issuers_file_gives_its_stocks_as_an_index_and_as_symbols(tmp_path, layout):
+    (path := tmp_path / "holdings.csv").write_text(FILES[layout], encoding="utf-8")
+    weights = weights_by_date(path, "symbol")[None]
+    assert list(weights) == ["QRST", "CASH"]
+    assert weights["QRST"] / weights["CASH"] == pytest.approx(60 / 39.9)
+    assert symbols_by_date(path) == {None: ["QRST", "CASH"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# ours\nAAPL\nBRK B\n\n", {None: ["AAPL", "BRK B"]}),
+        ("AAPL, MSFT;NA", {None: ["AAPL", "MSFT", "NA"]}),
+        ("date,Symbol\n2024-01-02,A\n2024-01-03,B", {"2024-01-02": ["A"], "2024-01-03": ["B"]}),
+    ],
+)
+def test_a_list_of_symbols_needs_no_header_or_weights(tmp_path, text, expected):
+    (tmp_path / "list.txt").write_text(text)
+    assert symbols_by_date(tmp_path / "list.txt") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Code,Part\nAAPL,0.5\nMSFT,0.5", "no header with a column named symbol"),
+        ("Ticker,Name,Weight\nAAPL,Apple Inc of Cupertino,\n", "line 2: Weight is empty"),
+        ("Ticker,Name,Weight\nAAPL,Apple,1\nMSFT,Micro", "line 3 has 2 cells"),
+        ("Ticker,Weight\nAAPL,-1\n", 'line 2: Weight is "-1", which is negative'),
+        ("Ticker,Weight,Weight\nAAPL,1,2\n", "two columns named Weight"),
+        ("Ticker,Weight\n", "has no rows"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "index.csv").write_text(text)
+    with pytest.raises(tr.InputError, match=message):
+        weights_by_date(tmp_path / "index.csv", "symbol")
+
+
+def test_a_company_without_a_ticker_is_named():
+    fund = {"ticker": ["A", None], "name": ["A Inc", "Private Ltd"], "weight": [9, 1]}
+    with pytest.warns(tr.DataWarning, match="left out 1 holdings .* Private Ltd"):
+        assert weights_by_date(fund, "symbol") == {None: {"A": 9}}
+
+
+def test_the_ticker_sum_stays_where_the_data_has_that_stock():
+    fund = {"A": 0.3, "B": 0.2, "SUM": 0.5}
+    assert weights_by_date(fund, "symbol", stocks=["A", "B", "SUM"]) == {None: fund}
+    assert weights_by_date(fund, "symbol", stocks=["A", "B"]) == {None: {"A": 0.3, "B": 0.2}}

@@ -39,12 +39,12 @@ class ChunkSummary:
 
 
 def summarise(chunk: Chunk, rows: pl.DataFrame) -> ChunkSummary:
-    check_meaning(rows, chunk.where)
     ids, seconds = rows["stock_id"], rows["seconds_in_bucket"].to_numpy()
     stocks = sorted(ids.unique().cast(pl.String), key=id_order)
     codes = stock_codes(ids, pl.Series(stocks).cast(ids.dtype))
     spans = spans_of(chunk, rows)
     span_numbers = _span_numbers(rows["date_id"], spans)
+    check_meaning(rows, span_numbers, chunk.where)
 
     def key_at(row: int) -> tuple[int, Any]:
         return seconds[row], id_order(stocks[codes[row]])
@@ -70,7 +70,7 @@ def summarise(chunk: Chunk, rows: pl.DataFrame) -> ChunkSummary:
         is_priced=is_priced,
         conversions=conversions,
         rows_by_second=rows_by_second,
-        outcomes=distinct_outcomes(rows, span_numbers * len(stocks) + codes)
+        outcomes=distinct_outcomes(rows, span_numbers * np.int64(len(stocks)) + codes)
         if has_outcomes
         else None,
         columns=rows.columns,
@@ -92,5 +92,5 @@ def spans_of(chunk: Chunk, rows: pl.DataFrame) -> list[Span]:
 
 def _span_numbers(dates: pl.Series, spans: list[Span]) -> np.ndarray:
     if all(span.last - span.first + 1 == span.rows for span in spans):
-        return np.repeat(np.arange(len(spans)), [span.rows for span in spans])
+        return np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans])
     return dates.replace_strict({it.date_id: number for number, it in enumerate(spans)}).to_numpy()

@@ -31,7 +31,7 @@ def read_instant(rows: Any) -> SnapshotBlock:
     dates, seconds = cells["date_id"], cells["seconds_in_bucket"].to_numpy().astype(np.int32)
     if (seconds != seconds[0]).any() or dates.min() != dates.max():
         raise InputError("the rows are of more than one instant. Send each instant on its own.")
-    check_meaning(cells, _where)
+    check_meaning(cells, np.zeros(len(cells), int), _where)
     if (
         len(cells) >= FEWEST_STOCKS
         and not extremes(cells["wap"])[1] > 0

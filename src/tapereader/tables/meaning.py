@@ -22,8 +22,11 @@ _MOST_LOCKED, _FEWEST_ROWS, _SAMPLED_ROWS = 0.05, 10, 200
 _DIVIDE = "Divide each price by its stock's wap at second 0 of that day."
 
 
-def check_meaning(rows: pl.DataFrame, where: Where) -> None:
-    """Refuse checked `rows` whose prices are in another unit, or too coarse to forecast from."""
+def check_meaning(rows: pl.DataFrame, days: np.ndarray, where: Where) -> None:
+    """Refuse checked `rows` whose prices are in another unit, or too coarse to forecast from.
+
+    `days` numbers each row's day, from 0.
+    """
     for name in (*PRICES, "cross_price"):
         if name not in rows:
             continue
@@ -31,7 +34,7 @@ def check_meaning(rows: pl.DataFrame, where: Where) -> None:
         if name == "wap" and max(1 - lowest, highest - 1) > _OPENING_TOLERANCE:
             _check_opening_wap(rows, where)
         if lowest < _LOWEST_PRICE or highest > _HIGHEST_PRICE:
-            _check_unit(rows, name, where)
+            _check_unit(rows, name, days, where)
     _check_precision(rows, where)
 
 
@@ -46,33 +49,29 @@ def _check_opening_wap(rows: pl.DataFrame, where: Where) -> None:
         raise InputError(f"{place}: wap is {wap[row]:g} at second 0, where it must be 1. {_DIVIDE}")
 
 
-def _check_unit(rows: pl.DataFrame, name: str, where: Where) -> None:
-    prices = rows[name].to_numpy()
+def _check_unit(rows: pl.DataFrame, name: str, days: np.ndarray, where: Where) -> None:
+    prices, fewest = rows[name].to_numpy(), 1 if name == "wap" else FEWEST_STOCKS
     wild = np.flatnonzero((prices < _LOWEST_PRICE) | (prices > _HIGHEST_PRICE))
-    fewest = 1 if name == "wap" else FEWEST_STOCKS
-    if len(wild) < fewest:
-        return
-    for (date,), own in rows[wild].partition_by("date_id", as_dict=True).items():
-        if own["stock_id"].n_unique() >= fewest:
-            known = np.count_nonzero((rows["date_id"] == date).to_numpy() & ~np.isnan(prices))
-            if len(own) > _MOST_OF_A_DAY * known:
-                raise InputError(
-                    f"{where(own[ROW][0])}: {name} is {own[name][0]:g}, and most of that day's "
-                    f"are as far from 1. Are they in dollars? {_DIVIDE}"
-                )
+    for day in np.flatnonzero(np.bincount(days[wild]) >= fewest).tolist():
+        own, known = wild[days[wild] == day], np.count_nonzero(prices[days == day] > 0)
+        if len(own) > _MOST_OF_A_DAY * known and rows["stock_id"][own].n_unique() >= fewest:
+            raise InputError(
+                f"{where(rows[ROW][int(own[0])])}: {name} is {prices[own[0]]:g}, and most of that "
+                f"day's are as far from 1. Are they in dollars? {_DIVIDE}"
+            )
 
 
 def _check_precision(rows: pl.DataFrame, where: Where) -> None:
     """Find prices that were float16, also where they were widened again or saved as text."""
-    is_locked = rows["bid_price"].to_numpy() == rows["ask_price"].to_numpy()
-    if len(rows) < _FEWEST_ROWS or np.count_nonzero(is_locked) < _MOST_LOCKED * len(rows):
+    is_locked = rows["bid_price"] == rows["ask_price"]
+    if len(rows) < _FEWEST_ROWS or is_locked.sum() < _MOST_LOCKED * len(rows):
         return
     waps = np.unique(rows["wap"].drop_nulls().drop_nans().to_numpy())[:_SAMPLED_ROWS]
     narrow = waps.clip(max=np.finfo(np.float16).max).astype(np.float16)
     as_printed = narrow.astype(str).astype(waps.dtype)
     if len(waps) > 1 and ((waps == narrow) | (waps == as_printed)).all():
         raise InputError(
-            f"{where(rows[ROW][int(is_locked.argmax())])}: bid_price equals ask_price, as prices "
+            f"{where(rows[ROW].filter(is_locked)[0])}: bid_price equals ask_price, as prices "
             "have only the three decimals of float16. Use the original values, in float32 or wider."
         )
 

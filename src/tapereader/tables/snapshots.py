@@ -358,4 +358,8 @@ def stock_codes(ids: pl.Series, stocks: pl.Series) -> NDArray[np.int32]:
 
 def packed_key(day: np.ndarray, second: np.ndarray, stock: np.ndarray) -> NDArray[np.int64]:
     """One number that sorts rows by day, second and stock."""
-    return (day.astype(np.int64) << 32) + ((second.astype(np.int32) << 20) + stock)
+    key = np.left_shift(day, 12, dtype=np.int64)
+    key += second
+    key <<= 20
+    key += stock
+    return key

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -35,8 +35,10 @@ def opened(path: str, coded: Sequence[str] = ()) -> Iterator[Any]:
 
 @contextmanager
 def _undamaged(path: str, form: str) -> Iterator[Any]:
-    with files.open_binary(path) as file:
+    with files.open_binary(path) as file, ExitStack() as stack:
         try:
+            if not files.is_remote(path):  # Arrow's own file needs no copy and no GIL
+                file = stack.enter_context(pa.OSFile(path))
             yield file
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(f"{path} is cut short or is not {form}: {error}") from None

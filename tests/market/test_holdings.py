@@ -12,6 +12,7 @@ Fund Ticker,Security Identifier,Holding Ticker,Shares/Par Value,Weight,Name,Clas
 FUND,000000001,QRST ,"1,100,000",60.000,Company 1,Common Stock,05/08/2023
 FUND,000000002,CASH ,"1,200,000",39.900,Company 2,Common Stock,05/08/2023
 FUND,CASHUSD00,-CASH- ,"12,000",0.100,Cash/Receivables,,05/08/2023
+Total,,,,100.000,,,
 """,
     "notes above and below, cash and futures": """\
 Some Fund ETF
@@ -78,6 +79,11 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "index.csv").write_text(text)
     with pytest.raises(tr.InputError, match=message):
         weights_by_date(tmp_path / "index.csv", "symbol")
+
+
+def test_another_column_may_settle_the_decimal_mark_of_the_weights(tmp_path):
+    (tmp_path / "index.csv").write_text("Ticker;Price;Weight\nA;12,5;1,250\nB;7;2\n")
+    assert weights_by_date(tmp_path / "index.csv", "symbol") == {None: {"A": 1.25, "B": 2}}
 
 
 def test_a_company_without_a_ticker_is_named():

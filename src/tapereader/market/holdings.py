@@ -18,6 +18,7 @@ from tapereader.io.tabular.columns import ROW, Column, checked, plain_name
 from tapereader.io.tabular.csv_files import refuse_other_formats
 from tapereader.io.tabular.frames import to_polars
 from tapereader.io.tabular.ids import id_text
+from tapereader.io.tabular.number_text import has_decimal_comma
 from tapereader.io.tabular.raw_chunks import Wanted, arrow_chunks
 from tapereader.io.tabular.table_files import table_files
 
@@ -38,6 +39,7 @@ _CLASSES = ("asset class", "class of shares", "security type", "sector")
 _NO_TICKER = ("", "-", "--")
 _CASH_CLASS = r"(?i)^(cash|currency|money market|fx$)|futures?$|swaps?$|collateral"
 _CASH_NAME = r"(?i)cash|dollar|currency|money|treasury|total|other"
+_TOTAL = r"^(Grand [Tt]|Subt|T|t)otals?\b"  # in capitals it may be a ticker
 _LAYOUT = {
     "symbol": Column("id"),
     "weight": Column("number", required=False, low=0, percent=True),
@@ -122,13 +124,15 @@ def _holdings(
     # Checked under the names that the file gives them, which are what an error should say.
     written = {rows.columns[place]: name for name, place in columns.items() if place is not None}
     layout = {it: replace(_LAYOUT[name], required=True) for it, name in written.items()}
-    typed = checked(rows[list(written)], layout, lambda row: f"{source}, {places[row]}")
+    # A weight of 50,000 has a decimal comma if any other column has.
+    comma = any(has_decimal_comma(cells) for cells in rows if cells.dtype == pl.String)
+    typed = checked(rows[list(written)], layout, lambda row: f"{source}, {places[row]}", comma)
     typed = typed.drop(ROW).rename(written)
     return typed.with_columns(id_text(typed["symbol"]), date=typed.get_column("date", default=None))
 
 
 def _is_no_stock(rows: pl.DataFrame, header: _Header, source: str) -> pl.Series:
-    """Cash, futures and other holdings without a ticker. USD and CASH alone are real tickers."""
+    """Totals, cash, futures and holdings without a ticker. USD and CASH alone are real tickers."""
 
     def text(place: int | None) -> pl.Series:
         cells = (
@@ -149,7 +153,8 @@ def _is_no_stock(rows: pl.DataFrame, header: _Header, source: str) -> pl.Series:
             DataWarning,
             stacklevel=2,
         )
-    return is_cash | is_unlisted
+    is_total = symbols.str.contains(_TOTAL) | (symbols == "") & text(0).str.contains(_TOTAL)
+    return is_cash | is_unlisted | is_total
 
 
 def _raw_tables(given: Any, preferred: str) -> Iterator[tuple[str, pl.DataFrame]]:

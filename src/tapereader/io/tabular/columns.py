@@ -35,7 +35,7 @@ class Column:
     low: float = -LARGEST
     high: float = LARGEST
     empty: tuple[float, ...] = ()  # numbers that stand for an empty value
-    hint: str = ""  # how to mend a number that is out of range
+    hint: str = ""  # how to mend a number that is negative
     percent: bool = False  # whether 5% may stand for 0.05
     choices: tuple[str, ...] = ()
 
@@ -72,11 +72,11 @@ def renamed(frame: pl.DataFrame, layout: Layout, source: str) -> pl.DataFrame:
     return pl.DataFrame(cells.alias(name) for cells, name in zip(frame, names, strict=True))
 
 
-def checked(raw: pl.DataFrame, layout: Layout, where: Where) -> pl.DataFrame:
+def checked(raw: pl.DataFrame, layout: Layout, where: Where, comma: bool = False) -> pl.DataFrame:
     """Type and check `raw`, less its empty rows. Column ROW keeps each row's place in `raw`."""
     raw = _without_empty_rows(raw.with_row_index(ROW), layout)
     rows = raw[ROW]
-    comma = uses_decimal_comma(raw, layout)
+    comma = comma or uses_decimal_comma(raw, layout)
     return pl.DataFrame(
         typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
         if cells.name in layout
@@ -190,8 +190,11 @@ def _checked_numbers(
         values = numbers.to_numpy()
         outside = (values < column.low) | (values > column.high)
         is_negative = column.low == 0 and values[outside][0] < 0
-        cause = "negative" if is_negative else f"outside {column.low:g} to {column.high:g}"
-        refuse(pl.Series(outside), f"{cause}. {column.hint}".rstrip(". "))
+        negative = f"negative. {column.hint}" if column.hint else "negative"
+        refuse(
+            pl.Series(outside),
+            negative if is_negative else f"outside {column.low:g} to {column.high:g}",
+        )
     if column.kind != "whole":
         return numbers
     wholes = numbers.cast(pl.Int64)

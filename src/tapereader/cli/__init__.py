@@ -1,5 +1,6 @@
 """The command line: arguments in, one library call, result out."""
 
+import atexit
 import io
 import os
 import signal
@@ -8,6 +9,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tapereader.cli.shutdown import skip_teardown
 from tapereader.errors import InputError
 from tapereader.io import outputs
 from tapereader.runtime.host import brief_spinning
@@ -34,13 +36,14 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    status = [FAILED]
+    atexit.register(skip_teardown, status)
     # OpenBLAS's idle threads would spin on the cores that the work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that a terminal cannot show
     # Python hears a signal only on its main thread, between calls. With the work on another
     # thread, Ctrl-C is heard at once even inside a long compiled call.
-    status = [FAILED]
     work = threading.Thread(target=lambda: status.append(run(sys.argv[1:])), daemon=True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda number, frame: _stop(128 + number))

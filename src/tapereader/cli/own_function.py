@@ -1,5 +1,6 @@
 """--function: the user's own feature function, from a file or module that they name."""
 
+import atexit
 import importlib
 import runpy
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tapereader.cli.shutdown import skip_teardown
 from tapereader.errors import InputError
 
 Function = Annotated[
@@ -23,6 +25,7 @@ Function = Annotated[
 def own_function(spec: str | None) -> Callable[[Any], Any] | None:
     if spec is None:
         return None
+    atexit.unregister(skip_teardown)  # the user's code may count on the teardown to close its files
     source, _, name = spec.rpartition(":")
     if not source:
         raise InputError(f'--function "{spec}" needs the form FILE.py:NAME or MODULE:NAME.')

@@ -120,7 +120,7 @@ def read_index(index: IndexLike | None, stocks: Collection[str] | None = None) -
     if isinstance(index, str) and not is_path(index):
         return Index.fixed(dict.fromkeys(sorted(read_symbols(index) or ()), 1.0))
     column, spelt = ("symbol", ticker) if stocks is None else ("stock_id", str)
-    name, weights = data_name(index), weights_by_date(index, column, spelt)
+    name, weights = data_name(index), weights_by_date(index, column, spelt, stocks)
     if not all(any(members.values()) for members in weights.values()):
         raise InputError(f"{name}: the weights are all zero.")
     _check_letter_case(set().union(*weights.values()), stocks, name)

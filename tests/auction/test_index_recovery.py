@@ -77,7 +77,7 @@ def test_a_table_without_targets_trains(earlier, later):
     ("given", "message"),
     [
         ({"ZZZ": 1}, "no weight to any stock"),
-        ({0: -1}, "outside 0"),
+        ({0: -1}, "negative"),
         (pl.DataFrame({"stock_id": [1, 1], "weight": [1, 2]}), "two weights for stock 1"),
     ],
 )

@@ -128,7 +128,7 @@ def test_repeats_and_refusals_leave_the_session_unharmed(model, later):
     np.testing.assert_array_equal(session.update(parts[4].reverse().to_pandas()), answers[4][::-1])
     for bad, message in (
         (parts[2], "second 20 came late, after day 13, second 40"),
-        (parts[4].with_columns(wap=2.0), "came again with other values"),
+        (parts[4].with_columns(wap=1.02), "came again with other values"),
         (parts[4].head(3), "came again with other values"),
         (pl.concat(parts[5:7]), "more than one instant"),
         (pl.concat([parts[5], parts[5][3]]), r"two rows for stock 3 \(rows 3 and 12\)"),

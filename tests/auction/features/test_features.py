@@ -19,6 +19,7 @@ from benchmarks.plain.polars_features import polars_features
 
 def assert_equals_pandas(frame, weights):
     ours = tr.auction_features(frame, "published", index=weights.to_dict())
+    frame = frame.replace({name: {0: np.nan} for name in ("wap", "ask_price", "reference_price")})
     plain = pandas_features(frame, weights / weights.sum(), pandas_statistics(frame))
     assert sorted(ours.columns) == sorted(plain.columns) and ours.shape[1] == 183
     for name in ours.columns:

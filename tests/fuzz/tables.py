@@ -1,20 +1,32 @@
-"""Damaged CSV and Parquet files of snapshots and windows."""
+"""Damaged CSV, Parquet and Feather files of snapshots, windows and index weights."""
 
 from functools import partial
 
+import polars as pl
+
 import tapereader as tr
+from tapereader.market.index import read_index
 from tests.fuzz.damage import damaged
+
+HOLDINGS = {
+    "Date": ["2024-01-02", "2024-01-02", "2024-02-01"],
+    "Ticker": ["A", "-", "B"],
+    "Name": ["A, Inc", "US DOLLAR", "B Co"],
+    "Weight (%)": [60.5, 0.5, 39],
+}
 
 
 def trials(folder):
     tables = {
         "snapshots": (tr.simulate_auction(3, 1).head(30), tr.auction_features),
         "windows": (tr.simulate_events(2, 1, 2, length=8), tr.profile_stocks),
+        "weights": (pl.DataFrame(HOLDINGS), read_index),
     }
     found = {}
     for name, (rows, use) in tables.items():
         rows.write_csv(folder / f"{name}.csv")
         rows.write_parquet(folder / f"{name}.parquet", compression="uncompressed")
+        rows.write_ipc(folder / f"{name}.feather")
         for file in folder.glob(f"{name}.*"):
             found[file.name] = partial(_trial, file, use)
     return dict(sorted(found.items()))

@@ -7,12 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
+from distributed import Client, get_task_stream
 
 import tapereader as tr
 from tapereader.io import files
@@ -64,6 +64,40 @@ def days(cluster, rows, tmp_path, monkeypatch):
     for (day,), own in rows.group_by("date_id"):
         own.write_parquet(tmp_path / f"days/{day:02}.parquet")
     return tmp_path / "days"
+
+
+@contextmanager
+def tasks_run(client):
+    """Yield a list, which holds the cluster's finished tasks once the block ends."""
+    tasks = []
+    with get_task_stream(client) as stream:
+        yield tasks
+    tasks += stream.data
+
+
+def test_each_item_is_one_task_and_local_work_is_none(cluster):
+    for where, expected in ((cluster, 3), (None, 0)):
+        with tasks_run(cluster) as tasks:
+            assert list(compute.Compute(cluster=where).map(abs, [-1, -2, -3])) == [1, 2, 3]
+        assert len(tasks) == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "auction predict {days} --model {model} --out {model}.csv",
+        "auction features {days} --out {model}.csv",
+        "auction evaluate {days} --model {model}",
+        "auction evaluate {days} --folds 1 --set trees=5 --checkpoints {model}.kept",
+    ],
+)
+def test_a_command_that_is_given_a_cluster_uses_it(cluster, days, run, tmp_path, command):
+    model = tmp_path / "model"
+    tr.AuctionForecaster(settings=TREES).fit(tr.read_snapshots(days).between(0, 5)).save(model)
+    words = command.format(days=days, model=model).split()
+    with tasks_run(cluster) as tasks:
+        assert run(*words, "--cluster", cluster.scheduler.address).code == 0
+    assert tasks
 
 
 def test_features_and_folds_equal_a_local_run(cluster, days, run, tmp_path):

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.io.tabular.columns import OWN_NUMBER, typed
 from tapereader.tables import row_for_row
 from tapereader.tables.instants import read_instant
 from tapereader.tables.meaning import PRICES
@@ -95,10 +94,23 @@ def test_sizes_that_overflowed_float16_are_refused_and_float32_is_not(rows):
     assert len(tr.read_snapshots(narrow)) == 660
 
 
-def test_infinity_in_a_users_feature_is_empty():
-    cells = pl.Series("own", [1.5, np.inf, -np.inf])
-    for given in (cells, cells.cast(pl.String)):
-        assert typed(given, OWN_NUMBER, str).to_list() == [1.5, None, None]
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ([1.5, np.inf, -np.inf], [1.5, np.nan, np.nan]),
+        (["1,5", "inf", "NA"], [1.5, np.nan, np.nan]),
+        (["True", " false", None], [1, 0, np.nan]),
+    ],
+)
+def test_a_users_column_is_numbers_in_which_infinity_is_empty(rows, own, expected):
+    block = read_instant(rows.head(3).with_columns(own=pl.Series(own)))
+    np.testing.assert_array_equal(block.numbers("own"), expected)
+
+
+def test_text_in_a_users_column_is_named_with_its_row(rows):
+    block = read_instant(rows.head(2).with_columns(own=pl.Series(["1", "many"])))
+    with pytest.raises(tr.InputError, match='stock 1, day 0, second 0: own is "many"'):
+        block.numbers("own")
 
 
 @pytest.mark.parametrize("step", [1, 2, 5, 10])

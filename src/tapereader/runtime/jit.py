@@ -26,6 +26,3 @@ def kernel(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Compile a function that only kernels call. LLVM inlines it, more quickly than Numba would."""
     return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
-
-
-lean_kernel, lean_formula = kernel, formula

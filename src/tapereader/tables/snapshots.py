@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tapereader.io.tabular.chunks import Chunk, RecentChunks, stacked
-from tapereader.io.tabular.columns import ROW, Column
+from tapereader.io.tabular.columns import ROW, Column, own_numbers
 from tapereader.io.tabular.dates import Calendar, Day
 from tapereader.io.tabular.frames import Frame, FrameKind
 from tapereader.io.tabular.number_text import numbers_if_all
@@ -125,10 +125,11 @@ class SnapshotBlock:
         return name in self.cells.columns
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        """A numeric column, with NaN where it is empty or absent."""
-        if name not in self.cells.columns:
+        """A column as numbers, with NaN where it is empty or absent. A user's is checked now."""
+        if not self.has(name):
             return np.full(len(self), np.nan)
-        return self.cells[name].to_numpy().astype(np.float64, copy=False)
+        cells = self.cells[name] if name in MEASURED else own_numbers(self.cells[name], self.where)
+        return cells.to_numpy().astype(np.float64, copy=False)
 
     @property
     def stale(self) -> NDArray[np.bool_]:

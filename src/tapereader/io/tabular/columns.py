@@ -128,6 +128,14 @@ def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -
     return values
 
 
+def own_numbers(cells: pl.Series, where: Where) -> pl.Series:
+    """A user's column as numbers, in which true is 1 and false is 0."""
+    if cells.dtype != pl.String:
+        return typed(cells, OWN_NUMBER, where)
+    digits = cells.str.replace(r"(?i)^\s*true\s*$", "1").str.replace(r"(?i)^\s*false\s*$", "0")
+    return typed(digits, OWN_NUMBER, where, has_decimal_comma(cells))
+
+
 def narrowed(cells: pl.Series) -> pl.Series:
     """The same numbers in the narrowest type that holds every one exactly.
 

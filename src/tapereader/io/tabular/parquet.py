@@ -95,7 +95,7 @@ def _feather_groups(file: Any) -> RowGroups:
 def as_frame(table: Any) -> pl.DataFrame:
     # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
     table.validate(full=True)
-    return pl.DataFrame(table)
+    return pl.DataFrame(table.replace_schema_metadata())
 
 
 def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from tapereader.cli.commands import app
 from tapereader.identify import recipes as identify_recipes
 
 NOTICE = "<!-- Made by `make docs`. Edit the code, not this page. -->"
-INTERNAL = ("as_candidate", "from_stored", "take")
+INTERNAL = ("as_candidate", "as_served", "from_stored", "is_past", "keep_state", "take", "take_day")
 
 
 def commands(command=None, name="tapereader"):

@@ -14,7 +14,7 @@ from .identify.evaluation.profiles import profile_stocks as profile_stocks
 from .identify.evaluation.similarity import similar_stocks as similar_stocks
 from .live.contest import LocalEnvironment as LocalEnvironment
 from .live.contest import run_contest as run_contest
-from .live.feed import forecast_feed as forecast_feed
+from .live.feed.forecasts import forecast_feed as forecast_feed
 from .live.session import LiveSession as LiveSession
 from .loading import load as load
 from .result import Result as Result

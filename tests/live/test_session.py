@@ -1,6 +1,6 @@
 import copy
-import io
 import json
+import shutil
 import threading
 
 import numpy as np
@@ -14,33 +14,9 @@ import tapereader as tr
 from tapereader.auction import training
 from tapereader.live import json_lines
 from tapereader.live.journal import DAYS_AWAITED
-from tapereader.live.json_lines import replay, serve
-
-KEY = ["stock_id", "date_id", "seconds_in_bucket"]
-
-
-def instants(frame):
-    return frame.drop("target").partition_by("date_id", "seconds_in_bucket")
-
-
-def through(session, frame):
-    return np.concatenate([session.update(instant) for instant in instants(frame)])
-
-
-def assert_as_batch(live, model, frame):
-    tolerance = 1e-4 * (model.recipe == "ensemble")
-    np.testing.assert_allclose(live, model.predict(frame), rtol=0, atol=tolerance)
-
-
-def served(session, lines):
-    answers = io.StringIO()
-    with session:
-        serve(session, io.BytesIO("\n".join(lines).encode("utf-8", "surrogateescape")), answers)
-    return [json.loads(line) for line in answers.getvalue().splitlines()]
-
-
-def forecasts_in(answers):
-    return [row["forecast"] for answer in answers for row in answer.get("forecasts", [])]
+from tapereader.live.json_lines import replay
+from tests.live.driving import KEY, assert_as_batch, forecasts_in, instants, served, through
+from tests.test_model_format import MODELS
 
 
 @pytest.fixture(scope="module", params=["default", "ensemble", "published"])
@@ -181,7 +157,9 @@ def test_days_whose_targets_never_come_are_forgotten(default, later):
     session = default.live(refit_every=1)
     for day in range(20, 40):
         session.update(instants(later)[0].with_columns(date_id=day))
-    assert sum(bool(session._refitter.rows_of(day)) for day in range(40)) == DAYS_AWAITED + 1
+    targets = later.head(12).select(*KEY, target=None)
+    matched = [session.reveal(targets.with_columns(date_id=day)) for day in range(20, 40)]
+    assert matched == [0] * (19 - DAYS_AWAITED) + [12] * (DAYS_AWAITED + 1)
 
 
 @pytest.mark.parametrize("cuts", [[56, 112], [55, 56, 70, 112]])
@@ -233,3 +211,51 @@ def test_a_session_fed_with_frames_continues_from_its_state(model, later, tmp_pa
     with model.live(state=tmp_path) as session:
         assert_as_batch([*morning, *through(session, day[240:])], model, day)
         assert not session.incomplete.any()
+
+
+@pytest.mark.parametrize("taken", [0, 20, 55])
+def test_the_true_day_goes_on_after_an_instant_with_a_wrong_date(default, later, tmp_path, taken):
+    parts = instants(later.filter(pl.col("date_id") < 15))[: taken + 3]
+    with default.live(state=tmp_path) as session:
+        before = [session.update(part) for part in parts[:taken]]
+        session.update(parts[taken].with_columns(date_id=9999))
+    with default.live(state=tmp_path) as session, pytest.warns(match="day 9999 is forgotten"):
+        before.append(session.update(parts[taken]))
+    with default.live(state=tmp_path) as session:
+        after = [session.update(part) for part in parts[taken + 1 :]]
+        assert not session.incomplete.any()
+    assert_as_batch(np.concatenate(before + after), default, pl.concat(parts))
+
+
+def test_a_late_instant_does_not_undo_a_true_day(default, later):
+    session, parts = default.live(), instants(later)
+    for part in (parts[10], parts[55]):
+        session.update(part)
+    for late in (parts[10], parts[11], parts[11].with_columns(date_id=-50)):
+        with pytest.raises(tr.InputError, match="came late, after day 14, second 0"):
+            session.update(late)
+
+
+def test_a_state_continues_with_a_model_that_was_updated_overnight(default, later, tmp_path):
+    first, second, third = later.partition_by("date_id")
+    served(default.live(refit_every=1, state=tmp_path), replay(pl.concat([first, second[:120]])))
+    nightly = copy.copy(default).update(pl.concat([first, second]))
+    for rows in (third[:240], third[240:]):
+        with nightly.live(refit_every=1, state=tmp_path) as session:
+            live = through(session, rows)
+    np.testing.assert_array_equal(live, nightly.predict(third)[240:])
+    assert tr.load(tmp_path / "superseded_model").version_ == 3
+    with pytest.raises(tr.InputError, match="state of another model"):
+        default.live(state=tmp_path)
+
+
+def test_a_state_of_the_first_release_continues_with_an_updated_model(tmp_path):
+    home = MODELS / "format-1"
+    state = shutil.copytree(home / "live-state", tmp_path / "state")
+    with pytest.raises(tr.InputError, match="state of another model"):
+        tr.load(home / "auction-published").live(state=state)
+    day = tr.read_snapshots(home / "auction.parquet").to_frame().with_columns(date_id=8)
+    nightly = tr.load(home / "auction-default").update(day)
+    with nightly.live(state=state) as session:
+        tomorrow = day.with_columns(date_id=9)
+        assert_as_batch(through(session, tomorrow), nightly, tomorrow)

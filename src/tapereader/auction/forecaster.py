@@ -121,7 +121,10 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def live(self, refit_every: int | None = None, state: PathLike | None = None) -> LiveSession:
         """A session that forecasts one instant at a time. See `LiveSession` for the options."""
-        return LiveSession(ServedModel(self._model, self.compute), refit_every, state)
+        return LiveSession(self, refit_every, state)
+
+    def as_served(self) -> ServedModel:
+        return ServedModel(self._model, self.compute)
 
     def save(self, path: PathLike) -> None:
         self._model.save(path)

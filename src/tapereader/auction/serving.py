@@ -31,13 +31,8 @@ class _Forecasts:
     measured: np.ndarray
     features: np.ndarray
 
-    @property
-    def values(self) -> np.ndarray:
-        return self.model.task.target.shown(self.measured)
-
-    def interval(self, coverage: float) -> np.ndarray:
-        answers = self.model.answers(self.instant, self.features, self.measured, coverage)
-        return np.array([answers["low"], answers["high"]])
+    def columns(self, coverage: float | None = None) -> dict[str, np.ndarray]:
+        return self.model.answers(self.instant, self.features, self.measured, coverage)
 
 
 class _Day:
@@ -59,6 +54,14 @@ class ServedModel:
     def __init__(self, model: AuctionModel, compute: Compute) -> None:
         self.model, self._compute = model.running_on(compute), compute
         self.version, self.days = model.version, model.days
+        self.target, self.outcome_columns = (
+            model.task.target.name,
+            model.task.target.outcome_columns,
+        )
+        self.spec, self.origin = model.space.spec, model.origin
+
+    def as_served(self) -> ServedModel:
+        return self
 
     @property
     def digest(self) -> str:
@@ -82,7 +85,7 @@ class ServedModel:
         instant = read_instant(dict(zip(KEY, ([0, 1], [0, 0], [0, 0]), strict=True)) | columns)
         # The user's function is not called on made-up rows.
         made = dict.fromkeys(space.own_names, np.ones(2))
-        self.start_day().forecast(instant, made).interval(0.5)
+        self.start_day().forecast(instant, made).columns(0.5)
 
     def prepare_refits(self) -> None:
         # Loading LightGBM takes a second, which must not fall among forecasts.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,10 +10,12 @@ import typer
 from tapereader.cli import options
 from tapereader.cli.output import begin, check_outputs, overrides, show
 from tapereader.cli.own_function import Function, own_function
+from tapereader.errors import InputError
 from tapereader.runtime.compute import Compute
 
 if TYPE_CHECKING:
     from tapereader.auction.model import AuctionModel
+    from tapereader.io.model_folder import StoredModel
     from tapereader.tables import Snapshots
 
 app = options.group("Forecast the closing auction: the next move, and the closing price and size.")
@@ -169,11 +171,28 @@ def predict(
 
 
 def saved_model(path: str, function: str | None) -> AuctionModel:
+    return next(iter(saved_models([path], function).values()))
+
+
+def saved_models(paths: list[str], function: str | None) -> dict[str, AuctionModel]:
+    """By their folders' names. Of several, those trained with a function get `function`."""
     from tapereader.auction.model import KIND, AuctionModel
     from tapereader.loading import load_model
 
-    restore = partial(AuctionModel.from_stored, function=own_function(function))
-    return load_model(path, KIND, restore)
+    own = own_function(function)
+
+    def restore(stored: StoredModel) -> AuctionModel:
+        takes_it = len(paths) == 1 or stored.metadata["features"]["function"]
+        return AuctionModel.from_stored(stored, own if takes_it else None)
+
+    models = {Path(path).name or path: load_model(path, KIND, restore) for path in paths}
+    if len(models) < len(paths):
+        raise InputError(
+            "two of the models' folders have the same name, which labels their answers."
+        )
+    if own and not any(model.space.function for model in models.values()):
+        raise InputError("none of the models was trained with a feature function.")
+    return models
 
 
 def days_of(data: list[str], first: str | None, last: str | None) -> Snapshots:

@@ -7,14 +7,19 @@ from typing import Annotated
 import typer
 
 from tapereader.cli import convert, options
-from tapereader.cli.auction import Interval, RefitEvery, saved_model
+from tapereader.cli.auction import Interval, RefitEvery, saved_models
 from tapereader.cli.output import begin
 from tapereader.cli.own_function import Function
 from tapereader.errors import InputError
 
+_AS_TRAINED = "By default, as in training."
+
 
 def live(
-    model: options.Model,
+    model: Annotated[
+        list[str],
+        typer.Option(metavar="DIR", help="The model folder. Repeat it to serve several at once."),
+    ],
     state: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Keep the session here, to continue after a kill."),
@@ -26,23 +31,31 @@ def live(
         list[str] | None,
         typer.Option(metavar="FILE", help="Replay ITCH or DBN in place of standard input."),
     ] = None,
-    symbols: convert.Symbols = None,
-    index: convert.Index = None,
-    delay: convert.Delay = 1.0,
+    symbols: Annotated[
+        str | None, typer.Option(metavar="A,B|FILE", help=f"The feed's symbols. {_AS_TRAINED}")
+    ] = None,
+    index: Annotated[
+        str | None, typer.Option(metavar="FILE|SYMBOL|none", help=f"The index. {_AS_TRAINED}")
+    ] = None,
+    delay: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help=f"Cut this long after each instant. {_AS_TRAINED}"),
+    ] = None,
     date: convert.Date = None,
     save_days: Annotated[
         str | None, typer.Option(metavar="DIR", help="Save each of the feed's days here.")
     ] = None,
+    replace: convert.Replace = False,
     threads: options.Threads = None,
     device: options.Device = "auto",
     quiet: options.Quiet = False,
 ) -> None:
     """Forecast each instant as it arrives: JSON Lines in and out."""
     begin(threads, quiet)
-    if feed and state:
-        raise InputError("--state is for standard input. A replayed feed can simply be run again.")
-    if not feed and (symbols or index or date or save_days):
-        raise InputError("--symbols, --index, --date and --save-days need --feed.")
+    if not feed and (symbols or index or delay is not None or date or save_days):
+        raise InputError("--symbols, --index, --delay, --date and --save-days need --feed.")
+    if replace and not save_days:
+        raise InputError("--replace needs --save-days.")
     from tapereader.auction.serving import ServedModel
     from tapereader.live.json_lines import answer_of, serve
     from tapereader.live.session import LiveSession
@@ -51,17 +64,26 @@ def live(
     from tapereader.validation.uncertainty import check_interval
 
     check_interval(interval)
-    served = ServedModel(saved_model(model, function), Compute(threads, device))
-    with LiveSession(served, refit_every, state) as session:
+    compute = Compute(threads, device)
+    served = {name: ServedModel(it, compute) for name, it in saved_models(model, function).items()}
+    models = served if len(served) > 1 else next(iter(served.values()))
+    with LiveSession(models, refit_every, state) as session:
         session.warm_up()
         if not feed:
             log.info("Ready.")
             serve(session, sys.stdin.buffer, sys.stdout, interval)
             return
-        from tapereader.live.feed import forecast_feed
+        from tapereader.live.feed.forecasts import forecast_feed
 
         for _ in forecast_feed(
-            session, feed, symbols=symbols, index=index, save_days=save_days, delay=delay, date=date
+            session,
+            feed,
+            symbols=symbols,
+            index=index,
+            save_days=save_days,
+            delay=delay,
+            date=date,
+            replace=replace,
         ):
             print(json.dumps(answer_of(session, interval), default=str), flush=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import IO, Any
@@ -12,7 +12,9 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.live.messages import decode, encode
+from tapereader.live.model_session import ModelSession
 from tapereader.live.session import LiveSession
+from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, Snapshots, read_snapshots
 from tapereader.tables.snapshots import KEY
 
@@ -40,8 +42,11 @@ def serve(
 def _answer(session: LiveSession, line: bytes, interval: float | None) -> dict[str, Any]:
     kind, rows = decode(line)
     if kind == "targets":
-        session.reveal(rows)
-        return {"revealed": True, "model_version": session.version}
+        matched = session.reveal(rows)
+        counts = {"matched": matched, "unmatched": len(rows) - matched}
+        return _by_model(
+            session, lambda it: {"revealed": True, "model_version": it.version} | counts
+        )
     if kind == "rows":
         session.update(rows)
     else:
@@ -51,38 +56,56 @@ def _answer(session: LiveSession, line: bytes, interval: float | None) -> dict[s
 
 def answer_of(session: LiveSession, interval: float | None = None) -> dict[str, Any]:
     """The message that reports the session's last forecasts."""
-    last = session.last
-    block, order = last.block, last.block.rows.argsort()
-    columns = {"stock_id": block.stocks.gather(order).to_list()}
-    for passed_through in ("row_id", "opening_wap"):
-        if passed_through in block.cells:
-            cells = block.cells[passed_through].gather(order)
-            columns[passed_through] = (
-                cells.fill_nan(None) if cells.dtype.is_float() else cells
-            ).to_list()
-    columns["forecast"] = last.forecasts.values[order].tolist()
-    if interval is not None:
-        columns["low"], columns["high"] = session.interval(interval).T.tolist()
-    return {
-        "date_id": block.calendar.written(pl.Series(block.day[:1]))[0],
-        "seconds_in_bucket": int(block.second[0]),
-        "model_version": session.version,
-        "incomplete": last.incomplete,
-        "forecasts": [
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-        ],
-    }
+    block = session.last
+    order = block.rows.argsort()
+    given = {"stock_id": block.stocks.gather(order).to_list()}
+    for name in ("row_id", "opening_wap"):
+        if name in block.cells:
+            given[name] = _plain(block.cells[name].gather(order))
+    flags = {"incomplete": session.incomplete}
+    if "stale" in block.cells:
+        flags["stale"] = session.stale
+    row_flags = {name: it.tolist() for name, it in flags.items() if name in block.cells}
+
+    def answer(model: ModelSession) -> dict[str, Any]:
+        made = {name: _plain(pl.Series(it)) for name, it in model.columns(interval).items()}
+        columns = given | made | row_flags
+        return {
+            "date_id": block.calendar.written(pl.Series(block.day[:1]))[0],
+            "seconds_in_bucket": int(block.second[0]),
+            "model_version": model.version,
+            **{name: bool(values.any()) for name, values in flags.items()},
+            "forecasts": [
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            ],
+        }
+
+    return _by_model(session, answer)
+
+
+def _by_model(
+    session: LiveSession, answer: Callable[[ModelSession], dict[str, Any]]
+) -> dict[str, Any]:
+    """The one model's answer, or each model's under its name."""
+    answers = {name: answer(model) for name, model in session.models.items()}
+    return answers if session.is_named else answers[""]
+
+
+def _plain(cells: pl.Series) -> list[Any]:
+    """JSON has no NaN."""
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).to_list()
 
 
 def replay(data: Data | Snapshots, reveal: bool = True) -> Iterator[str]:
-    """A table as a live session's input: each instant's rows, and after each day its targets."""
+    """A table as a live session's input: each instant's rows, and after each day its outcomes."""
     for block in read_snapshots(data).blocks():
         frame, edges = block.frame(), block.instant_edges
-        rows = frame.drop("target", strict=False)
+        outcomes = [name for name in OUTCOMES if name in frame]
+        rows = frame.drop(outcomes)
         day_starts = {day.stop: day.start for day in block.day_spans()}
         for start, end in pairwise(edges):
             yield encode("rows", rows[start:end])
-            if reveal and "target" in frame and end in day_starts:
-                targets = frame[day_starts[end] : end].select(*KEY, "target").drop_nulls()
-                if len(targets):
-                    yield encode("targets", targets)
+            if reveal and outcomes and end in day_starts:
+                day = frame[day_starts[end] : end].select(*KEY, *outcomes)
+                if len(known := day.filter(pl.any_horizontal(pl.col(outcomes).is_not_null()))):
+                    yield encode("targets", known)

@@ -1,17 +1,38 @@
 """A session's input as lines of JSON, as clients send it and as the journal keeps it."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.live.days import KeptDay
+from tapereader.tables import SnapshotBlock
+from tapereader.tables.instants import read_instant
 
 _KINDS = ("rows", "catch_up", "targets")
 
 
 def encode(kind: str, rows: pl.DataFrame) -> str:
     return f'{{"{kind}":{rows.write_json()}}}'
+
+
+def recorded_day(lines: Iterable[bytes]) -> KeptDay:
+    """The day that a session had made of these lines of its journal."""
+    instants: list[SnapshotBlock] = []
+    pieces: list[pl.DataFrame] = []
+    for kind, rows in map(decode, lines):
+        if kind == "rows":
+            instants.append(read_instant(rows))
+        elif kind == "catch_up":
+            instants = [read_instant(it) for it in rows.partition_by("seconds_in_bucket")]
+        else:
+            pieces.append(rows)
+    day = KeptDay(tuple(instants))
+    for piece in pieces:
+        day, _ = day.told(piece)
+    return day
 
 
 def decode(line: bytes) -> tuple[str, pl.DataFrame]:
@@ -42,6 +63,8 @@ def decode(line: bytes) -> tuple[str, pl.DataFrame]:
 def _column(name: str, values: list[Any]) -> pl.Series:
     """Numbers as numbers. Anything mixed goes as text, for the table's checks to read or name."""
     kinds = set(map(type, values)) - {type(None)}
+    if kinds == {bool}:
+        return pl.Series(name, values, pl.Boolean)
     try:
         if kinds <= {int, float}:
             return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)

@@ -1,25 +1,25 @@
 """What a live session needs of a model. `auction/serving.py` provides it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Protocol, Self
 
 import numpy as np
 
 from tapereader.io.files import PathLike
-from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.market.spec import AuctionSpec
+from tapereader.tables import Origin, SnapshotBlock, Snapshots
 
 
 class Forecasts(Protocol):
     """One instant's forecasts. The last axis of each array follows the block's rows."""
 
     @property
-    def values(self) -> np.ndarray: ...
-
-    @property
     def features(self) -> np.ndarray: ...
 
-    def interval(self, coverage: float) -> np.ndarray:
-        """A row of low ends and a row of high ends."""
+    def columns(self, coverage: float | None = None) -> dict[str, np.ndarray]:
+        """`forecast`; `low` and `high` for a coverage; and any that the target adds."""
 
 
 class LiveDay(Protocol):
@@ -27,7 +27,13 @@ class LiveDay(Protocol):
         """The instant then joins the day so far, unless it is refused."""
 
 
-class LiveModel(Protocol):
+class Servable(Protocol):
+    """A fitted `AuctionForecaster`."""
+
+    def as_served(self) -> LiveModel: ...
+
+
+class LiveModel(Servable, Protocol):
     """Never changed in place."""
 
     @property
@@ -40,6 +46,20 @@ class LiveModel(Protocol):
     @property
     def digest(self) -> str:
         """Of all that it has learnt, by which a state folder knows its model."""
+
+    @property
+    def target(self) -> str:
+        """The name of what it forecasts."""
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """Those that a refit needs beside the day's rows. A move of prices may need none."""
+
+    @property
+    def spec(self) -> AuctionSpec: ...
+
+    @property
+    def origin(self) -> Origin: ...
 
     def reads(self, column: str) -> bool:
         """Whether this column of the user's can change a forecast."""

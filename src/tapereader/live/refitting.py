@@ -1,119 +1,156 @@
-"""A live session's learning: keep recent days, join their targets, and refit in the background."""
+"""One model's learning in a live session: finished days queue up, and are learnt on a thread."""
 
 from __future__ import annotations
 
 import threading
 import warnings
-from typing import Any
+from collections.abc import Iterable
 
-import polars as pl
-
-from tapereader.errors import DataWarning, InputError
-from tapereader.io.tabular.chunks import as_paths, read_whole, stacked
-from tapereader.io.tabular.columns import Column
-from tapereader.io.tabular.dates import read_days
-from tapereader.io.tabular.frames import to_polars
-from tapereader.live.journal import DAYS_AWAITED, Journal
+from tapereader.errors import DataWarning
+from tapereader.live.days import KeptDay
+from tapereader.live.journal import ModelStore
 from tapereader.live.model import LiveModel
-from tapereader.tables import SnapshotBlock, read_snapshots
-from tapereader.tables.snapshots import KEY, KEY_LAYOUT
+from tapereader.tables import read_snapshots
 
-_TARGETS = KEY_LAYOUT | {"target": Column("number", gaps=True)}
+# Outcomes may come in pieces. With fewer than this share of them, a refit waits for the next day.
+_ENOUGH_OUTCOMES = 0.5
 
 
 class Refitter:
-    """`model` is the newest. The journal hears of each new one before it can be used."""
+    """`newest` has learnt the days taken from the queue, on top of the model that is serving.
 
-    def __init__(self, model: LiveModel, every: int | None, journal: Journal | None) -> None:
-        self.model, self.every, self._journal = model, every, journal
-        if every:
-            model.prepare_refits()
-        self._awaiting: dict[int, list[SnapshotBlock]] = {}
-        self._revealed: dict[int, pl.DataFrame] = {}
+    A refit is provisional until it serves: if one of its days gains outcomes, it is done again.
+    """
+
+    def __init__(self, model: LiveModel, every: int | None, store: ModelStore | None) -> None:
+        self.every, self._store, self._trained = every, store, set(model.days)
+        self.newest = self._serving = store.newest() if store else model
+        self._queue: dict[int, KeptDay] = {}
+        self._taken: set[int] = set()
+        self._refused = store.refused() if store else set()
+        self._redone = 0
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
+        if every:
+            model.prepare_refits()
 
-    def keep(self, instant: SnapshotBlock) -> None:
-        if self.every:
-            self._awaiting.setdefault(int(instant.day[0]), []).append(instant)
-            for stale in list(self._awaiting)[: -DAYS_AWAITED - 1]:
-                del self._awaiting[stale]
+    @property
+    def queued(self) -> list[KeptDay]:
+        return list(self._queue.values())
 
-    def rows_of(self, day: int) -> list[SnapshotBlock]:
-        return self._awaiting.get(day, [])
-
-    def replace_rows(self, day: int, instants: list[SnapshotBlock]) -> None:
-        self._awaiting.pop(day, None)
-        if instants:
-            self._awaiting[day] = instants
-
-    def reveal(self, targets: Any) -> None:
-        """Join targets to the rows kept for their days. Days never seen are passed over."""
-        for day, own in _targets_by_day(targets).items():
-            if day in self._awaiting and day not in self.model.days:
-                rows = stacked([block.frame() for block in self._awaiting[day]])
-                rows = rows.drop("target", strict=False).cast({"stock_id": pl.String})
-                rows = rows.join(
-                    own, ["stock_id", "seconds_in_bucket"], "left", maintain_order="left"
-                )
-                if rows["target"].count():
-                    if self._journal:
-                        self._journal.save_revealed(day, rows)
-                    del self._awaiting[day]
-                    self.learn(day, rows)
-
-    def learn(self, day: int, rows: pl.DataFrame) -> None:
-        """Queue a day's rows and targets, and start a refit if one is due."""
+    def resume(self, days: Iterable[KeptDay], today: int, serving: LiveModel) -> None:
+        """Take up the days of an earlier process, and the refits that it had not finished."""
+        if not self.every:
+            return
+        ready = {it.number: it for it in days if self._is_ready(it, it.number < today)}
+        taken = set(self.newest.days) - set(serving.days)
         with self._lock:
-            self._revealed[day] = rows
-            if self._worker is None and self.every and len(self._revealed) >= self.every:
-                self._worker = threading.Thread(target=self._refit_while_due, daemon=True)
-                self._worker.start()
+            if taken <= ready.keys():
+                self._serving, self._taken = serving, taken
+            done = {*self._serving.days, *self._refused}
+            self._queue = {number: day for number, day in ready.items() if number not in done}
+            self._start_if_due()
+
+    def offer(self, day: KeptDay, is_past: bool = False) -> None:
+        """Queue a day that has changed, if it is over and has enough of its outcomes.
+
+        Once a later day has begun, any outcomes are enough.
+        """
+        if not self.every or day.number in self._serving.days:
+            return
+        if day.number not in self._queue and not self._is_ready(day, is_past):
+            return
+        with self._lock:
+            if day.number in self._taken:
+                self._undo_refits()
+            self._set_refused(self._refused - {day.number})
+            self._queue[day.number] = day
+            self._start_if_due()
+
+    def last_call(self, day: KeptDay) -> None:
+        """The next day has begun, so take this one as it is."""
+        if not self.every or day.number in {*self._queue, *self._refused, *self._serving.days}:
+            return
+        self.offer(day, is_past=True)
+        if day.number not in self._queue and day.outcomes is not None:
+            warnings.warn(
+                f"{day.name} has no {' and '.join(self.newest.outcome_columns)} so far, which the "
+                f"model of {self.newest.target} needs to learn from it.",
+                DataWarning,
+                stacklevel=2,
+            )
+
+    def has_finished_with(self, day: int) -> bool:
+        """Whether a refit has learnt the day and is serving, so that more outcomes are too late."""
+        return day in self._serving.days and day not in self._trained
+
+    def serve(self, model: LiveModel) -> None:
+        """This model, which was `newest`, now makes the forecasts. So its days are final."""
+        with self._lock:
+            if model.version > self._serving.version:
+                self._serving = model
+            done = {*self._serving.days, *self._refused}
+            self._queue = {number: day for number, day in self._queue.items() if number not in done}
+            self._taken -= done
 
     def wait(self) -> None:
         if worker := self._worker:
             worker.join()
 
-    def _refit_while_due(self) -> None:
+    def _is_ready(self, day: KeptDay, is_past: bool) -> bool:
+        if not is_past and not day.is_over(self.newest.spec.seconds[-1]):
+            return False
+        share = day.known_share(self.newest.outcome_columns)
+        return share > 0 if is_past else share >= _ENOUGH_OUTCOMES
+
+    def _undo_refits(self) -> None:
+        self._set_refused(self._refused - self._taken)
+        self.newest, self._taken, self._redone = self._serving, set(), self._redone + 1
+        if self._store:
+            self._store.discard_after(self._serving)
+
+    def _set_refused(self, days: set[int]) -> None:
+        if self._store and days != self._refused:
+            self._store.set_refused(days)
+        self._refused = days
+
+    def _due(self) -> list[KeptDay]:
         # Always the same number of days at a time, so that the models do not depend on timing.
+        waiting = sorted(self._queue.keys() - self._taken)[: self.every]
+        return [self._queue[number] for number in waiting] if len(waiting) == self.every else []
+
+    def _start_if_due(self) -> None:
+        if not (self._worker and self._worker.is_alive()) and self._due():
+            self._worker = threading.Thread(target=self._refit_while_due, daemon=True)
+            self._worker.start()
+
+    def _refit_while_due(self) -> None:
         while True:
             with self._lock:
-                if not self.every or len(self._revealed) < self.every:
+                if not (days := self._due()):
                     self._worker = None
                     return
-                days = [self._revealed.pop(day) for day in sorted(self._revealed)[: self.every]]
-            try:
-                refitted = self.model.refitted(read_snapshots(days))
-                if self._journal:
-                    self._journal.save_model(refitted)
-                self.model = refitted
-            except Exception as error:
-                # Forecasts must go on, with the model that there is.
-                warnings.warn(f"refitting failed: {error}", DataWarning, stacklevel=1)
+                self._taken.update(day.number for day in days)
+                model, attempt = self.newest, self._redone
+            self._refit(model, days, attempt)
 
-
-def _targets_by_day(targets: Any) -> dict[int, pl.DataFrame]:
-    if not as_paths(targets):
-        targets = to_polars(targets, "the targets")
-        if "revealed_target" in targets:
-            # The contest keys these by the day on which they are told, and pads with null rows.
-            told = targets.cast({"revealed_date_id": pl.Float64}, strict=False)
-            targets = told.filter(pl.col("revealed_date_id").is_not_nan()).select(
-                "stock_id",
-                "seconds_in_bucket",
-                date_id="revealed_date_id",
-                target="revealed_target",
+    def _refit(self, model: LiveModel, days: list[KeptDay], attempt: int) -> None:
+        try:
+            refitted = model.refitted(read_snapshots([day.rows() for day in days]))
+            with self._lock:
+                if attempt == self._redone:
+                    if self._store:
+                        self._store.save(refitted)
+                    self.newest = refitted
+        except Exception as error:
+            # Forecasts must go on, with the model that there is.
+            with self._lock:
+                if attempt != self._redone:
+                    return
+                self._set_refused(self._refused | {day.number for day in days})
+            warnings.warn(
+                f"refitting failed on {', '.join(day.name for day in days)}, so the model of "
+                f"{model.target} stays as it was, at version {model.version}: {error}",
+                DataWarning,
+                stacklevel=1,
             )
-        if not len(targets):
-            return {}
-    rows = read_whole(targets, _TARGETS).cast(
-        {"stock_id": pl.String, "seconds_in_bucket": pl.Int64}
-    )
-    _, days = read_days(rows["date_id"].unique(), lambda _: "the targets' date_id")
-    rows = rows.select(*KEY, pl.col("target").cast(pl.Float64).fill_nan(None)).with_columns(
-        pl.col("date_id").replace_strict(days)
-    )
-    for stock, _, second in rows.select(KEY).filter(pl.struct(KEY).is_duplicated()).head(1).rows():
-        raise InputError(f"the targets have two rows for stock {stock}, second {second} of a day.")
-    by_day = rows.sort("date_id").partition_by("date_id", as_dict=True, include_key=False)
-    return {day: own for (day,), own in by_day.items()}

@@ -2,54 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from tapereader.errors import InputError
+from tapereader.errors import DataWarning, InputError, suggest
 from tapereader.io.files import PathLike
+from tapereader.io.tabular.chunks import stacked
+from tapereader.live import order
+from tapereader.live.days import DAYS_AWAITED, KeptDay, read_outcomes
 from tapereader.live.journal import Journal
-from tapereader.live.messages import decode, encode
-from tapereader.live.model import Forecasts, LiveDay, LiveModel
-from tapereader.live.refitting import Refitter
+from tapereader.live.messages import encode, recorded_day
+from tapereader.live.model import Servable
+from tapereader.live.model_session import ModelSession, StartedDay
+from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, Rows, SnapshotBlock, read_snapshots
 from tapereader.tables.instants import read_instant
-from tapereader.tables.snapshots import MARKET
-from tapereader.validation.uncertainty import check_interval
-
-
-@dataclass(frozen=True)
-class _Day:
-    """One day's state. A single model serves the whole day."""
-
-    number: int
-    model: LiveModel
-    so_far: LiveDay
-    began_late: bool
-
-
-@dataclass(frozen=True)
-class Answer:
-    """An instant's forecasts, in the order of the block's rows."""
-
-    block: SnapshotBlock
-    forecasts: Forecasts
-    incomplete: bool
-
-    def as_sent(self, values: np.ndarray) -> np.ndarray:
-        """`values`, whose last axis follows the block, in the order in which the rows came."""
-        restored = np.empty_like(values)
-        restored[..., self.block.rows] = values
-        return restored
 
 
 class LiveSession:
     """Forecasts one instant at a time, in time order. Make one with `model.live()`.
 
-    With `refit_every`, the model learns from revealed targets after that many days. It does so
+    `LiveSession({"mid": a, "size": b})` serves several models side by side. Its forecasts have a
+    column for each, and `session["mid"]` has that model's `forecasts`, `interval()`, `features`
+    and `version`.
+
+    With `refit_every`, a model learns from revealed outcomes after that many days. It does so
     in the background, and the new model takes over at the start of the next day on which it is
     ready. Forecasts never wait for it.
 
@@ -58,30 +42,43 @@ class LiveSession:
     """
 
     def __init__(
-        self, model: LiveModel, refit_every: int | None = None, state: PathLike | None = None
+        self,
+        models: Servable | Mapping[str, Servable],
+        refit_every: int | None = None,
+        state: PathLike | None = None,
     ) -> None:
         if refit_every is not None and refit_every < 1:
             raise InputError(f"refit_every is {refit_every}; it must be at least 1.")
-        journal = None if state is None else Journal(state, model)
-        self._refitter = Refitter(model, refit_every, journal)
-        self._day: _Day | None = None
-        self._latest: Answer | None = None
-        self._journal: Journal | None = None  # until its own lines have been replayed
-        if journal:
-            self._resume(journal)
+        self.is_named = isinstance(models, Mapping)
+        named = models if isinstance(models, Mapping) else {"": models}
+        if not named or not all(hasattr(model, "as_served") for model in named.values()):
+            raise InputError("a live session takes a fitted AuctionForecaster, or a dict of them.")
+        self.models = {
+            str(name): ModelSession(model.as_served(), refit_every, None)
+            for name, model in named.items()
+        }
+        needed = (name for it in self.models.values() for name in it.given.outcome_columns)
+        self._outcome_columns = list(dict.fromkeys([*OUTCOMES, *needed]))
+        self._refit_every = refit_every
+        self._days: list[KeptDay] = []
+        self._journal: Journal | None = None
+        if state is not None:
+            self.keep_state(state)
 
     def update(self, rows: Rows) -> np.ndarray:
         """Forecasts for one instant's rows, in their order. A refused instant changes nothing."""
         return self.take(read_instant(rows))
 
-    def take(self, block: SnapshotBlock) -> np.ndarray:
+    def take(self, instant: SnapshotBlock) -> np.ndarray:
         """`update`, for rows that are already checked."""
-        if self._latest and self._repeats_last(block):
-            self._latest = replace(self._latest, block=block)
+        if order.is_repeat(self._days, instant, self._reads):
+            for model in self.models.values():
+                model.repeat(instant)
+            self._set_today((*self._days[-1].blocks[:-1], instant))
         else:
-            self._advance(block)
-            self._record("rows", block)
-        return self.last.as_sent(self.last.forecasts.values)
+            self._advance(instant)
+            self._record("rows", [instant])
+        return self._side_by_side([model.forecasts for model in self.models.values()])
 
     def catch_up(self, rows: Data) -> np.ndarray:
         """Take the day's rows so far, in any order, and return their forecasts.
@@ -89,33 +86,50 @@ class LiveSession:
         The day starts afresh from them, so this also mends a session that began mid-day.
         """
         block = read_snapshots(rows).block()
-        day, last = int(block.day[0]), self._latest
-        if block.day[-1] != day:
+        if block.day[-1] != block.day[0]:
             raise InputError("catching up takes the rows of one day only.")
-        if last and (day, block.second[-1]) < (last.block.day[0], last.block.second[0]):
-            raise InputError(f"the rows to catch up from end before {_instant_text(last.block)}.")
         frame, edges = block.frame(), block.instant_edges
         instants = [read_instant(frame[start:end]) for start, end in pairwise(edges)]
-        before = self._day, self._latest, self._refitter.rows_of(day)
-        serving = self._day.model if self._day and self._day.number == day else None
-        self._day = self._new_day(instants[0], serving)
-        self._refitter.replace_rows(day, [])
-        try:
-            forecasts = np.concatenate([self._advance(instant) for instant in instants])
-        except InputError:
-            self._day, self._latest, rows_before = before
-            self._refitter.replace_rows(day, rows_before)
-            raise
-        self._record("catch_up", block)
-        return forecasts[np.argsort(block.rows)]
+        return self.take_day(instants)[np.argsort(block.rows)]
 
-    def reveal(self, targets: Data) -> None:
-        """Give a finished day's key and `target` columns, or the contest's own frame."""
-        self._refitter.reveal(targets)
+    def take_day(self, instants: Sequence[SnapshotBlock]) -> np.ndarray:
+        """`catch_up`, for instants that are already checked and in order."""
+        order.check_calendar(self._days, last := instants[-1])
+        if self.is_past(int(last.day[0]), int(last.second[0]) + 1):
+            raise InputError(
+                f"the rows to catch up from end before {order.instant_text(self.last)}."
+            )
+        started = self._start_day(instants)
+        self._offer(self._days[-1])
+        self._record("catch_up", instants)
+        each = [[it.columns()["forecast"] for it in day.forecasts] for day in started]
+        return self._side_by_side([np.concatenate(it) for it in each])
+
+    def reveal(self, targets: Data) -> int:
+        """Give outcomes, all at once or in pieces. Returns how many match rows that were forecast.
+
+        They have the key and any of `target`, `cross_price`, `cross_size` and a model's own target
+        column. The cross alone needs no second. The contest's own frame will do too.
+        """
+        pieces, total = read_outcomes(targets, self._outcome_columns), 0
+        for place, before in enumerate(self._days):
+            if (piece := pieces.get(before.number)) is None:
+                continue
+            day, matched = before.told(piece)
+            total += matched
+            if day is not before:
+                self._days[place] = day
+                self._offer(day, is_past=place < len(self._days) - 1)
+                if self._journal:
+                    self._journal.append(day.number, encode("targets", piece))
+            if self._refit_every:
+                self._warn_if_unused(before, day, matched)
+        return total
 
     def wait(self) -> None:
         """Wait for any refit under way, so that the next day is sure to use it."""
-        self._refitter.wait()
+        for model in self.models.values():
+            model.refitter.wait()
 
     def close(self) -> None:
         """Wait for any refit under way, and free the state folder for another session."""
@@ -129,97 +143,176 @@ class LiveSession:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def __getitem__(self, name: str) -> ModelSession:
+        if name not in self.models:
+            raise InputError(f'the session has no model "{name}". {suggest(name, self.models)}')
+        return self.models[name]
+
     def interval(self, interval: float = 0.8) -> np.ndarray:
         """The low and high ends of the last forecasts' prediction intervals, a row for each."""
-        check_interval(interval)
-        return self.last.as_sent(self.last.forecasts.interval(interval)).T
-
-    @property
-    def last(self) -> Answer:
-        if self._latest is None:
-            raise InputError("the session has not forecast anything yet.")
-        return self._latest
-
-    @property
-    def incomplete(self) -> np.ndarray:
-        """For each of the last forecasts, whether the session lacked the start of its day."""
-        return np.full(len(self.last.block), self.last.incomplete)
+        return self._only.interval(interval)
 
     @property
     def features(self) -> np.ndarray:
         """The features behind the last forecasts, a row for each."""
-        return self.last.as_sent(self.last.forecasts.features).T
+        return self._only.features
 
     @property
     def version(self) -> int:
         """The version of the model that made the last forecasts, or that will make the first."""
-        return (self._day or self._refitter).model.version
+        return self._only.version
+
+    @property
+    def incomplete(self) -> np.ndarray:
+        """For each of the last forecasts, whether the start of its day was never seen."""
+        return self._flags("incomplete") | self._days[-1].began_late
+
+    @property
+    def stale(self) -> np.ndarray:
+        """For each of the last forecasts, whether its row said that it falls in a feed's gap."""
+        return self._flags("stale")
 
     def warm_up(self) -> None:
         """Compile and load everything now, so that the first instant is as fast as the rest."""
-        self._refitter.model.warm_up()
+        for model in self.models.values():
+            model.refitter.newest.warm_up()
 
-    def _advance(self, block: SnapshotBlock) -> np.ndarray:
-        number = int(block.day[0])
-        day = self._day if self._day and self._day.number == number else self._new_day(block)
-        forecasts = day.so_far.forecast(block)
-        self._day, self._latest = day, Answer(block, forecasts, day.began_late)
-        self._refitter.keep(block)
-        return forecasts.values
+    @property
+    def last(self) -> SnapshotBlock:
+        if not self._days:
+            raise InputError("the session has not forecast anything yet.")
+        return self._days[-1].blocks[-1]
 
-    def _new_day(self, first: SnapshotBlock, model: LiveModel | None = None) -> _Day:
-        model = model or self._refitter.model
-        if self._day is None:
-            model.check(first)
-        return _Day(int(first.day[0]), model, model.start_day(), bool(first.second[0] > 0))
+    @property
+    def state(self) -> Path | None:
+        """The state folder, while the session holds it."""
+        return self._journal.folder.resolve() if self._journal and self._journal.is_open else None
 
-    def _record(self, kind: str, block: SnapshotBlock) -> None:
+    def is_past(self, day: int, second: int) -> bool:
+        """Whether the session has taken that instant or a later one."""
+        return order.is_past(self._days, day, second)
+
+    def keep_state(self, folder: PathLike) -> None:
+        """Continue from a state folder, and record in it. The session must not have begun."""
+        is_again = self._journal and self._journal.folder.resolve() == Path(folder).resolve()
+        if self.state or (self._days and not is_again):
+            raise InputError(f"{folder} cannot be the state of a session that has already begun.")
+        journal, models, days = Journal(folder, self.is_named), self.models, self._days
+        try:
+            self.models = {
+                name: ModelSession(it.given, self._refit_every, journal.store(name, it.given))
+                for name, it in models.items()
+            }
+            self._resume(journal)
+        except BaseException:
+            self.models, self._days = models, days
+            journal.close()
+            raise
+        self._journal = journal
+
+    @property
+    def _only(self) -> ModelSession:
+        if len(self.models) > 1:
+            first = next(iter(self.models))
+            raise InputError(f'the session has several models. Name one: session["{first}"].')
+        return next(iter(self.models.values()))
+
+    @property
+    def _days_kept(self) -> int:
+        return DAYS_AWAITED + 1 if self._refit_every else 2
+
+    def _side_by_side(self, forecasts: list[np.ndarray]) -> np.ndarray:
+        return np.column_stack(forecasts) if self.is_named else forecasts[0]
+
+    def _flags(self, name: str) -> np.ndarray:
+        flags = np.zeros(len(self.last), np.bool_)
+        if name in self.last.cells:
+            text = self.last.cells[name].cast(pl.String).str.to_lowercase()
+            flags[self.last.rows] = text.is_in(["true", "1"]).fill_null(False).to_numpy()
+        return flags
+
+    def _reads(self, column: str) -> bool:
+        return any(model.given.reads(column) for model in self.models.values())
+
+    def _advance(self, instant: SnapshotBlock) -> None:
+        same_day = [day for day in self._days[-2:] if day.number == instant.day[0]]
+        instants = (*same_day[0].blocks, instant) if same_day else (instant,)
+        if same_day and same_day[0] is self._days[-1]:
+            self._continue_day(instant)
+            self._set_today(instants)
+        else:
+            self._start_day(instants)
+        self._offer(self._days[-1])
+
+    def _continue_day(self, instant: SnapshotBlock) -> None:
+        models = list(self.models.values())
+        for done, model in enumerate(models):
+            try:
+                model.forecast(instant)
+            except Exception:
+                # The models before this one have taken the instant, and must forget it.
+                for earlier in models[:done]:
+                    earlier.continue_with(earlier.start_day(self._days[-1].blocks), self.last)
+                raise
+
+    def _start_day(self, instants: Sequence[SnapshotBlock]) -> list[StartedDay]:
+        """Make these the instants of the latest day, unless a model refuses one."""
+        number = int(instants[0].day[0])
+        started = [model.start_day(instants) for model in self.models.values()]
+        stray = self._days.pop() if self._days and self._days[-1].number > number else None
+        if stray and self._journal:
+            self._journal.remove(stray.number)
+        for model, day in zip(self.models.values(), started, strict=True):
+            model.continue_with(day, instants[-1])
+        if self._days and self._days[-1].number == number:
+            self._set_today(tuple(instants))
+        else:
+            self._add_day(KeptDay(tuple(instants)))
+        if stray:
+            message = f"{stray.name} is forgotten as a wrong date: {self._days[-1].name} followed."
+            warnings.warn(message, DataWarning, stacklevel=4)
+        return started
+
+    def _set_today(self, instants: tuple[SnapshotBlock, ...]) -> None:
+        self._days[-1] = replace(self._days[-1], blocks=instants)
+
+    def _add_day(self, today: KeptDay) -> None:
+        for model in self.models.values():
+            for yesterday in self._days[-1:]:
+                model.refitter.last_call(yesterday)
+        self._days = [*self._days, today][-self._days_kept :]
+        if self._journal and self._refit_every:
+            queued = (day for model in self.models.values() for day in model.refitter.queued)
+            self._journal.archive(queued, before=self._days[0].number)
+
+    def _offer(self, day: KeptDay, is_past: bool = False) -> None:
+        for model in self.models.values():
+            model.refitter.offer(day, is_past)
+
+    def _warn_if_unused(self, before: KeptDay, day: KeptDay, matched: int) -> None:
+        if not matched:
+            message = f"none of the outcomes for {day.name} is of a stock and second that it had."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        for model in self.models.values():
+            columns = model.given.outcome_columns
+            if model.refitter.has_finished_with(day.number) and (
+                day.known_share(columns) > before.known_share(columns)
+            ):
+                warnings.warn(
+                    f"more outcomes of {day.name} came after the model of {model.given.target} had "
+                    "learnt that day and begun to serve, so they are not learnt.",
+                    DataWarning,
+                    stacklevel=3,
+                )
+
+    def _record(self, kind: str, instants: Sequence[SnapshotBlock]) -> None:
         if self._journal:
-            self._journal.append(int(block.day[0]), self.version, encode(kind, block.frame()))
+            rows = stacked([instant.frame() for instant in instants])
+            self._journal.append(int(instants[0].day[0]), encode(kind, rows))
 
     def _resume(self, journal: Journal) -> None:
-        refitter, newest = self._refitter, journal.model()
-        days = [day for day in journal.days() if day[2]]
-        for day, version, lines in days:
-            is_today = day == days[-1][0]
-            # Earlier days matter only as rows that still await their targets.
-            if is_today or (refitter.every and day not in newest.days):
-                refitter.model = journal.model(version) if is_today else newest
-                for kind, rows in map(decode, lines):
-                    (self.update if kind == "rows" else self.catch_up)(rows)
-        refitter.model, self._journal = newest, journal
-        for day, rows in list(journal.revealed(newest)):
-            refitter.replace_rows(day, [])
-            refitter.learn(day, rows)
-
-    def _repeats_last(self, block: SnapshotBlock) -> bool:
-        """Whether this is the last instant again. One that is late, or changed, is refused."""
-        last = self.last.block
-        if block.calendar.dated != last.calendar.dated:
-            raise InputError("date_id changed between dates and day numbers.")
-        now, then = (block.day[0], block.second[0]), (last.day[0], last.second[0])
-        if now < then:
-            raise InputError(f"{_instant_text(block)} came late, after {_instant_text(last)}.")
-        if now == then and not self._same_rows(block, last):
-            raise InputError(f"{_instant_text(block)} came again with other values.")
-        return now == then
-
-    def _same_rows(self, one: SnapshotBlock, other: SnapshotBlock) -> bool:
-        own = filter(self._refitter.model.reads, one.cells.columns)
-        return (
-            one.stock_names == other.stock_names
-            and all(
-                np.array_equal(one.numbers(name), other.numbers(name), equal_nan=True)
-                for name in (*MARKET, "weight")
-            )
-            and all(
-                name in other.cells
-                and one.cells[name].cast(pl.String).equals(other.cells[name].cast(pl.String))
-                for name in own
-                if name not in (*MARKET, "target", "weight")
-            )
-        )
-
-
-def _instant_text(block: SnapshotBlock) -> str:
-    return f"day {block.calendar.text(block.day[0])}, second {block.second[0]}"
+        days = [recorded_day(lines) for lines in journal.days(self._days_kept) if lines]
+        archived = list(journal.archived()) if self._refit_every else []
+        for model in self.models.values() if days else ():
+            model.resume(days[-1], [*archived, *days])
+        self._days = days

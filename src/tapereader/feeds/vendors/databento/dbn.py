@@ -1,7 +1,7 @@
 """Databento's DBN files, and the records that its live client yields."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
@@ -12,7 +12,7 @@ from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.decoder import Decoder, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
-from tapereader.feeds.vendors.source import CHUNK, File, Role, Source
+from tapereader.feeds.vendors.source import File, Role, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
 from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER, utc_date
 
@@ -123,25 +123,6 @@ def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
                     yield it.instrument_id, it.raw_symbol, it.exchange, utc_date(it.ts_recv)
     except databento_dbn.DBNError as error:
         raise InputError(f"{file} is corrupt: {error}.") from None
-
-
-def live_chunks(
-    feed: Iterable[Any], decoder: Decoder, next_cut: Callable[[int], int]
-) -> Iterator[Chunk]:
-    """Chunks of records as they arrive, handed on as soon as one is past `next_cut(clock)`."""
-    waiting, due = bytearray(), 0
-    for record in feed:
-        if isinstance(record, databento_dbn.Metadata):
-            decoder.symbology.add_mappings(record.mappings)
-            continue
-        if not hasattr(record, "rtype"):
-            raise InputError(f"{decoder.name} gave a {type(record).__name__}, not a DBN record.")
-        waiting += bytes(record)
-        if getattr(record, "ts_recv", LAST_TIME) > due or len(waiting) > CHUNK:
-            chunk = decoder.decode(bytes(waiting), whole=True)
-            waiting, due = bytearray(), next_cut(chunk.clock)
-            yield chunk
-    yield decoder.decode(bytes(waiting), whole=True)
 
 
 def _read_metadata(file: File) -> tuple[Any, int]:

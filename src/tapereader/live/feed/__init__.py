@@ -1,0 +1,1 @@
+"""From an exchange feed to live forecasts: files, or records as they arrive."""

@@ -1,0 +1,169 @@
+"""A feed followed as it arrives: each instant's rows when it is cut, then the day with outcomes."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from tapereader.errors import DataWarning, InputError
+from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.convert import jobs, summary
+from tapereader.feeds.convert.snapshots import SnapshotBuilder
+from tapereader.feeds.convert.tasks import AuctionTask, DayStats
+from tapereader.feeds.tape import Tape
+from tapereader.feeds.updates import Stocks
+from tapereader.feeds.vendors.databento import dbn
+from tapereader.feeds.vendors.databento.decoder import Decoder
+from tapereader.feeds.vendors.databento.symbology import Symbology
+from tapereader.live.feed.record_log import RecordLog
+from tapereader.live.feed.stream import RecordStream
+from tapereader.market import calendar
+
+_NAME = "the feed"
+_NOT_YET = "no closing imbalance"
+Origin = dict[str, str | bool]
+
+
+class ClosedDay(NamedTuple):
+    day: date
+    table: pl.DataFrame
+    origin: Origin
+    stats: DayStats
+
+
+Steps = Iterator[pl.DataFrame | ClosedDay]
+
+
+def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
+    for run in jobs.batches(days):
+        counts, book = Counter[str](), Book(Stocks(task.wanted))
+        with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
+            for job in run:
+                book = jobs.book_at_midnight(job, tape, book)
+                builder = task.builder(job.day, book)
+                if job.is_degraded:
+                    builder.freshness.lose_the_day()
+                    summary.warn_of(Counter(degraded_days=1))
+                yield from _follow_day(task, builder, tape, job.origin, job.quotes_end)
+            # Damage may show only at the end of a file.
+            jobs.book_at_midnight(run[-1], tape, book, days_later=1)
+        task.check_imbalances(run, counts)
+
+
+def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None) -> Steps:
+    """An error that the feed raises, as for a lost link, is passed on once the day is closed."""
+    # A DBNStore keeps its symbols in its metadata. The live client sends them as records.
+    metadata = getattr(feed, "metadata", None)
+    symbology = dbn.symbology_of(metadata) if metadata else Symbology()
+    stocks, counts = Stocks(task.wanted), Counter[str]()
+    decoder = Decoder(_NAME, symbology, stocks, counts)
+
+    def origin() -> Origin:
+        simulated = bool(metadata and metadata.dataset == dbn.SIMULATED_DATASET)
+        depth = "full" if decoder.has_orders else "1"
+        return {"source": "databento", "depth": depth, "simulated": simulated}
+
+    def next_cut(now: int) -> int:
+        step = task.spec.step * calendar.SECOND
+        return now + min((phase - now) % step for phase in (0, round(task.delay * calendar.SECOND)))
+
+    stream = RecordStream(feed, decoder, log)
+    tape, day_before = Tape(stream.chunks(next_cut)), 0
+    while _reaches_past(tape, day_before):
+        day = calendar.local_date(tape.clock)
+        yield from _follow_day(task, task.builder(day, Book(stocks)), tape, origin)
+        if counts["imbalances_of_other_venues"] and not counts["closing_imbalances"]:
+            raise InputError(
+                f"{_NAME} has another exchange's closing imbalances, whose auction has other "
+                "rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."
+            )
+        if log and not tape.ended:
+            log.forget(day)
+        day_before = max(calendar.midnight(day + timedelta(1)), day_before + calendar.HOUR)
+    if stream.failure:
+        raise stream.failure
+
+
+def _reaches_past(tape: Tape, time: int) -> bool:
+    for _ in tape.until(time):
+        pass
+    return tape.clock > time
+
+
+def _follow_day(
+    task: AuctionTask,
+    builder: SnapshotBuilder,
+    tape: Tape,
+    origin: Callable[[], Origin],
+    quotes_end: int = calendar.LAST_TIME,
+) -> Steps:
+    watch = _Watch(builder)
+    for cut in builder.follow(tape, quotes_end):
+        if cut < len(task.spec.seconds) and len(rows := builder.rows(cut)):
+            watch.instant(rows)
+            yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
+    stats = DayStats()
+    try:
+        table = task.table(builder, stats, _NAME)
+    except InputError as error:
+        # A day without an index has no targets, but tomorrow's forecasts must still come.
+        _warn(f"no targets are revealed or saved: {error}")
+        return
+    watch.close(stats, set(table["stock_id"]))
+    if len(table):
+        yield ClosedDay(builder.day, table, origin(), stats)
+
+
+class _Watch:
+    """Says what is wrong with a day as soon as it shows, and once."""
+
+    def __init__(self, builder: SnapshotBuilder) -> None:
+        self._builder = builder
+        self._has_begun = self._is_stale = False
+        self._told: set[str] = set()
+
+    def instant(self, rows: pl.DataFrame) -> None:
+        builder, when = self._builder, f"second {rows['seconds_in_bucket'][0]}"
+        late = set(rows["stock_id"].filter(rows["incomplete"]))
+        if not self._has_begun:
+            self._warn_of_unknown_orders()
+            if builder.symbols:
+                quoted = {it for it, why in builder.reasons().items() if why in (None, _NOT_YET)}
+                late |= set(builder.symbols) - quoted
+        if late := late - self._told:
+            _warn(
+                f"{len(late):,} stocks, such as {min(late)}, had no known bid and ask at second 0 "
+                f"of {builder.day}. Any forecasts of theirs are flagged incomplete, and they have "
+                "no targets. Subscribe earlier, or ask for a replay or a snapshot."
+            )
+        is_stale = bool(rows["stale"].any())
+        if is_stale and not self._is_stale:
+            _warn(f"{_NAME} has a gap, so at {when} of {builder.day} forecasts are flagged stale.")
+        self._has_begun, self._is_stale, self._told = True, is_stale, self._told | late
+
+    def close(self, stats: DayStats, stocks: set[str]) -> None:
+        builder = self._builder
+        if not self._has_begun:
+            self._warn_of_unknown_orders()
+        summary.warn_of(stats.counts)
+        lacking = set(builder.symbols or stats.stocks) - stocks - self._told
+        if lacking and stats.stocks and (builder.symbols or not stocks):
+            reason = stats.stocks.get(min(lacking), "absent from the feed")
+            _warn(
+                f"{len(lacking):,} stocks had no forecast on {builder.day}, such as "
+                f"{min(lacking)}: {reason}."
+            )
+
+    def _warn_of_unknown_orders(self) -> None:
+        unknown, updates = self._builder.book.take_unknown_orders(), self._builder.updates
+        summary.warn_of_unknown_orders(Counter(unknown_orders=unknown, book_updates=updates), _NAME)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,0 +1,236 @@
+"""From a raw feed to live forecasts, with the numbers that converting and then predicting give."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import polars as pl
+
+from tapereader.errors import DataWarning, InputError
+from tapereader.feeds.convert.conversion import Day, plan
+from tapereader.feeds.convert.folder import Folder
+from tapereader.feeds.convert.tasks import AuctionTask
+from tapereader.io import outputs
+from tapereader.io.files import PathLike
+from tapereader.io.tabular.chunks import as_paths
+from tapereader.io.tabular.dates import as_date
+from tapereader.live.feed.days import ClosedDay, Steps, follow_files, follow_records
+from tapereader.live.feed.record_log import RecordLog
+from tapereader.live.session import LiveSession
+from tapereader.market.index import IndexLike, read_index
+from tapereader.market.symbols import Symbols, read_universe
+from tapereader.runtime.progress import log
+from tapereader.tables import SnapshotBlock
+from tapereader.tables.instants import read_instant
+from tapereader.validation.uncertainty import check_interval
+
+_USUAL_DELAY = 1.0
+
+
+def forecast_feed(
+    session: LiveSession,
+    source: PathLike | Iterable[object],
+    *,
+    symbols: Symbols = None,
+    index: IndexLike | None = None,
+    delay: float | None = None,
+    date: Day = None,
+    interval: float | None = None,
+    state: PathLike | None = None,
+    save_days: PathLike | None = None,
+    replace: bool = False,
+) -> Iterator[pl.DataFrame]:
+    """Yield each instant's forecasts as soon as the feed's clock passes its cut.
+
+    `source` is ITCH or Databento files, or any iterable of Databento's records, such as its live
+    client. A frame holds the key, `forecast`, `low` and `high` with an `interval`, `opening_wap`,
+    `incomplete` and `stale`. After each close, the day's outcomes are revealed to the session and
+    the day is saved in the folder `save_days`. With a `state` folder, a later call continues where
+    this one stopped.
+
+    `symbols`, `index` and `delay` are by default those that the model's training days were
+    converted with. They, `date` and `replace` are as in `convert_auction`.
+    """
+    if not isinstance(session, LiveSession):
+        raise InputError(f"the session is a {type(session).__name__}. Make one with model.live().")
+    check_interval(interval)
+    task = _task(session, {"symbols": symbols, "index": index, "delay": delay})
+    paths = as_paths(source)
+    is_files = isinstance(source, str | os.PathLike) or bool(paths)
+    if not is_files and not isinstance(source, Iterable):
+        raise InputError(f"the feed is a {type(source).__name__}, not files or Databento records.")
+    days = plan(task, paths, date, None, None) if is_files else []
+    folder = None
+    if save_days is not None:
+        outputs.refuse_overwrite(save_days, [*paths, state or session.state])
+        folder = Folder.at(save_days, task, replace)
+        folder.claim()
+        for job in days:
+            folder.check_options(job.name)
+
+    cleanup = ExitStack()
+    if state is not None and Path(state).resolve() != session.state:
+        session.keep_state(state)
+        cleanup.callback(session.close)
+    if is_files:
+        steps = follow_files(
+            task, [it for it in days if not _is_over(session, it.day)] or days[-1:]
+        )
+    else:
+        records = RecordLog(session.state) if session.state else None
+        cleanup.callback(records.close if records else lambda: None)
+        steps = follow_records(task, cast(Iterable[object], source), records)
+    return _Run(session, folder, interval, waits=is_files).forecasts(steps, cleanup)
+
+
+def _is_over(session: LiveSession, day: dt.date) -> bool:
+    """Whether the session has gone on to a later day."""
+    number = (day - as_date(0)).days
+    return session.is_past(number, 0) and number < session.last.day[0]
+
+
+def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
+    """Snapshots on the models' clock, with their options wherever the caller gave none."""
+    models = [it.given for it in session.models.values()]
+    if len(steps := sorted({model.spec.step for model in models})) > 1:
+        raise InputError(
+            f"the models have steps of {steps[0]} s and {steps[1]} s. Feed them apart."
+        )
+    learnt = [json.loads(it.origin.conversion) for it in models if it.origin.conversion]
+    options = dict(given)
+    for name in (name for name, value in given.items() if value is None and learnt):
+        options[name] = learnt[0].get(name)
+        if any(other.get(name) != options[name] for other in learnt):
+            raise InputError(f"the models were trained with different --{name}. Give one for all.")
+    delay = _USUAL_DELAY if options["delay"] is None else float(options["delay"])
+    spec = max((model.spec for model in models), key=lambda spec: spec.last_second)
+    task = AuctionTask(read_universe(options["symbols"]), read_index(options["index"]), delay, spec)
+    if task.universe:
+        task.index.check_size(len(task.universe.symbols), "the list of symbols")
+    for trained in learnt:
+        if trained.get("delay", delay) != delay:
+            _warn(f"the model was trained with a delay of {trained['delay']} s, not {delay} s.")
+        if read_index(trained.get("index")).source != task.index.source:
+            _warn("the model was trained against another kind of index than the one given.")
+    return task
+
+
+@dataclass
+class _Run:
+    """`waits` for refits, as a replay of files has no night in which they could finish."""
+
+    session: LiveSession
+    folder: Folder | None
+    interval: float | None
+    waits: bool
+
+    def forecasts(self, steps: Steps, cleanup: ExitStack) -> Iterator[pl.DataFrame]:
+        passed: list[SnapshotBlock] = []
+        day, has_answered, has_passed = None, False, False
+        with cleanup:
+            if self.waits:
+                self.session.wait()
+            for step in steps:
+                if isinstance(step, ClosedDay):
+                    self._close(step)
+                    continue
+                if day != (day := step["date_id"][0]):
+                    passed.clear()
+                    if self.folder:
+                        self.folder.check_options(str(day))
+                if not (instant := self._checked(step)):
+                    continue
+                if self._was_answered(instant):
+                    passed.append(instant)
+                    has_passed = True
+                    continue
+                with self._sending():
+                    if self._take([*passed, instant], is_first=not has_answered):
+                        passed.clear()
+                        has_answered = True
+                        yield self._frame()
+        if has_passed and not has_answered:
+            log.info("note: the session had already answered every instant of this feed.")
+
+    def _checked(self, rows: pl.DataFrame) -> SnapshotBlock | None:
+        try:
+            return read_instant(rows)
+        except InputError as error:
+            _warn(f"second {rows['seconds_in_bucket'][0]} has no forecasts: {error}")
+            return None
+
+    def _take(self, instants: list[SnapshotBlock], is_first: bool) -> bool:
+        try:
+            if len(instants) > 1:
+                # The feed has gone over the day again, and may know more of it than the session.
+                self.session.take_day(instants)
+            else:
+                self.session.take(instants[0])
+        except InputError as error:
+            if is_first:
+                raise
+            _warn(f"second {instants[-1].second[0]} has no forecasts: {error}")
+            return False
+        return True
+
+    @property
+    def _unsent(self) -> Path | None:
+        """There while the session's last answer may not have reached the caller."""
+        return self.session.state / "feed_unsent" if self.session.state else None
+
+    def _was_answered(self, instant: SnapshotBlock) -> bool:
+        now = int(instant.day[0]), int(instant.second[0])
+        if not self.session.is_past(*now):
+            return False
+        is_last = now == (self.session.last.day[0], self.session.last.second[0])
+        return not (is_last and self._unsent and self._unsent.exists())
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        if unsent := self._unsent:
+            unsent.touch()
+        try:
+            yield
+        except GeneratorExit:  # the caller took the answer, and wants no more
+            if unsent:
+                unsent.unlink(missing_ok=True)
+            raise
+        if unsent:
+            unsent.unlink()
+
+    def _frame(self) -> pl.DataFrame:
+        session, instant = self.session, self.session.last
+        order = instant.rows.argsort()
+        made = {
+            f"{column}_{name}" if session.is_named else column: values
+            for name, model in session.models.items()
+            for column, values in model.columns(self.interval).items()
+        }
+        made["opening_wap"] = instant.numbers("opening_wap")[order]
+        flags = {"incomplete": session.incomplete, "stale": session.stale}
+        return instant.keys()[order].hstack(pl.DataFrame(made | flags, nan_to_null=True))
+
+    def _close(self, closed: ClosedDay) -> None:
+        self.session.reveal(closed.table)
+        if self.folder:
+            name = str(closed.day)
+            self.folder.check_options(name)
+            if loss := self.folder.loss(name, closed.stats):
+                _warn(f"{name} is not saved: in {self.folder.path}, that day {loss}.")
+            else:
+                table = closed.table.to_arrow()
+                self.folder.write(name, [table], closed.origin, closed.stats, sources={})
+        if self.waits:
+            self.session.wait()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

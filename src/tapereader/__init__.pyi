@@ -1,3 +1,4 @@
+from .auction.backtest.backtest import backtest_auction as backtest_auction
 from .auction.evaluation.evaluate import evaluate_auction as evaluate_auction
 from .auction.features.custom import find_leaks as find_leaks
 from .auction.forecaster import AuctionForecaster as AuctionForecaster

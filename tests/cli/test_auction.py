@@ -80,6 +80,29 @@ def test_evaluate_prints_one_object_for_a_model_and_one_for_each_recipe(auction)
     assert scores["default"]["zero_mae"] == scores["published"]["zero_mae"]
 
 
+def test_saved_models_and_our_own_forecasts_are_named_by_their_paths(auction, tmp_path):
+    auction("train rows.csv --until 6 --set trees=2 --model", tmp_path / "few")
+    auction("predict rows.csv --from 6 --model model --out", tmp_path / "f.csv")
+    given = ("--model", tmp_path / "few", "--forecasts", tmp_path / "f.csv")
+    scores = json.loads(auction("evaluate rows.csv --json --model model", *given).out)
+    assert {name: it["rows"] for name, it in scores.items()} == dict.fromkeys(
+        ["model", "few", "f.csv"], 8 * 55
+    )
+    assert scores["model"]["mae"] == scores["f.csv"]["mae"] != scores["few"]["mae"]
+    traded = json.loads(
+        auction("backtest rows.csv --policy timing --json --model model", *given).out
+    )
+    assert traded["model"]["dollars"] == traded["f.csv"]["dollars"] != traded["few"]["dollars"]
+
+
+def test_backtest_prints_pythons_figures(auction):
+    line = "backtest rows.csv --model model --policy taker --horizon 30 --fee-bp 0.1 --threshold 0"
+    options = {"policy": "taker", "horizon": 30, "fee_bp": 0.1, "threshold": 0}
+    expected = tr.backtest_auction("rows.csv", tr.load("model"), **options)
+    assert expected["orders"] > 0
+    assert json.loads(auction(line, "--json").out) == json.loads(expected.to_json())
+
+
 def test_update_and_explain(auction, tmp_path):
     assert "version 2" in auction("update rows.csv --model model --out", tmp_path / "newer").out
     assert (tr.load("model").version_, tr.load(tmp_path / "newer").model_.days[-1]) == (1, 7)
@@ -118,6 +141,14 @@ def test_a_function_is_named_again_for_a_saved_model(auction, tmp_path):
         ("predict rows.csv --model new --out f.csv", "new does not exist"),
         ("evaluate rows.csv --model model --recipe default", "give no recipe"),
         ("evaluate rows.csv --model model --until 3", "already trained on every day"),
+        ("evaluate rows.csv --model model --target mid", "give no other target or horizon"),
+        ("evaluate rows.csv --model model --model model", "model is given twice"),
+        ("evaluate rows.csv --model model --by sprad", 'Did you mean "spread"?'),
+        ("evaluate rows.csv --model model --by calendar", "a calendar needs dates"),
+        ("evaluate rows.csv --forecasts rows.csv", "rows.csv has no column forecast"),
+        ("backtest rows.csv --policy taker", "Give --model or --forecasts"),
+        ("backtest rows.csv --model model --policy maker", 'Did you mean "taker"?'),
+        ("backtest rows.csv --model model --policy cross", "needs forecasts of close_price"),
         ("evaluate rows.csv --split random", 'no split "random"'),
         ("evaluate rows.csv --recipe published", "needs at least 30 days"),
         ("explain rows.csv --model model --stock 99 --day 7 --second 0", "no row for stock 99"),

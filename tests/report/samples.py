@@ -54,7 +54,7 @@ def auction_hostile():
         path = Path(folder, HOSTILE_FILE)
         tr.write_table(_renamed(rows, "stock_id").with_columns(date_id=dates), path)
         recipes = {"default": _forecaster(6), HOSTILE_RECIPE: _forecaster(2)}
-        return tr.evaluate_auction(path, recipes, folds=2)
+        return tr.evaluate_auction(path, recipes, folds=2, by="calendar")
 
 
 def auction_3_stocks():
@@ -65,6 +65,28 @@ def auction_3_stocks():
 def auction_200_stocks_1_day():
     model, rows = _wide_auction()
     return tr.evaluate_auction(rows, model=model)
+
+
+def auction_close_size():
+    rows = tr.simulate_auction(stocks=3, days=6)
+    options = {"target": "close_size", "folds": 1, "by": ["imbalance", "spread"]}
+    return tr.evaluate_auction(rows, settings={"trees": 4, "groups": "flow"}, **options)
+
+
+def auction_outside_forecasts():
+    rows = tr.simulate_auction(stocks=3, days=3)
+    return tr.evaluate_auction(rows, forecasts=rows.with_columns(forecast=0.0))
+
+
+def backtest_hostile():
+    rows = _renamed(tr.simulate_auction(stocks=7, days=4), "stock_id")
+    forecasts = {HOSTILE_RECIPE: rows.with_columns(forecast="target")}
+    return tr.backtest_auction(rows, forecasts=forecasts, policy="taker", threshold=0.5)
+
+
+def backtest_without_orders():
+    rows = tr.simulate_auction(stocks=3, days=1)
+    return tr.backtest_auction(rows, forecasts=rows.with_columns(forecast=0.0), policy="cross")
 
 
 def auction_importance():
@@ -164,7 +186,8 @@ SAMPLES = {
     for make in (
         *(auction_hostile, auction_3_stocks, auction_200_stocks_1_day),
         *(auction_2000_stocks_500_days, auction_empty_figures),
-        *(auction_importance, auction_one_forecast),
+        *(auction_close_size, auction_outside_forecasts, auction_importance, auction_one_forecast),
+        *(backtest_hostile, backtest_without_orders),
         *(identify_hostile, identify_3_stocks_no_times, identify_200_stocks),
         *(identify_2000_stocks, identify_empty_figures),
         *(profile_hostile, profile_unlabelled_40_venues, similar_hostile, similar_1_new_stock),

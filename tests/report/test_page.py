@@ -18,11 +18,27 @@ def drawn(name):
 
 def test_the_auction_report_has_every_chart():
     assert drawn("auction_hostile") == [
-        *("Cumulative gain over zero", "Error saved, day after day", "Gain by second"),
-        *("Realised move beside the half-spread", "Band coverage by second"),
-        *("Band coverage by day", "Gain by stock", "Feature importance (default), last fold"),
-        *("Index weights, last fold", "The split", "Gaps by day", "Empty values"),
+        *("Cumulative gain", "Error saved, day after day", "Gain by time"),
+        *("Gain by calendar (default)", "Gain by calendar (_&lt;i&gt;$y$)"),
+        *("The mid&#39;s move beside the half-spread", "Interval coverage by time"),
+        *("Interval coverage by day", "Gain by stock", "Feature importance (default), last fold"),
+        "Feature importance (_&lt;i&gt;$y$), last fold",
+        *("The split", "Gaps by day", "Empty values", "Index weights, last fold"),
     ]
+
+
+def test_the_backtest_report_has_every_chart_and_says_what_it_leaves_out():
+    assert drawn("backtest_hostile") == [
+        *("Cumulative dollars", "Result per order, by day", "Result per order, by time"),
+        *("Orders by time", "Dollars by stock"),
+    ]
+    assert "market impact, queue position and the cost of borrowing" in html_of("backtest_hostile")
+
+
+@pytest.mark.parametrize("name", ["auction_hostile", "backtest_hostile"])
+def test_the_auctions_seconds_are_shown_as_clock_times_with_the_cutoff(name):
+    for text in (">15:50<", ">16:00<", "15:55 cutoff for on-close orders"):
+        assert text in html_of(name)
 
 
 def test_the_identify_report_has_every_chart():

@@ -100,6 +100,21 @@ def test_a_command_that_is_given_a_cluster_uses_it(cluster, days, run, tmp_path,
     assert tasks
 
 
+def test_scoring_gives_a_cluster_a_task_for_each_batch_of_days_or_fold(cluster, days):
+    table = tr.read_snapshots(days)
+    model = tr.AuctionForecaster(settings=TREES).fit(table.between(0, 5))
+    assert len(day_batches(table.between(6, 11))) == 3
+    for work, expected in (
+        (lambda: tr.evaluate_auction(table, model=model, cluster=cluster), 3),
+        (lambda: tr.evaluate_auction(table, {"a": model, "b": model}, cluster=cluster), 6),
+        (lambda: tr.backtest_auction(table, model, policy="timing", cluster=cluster), 3),
+        (lambda: tr.evaluate_auction(table, folds=2, settings=TREES, cluster=cluster), 2),
+    ):
+        with tasks_run(cluster) as tasks:
+            work()
+        assert len(tasks) == expected
+
+
 def test_features_and_folds_equal_a_local_run(cluster, days, run, tmp_path):
     outputs = []
     for where in ([], ["--cluster", cluster.scheduler.address]):

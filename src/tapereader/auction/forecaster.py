@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from tapereader.auction import prediction, training
+from tapereader.auction.candidates.candidate import Candidate
 from tapereader.auction.evaluation.explanation import describe, explain
-from tapereader.auction.evaluation.folds import Candidate, gain_of
+from tapereader.auction.evaluation.folds import gain_of
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import recipe_named
 from tapereader.auction.serving import ServedModel

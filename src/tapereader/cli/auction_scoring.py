@@ -1,26 +1,56 @@
-"""The `tapereader auction` commands that score and explain forecasts."""
+"""The `tapereader auction` commands that score, backtest and explain forecasts."""
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tapereader.cli import options
-from tapereader.cli.auction import Columns, Index, RefitEvery, days_of, plan_params, saved_model
+from tapereader.cli.auction import (
+    Columns,
+    Horizon,
+    Index,
+    RefitEvery,
+    Target,
+    days_of,
+    plan_params,
+    saved_model,
+    saved_models,
+)
 from tapereader.cli.output import begin, check_outputs, checkpoint_folder, show
 from tapereader.cli.own_function import Function
 from tapereader.errors import InputError
 from tapereader.runtime.compute import Compute
 
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="DIR", help="A saved model. Repeat to compare."),
+]
+Forecasts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--forecasts", metavar="FILE", help="A table of the key and forecast. Repeat to compare."
+    ),
+]
+
 
 def evaluate(
     data: options.Data,
-    model: options.SavedModel = None,
+    models: Models = None,
+    forecasts: Forecasts = None,
     recipes: Annotated[
         list[str] | None,
         typer.Option(
             "--recipe", metavar="R", help="Train and score this recipe. Repeat to compare."
+        ),
+    ] = None,
+    target: Target = None,
+    horizon: Horizon = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--by", metavar="GROUPS", help="Also score by imbalance, spread, calendar or a column."
         ),
     ] = None,
     split: Annotated[
@@ -54,33 +84,83 @@ def evaluate(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Score a saved model on days it has not seen, or train and score recipes."""
+    """Score saved models on days they have not seen, forecasts from a file, or recipes."""
     begin(threads, quiet)
-    check_outputs([*data, model, index], out, report)
+    check_outputs([*data, *(models or []), *(forecasts or []), index, config], out, report)
     from tapereader.auction.evaluation.evaluate import evaluate_auction
-    from tapereader.auction.evaluation.folds import Candidate
 
-    if model is None:
+    if not models and not forecasts:
         params = plan_params(recipes or ["default"], assignments, config, index, columns, function)
-        params |= {"seed": seed, "threads": threads, "device": device, "cluster": cluster}
-    elif assignments or config or index or columns:
-        raise InputError(
-            "a saved model has its own settings, index and columns: give none with it."
-        )
+        checkpoints = checkpoint_folder(checkpoints)
+    elif assignments or config or columns or (index and not forecasts):
+        raise InputError("what is already trained has its own settings, index and columns.")
     else:
-        params = {
-            "model": Candidate(saved_model(model, function), Compute(threads, device, cluster))
-        }
+        params = _trained(models, forecasts, function) | ({"index": index} if index else {})
+    params |= {"target": target, "horizon": horizon, "seed": seed}
+    params |= {"threads": threads, "device": device, "cluster": cluster}
     result = evaluate_auction(
         days_of(data, first, last),
         recipes or None,
+        by=by or (),
         split=split,
         folds=folds,
         test_days=test_days,
         gap=gap,
         refit_every=refit_every,
         out=out,
-        checkpoints=checkpoint_folder(checkpoints),
+        checkpoints=checkpoints,
+        **params,
+    )
+    show(result, json, report)
+
+
+def backtest(
+    data: options.Data,
+    policy: Annotated[
+        str, typer.Option(metavar="taker|timing|cross", help="How to act on the forecasts.")
+    ],
+    models: Models = None,
+    forecasts: Forecasts = None,
+    horizon: Annotated[
+        int | None,
+        typer.Option(metavar="SECONDS", help="How long to hold or wait. By default, the target's."),
+    ] = None,
+    fee_bp: Annotated[float, typer.Option(metavar="X", help="The fee on each fill, in bp.")] = 0.0,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="BP", help="Act on forecasts past this. By default, a trade's cost."),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What --forecasts are of. By default, the policy's."),
+    ] = None,
+    function: Function = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show what acting on forecasts would have earned at the quoted prices."""
+    begin(threads, quiet)
+    check_outputs([*data, *(models or []), *(forecasts or [])], report=report)
+    from tapereader.auction.backtest.backtest import backtest_auction
+
+    if not models and not forecasts:
+        raise InputError("a backtest needs forecasts. Give --model or --forecasts.")
+    params = _trained(models, forecasts, function)
+    params |= {"target": target, "seed": seed}
+    params |= {"threads": threads, "device": device, "cluster": cluster}
+    result = backtest_auction(
+        days_of(data, first, last),
+        policy=policy,
+        horizon=horizon,
+        fee_bp=fee_bp,
+        threshold=threshold,
         **params,
     )
     show(result, json, report)
@@ -110,3 +190,23 @@ def explain(
     saved = saved_model(model, function).running_on(Compute(threads))
     table = days_of(data, first, last) if data else None
     show(explanation.explain(saved, table, stock, day, second), json, report)
+
+
+def _trained(
+    models: list[str] | None, forecasts: list[str] | None, function: str | None
+) -> dict[str, Any]:
+    """The library's arguments `model` and `forecasts`. Several are named by their paths."""
+    from tapereader.auction.candidates.candidate import Candidate
+    from tapereader.auction.candidates.lineup import path_names
+
+    if function and not models:
+        raise InputError("a table of forecasts needs no --function.")
+    models, forecasts = models or [], forecasts or []
+    names = path_names([*models, *forecasts])
+    saved = [Candidate(it, Compute()) for it in saved_models(models, function).values()]
+    if len(names) == 1:
+        return {"model": saved[0]} if saved else {"forecasts": forecasts[0]}
+    return {
+        "model": dict(zip(names, saved, strict=False)) or None,
+        "forecasts": dict(zip(names[len(saved) :], forecasts, strict=True)) or None,
+    }

@@ -12,7 +12,9 @@ _FRACTION = re.compile(
     r"(.*_)?(gain|share|accuracy|rate|coverage|recall|precision|calibration_error)(_low|_high)?"
 )
 # Other integers may be ids or days, which take no thousands separator.
-_COUNT = re.compile(r"(.*_)?(rows|windows|count|days|stocks|empty|targets|messages|orders)")
+_COUNT = re.compile(
+    r"(.*_)?(rows|windows|count|days|stocks|empty|targets|messages|orders|unresolved)"
+)
 # Control codes would drive a terminal, and lone surrogates, from file names, cannot be written.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _TURNED_ROWS, _TURNED_COLUMNS = 3, 7
@@ -50,6 +52,8 @@ def text_columns(name: str, table: pl.DataFrame, most_rows: int) -> list[Column]
     names_one_recipe = "recipe" in table.columns and table["recipe"].n_unique() == 1
     if names_one_recipe and name not in ("scores", "comparison"):
         table = table.drop("recipe")
+    if "baseline_mae" in table.columns:
+        table = table.drop("zero_mae", strict=False)  # which repeats it, or else means little
     table = table.head(most_rows)
     columns = {
         cells.name: Column(
@@ -93,6 +97,8 @@ def _texts(cells: pl.Series, is_fraction: bool) -> list[str]:
         return [ABSENT if value is None else printable(value) for value in cells]
     if is_fraction:
         return [number(value, "z.2%") for value in cells]
+    if "dollars" in cells.name:
+        return [number(value, "z,.0f") for value in cells]
     smallest = min((abs(value) for value in cells if exists(value) and value), default=0)
     decimals = 4 if smallest < 10 else 2 if smallest < 1000 else 0
     return [number(value, _form(abs(value or 0), decimals)) for value in cells]

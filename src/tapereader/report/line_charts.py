@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.report.canvas import COLOURS, GREY, Canvas, Scale, nothing_to_draw, text_width
+from tapereader.market.spec import CLOSE
+from tapereader.report.canvas import COLOURS, GREY, INK, Canvas, Scale, nothing_to_draw, text_width
 from tapereader.report.layout import Chart, Key
 
 Lines = Mapping[str, tuple[Any, Any]]
@@ -77,6 +78,39 @@ def line_chart(
     if level:
         draw_level(canvas, *level)
     return canvas.chart(title, caption)
+
+
+def clock_chart(
+    title: str,
+    caption: str,
+    lines: Lines,
+    y: Scale,
+    cutoff: int,
+    level: tuple[str, float] | None = None,
+) -> Chart:
+    """Along the auction's seconds, shown as clock times, with the on-close `cutoff` marked."""
+    if not has_points(lines):
+        return nothing_to_draw(title)
+    canvas = Canvas(Scale("Time in New York"), y)
+    draw_lines(canvas, lines)
+    if level:
+        draw_level(canvas, *level)
+    canvas.axes.axvline(cutoff, color=INK, linewidth=1, linestyle="dotted", zorder=1.5)
+    canvas.keys.append(Key(f"{clock_time(cutoff)} cutoff for on-close orders", INK, "dotted"))
+    ticks = range(0, CLOSE + 1, 120)
+    canvas.axes.set_xticks(ticks, [clock_time(second) for second in ticks])
+    canvas.axes.set_xlim(-15, CLOSE + 15)
+    return canvas.chart(title, caption)
+
+
+def clock_time(second: int) -> str:
+    """The minute of a second of the auction, on a day that closes at 16:00.
+
+    >>> clock_time(0), clock_time(300), clock_time(600)
+    ('15:50', '15:55', '16:00')
+    """
+    hour, minute = divmod(16 * 60 + (second - CLOSE) // 60, 60)
+    return f"{hour}:{minute:02}"
 
 
 def name_days(canvas: Canvas, days: Mapping[Any, Any], span: float) -> None:

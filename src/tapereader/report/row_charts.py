@@ -125,6 +125,18 @@ def draw_dots(canvas: Canvas, values: pl.Series, key: Key) -> None:
     canvas.keys.append(key)
 
 
+def interval_chart(title: str, caption: str, table: pl.DataFrame, x: Scale, noun: str) -> Chart:
+    """From columns of name, value, low and high: a dot in a bar for each row, in their order."""
+    if not np.isfinite(floats(table.to_series(1))).any():
+        return nothing_to_draw(title)
+    canvas, drawn = rows_canvas(table, x, noun)
+    draw_bars(canvas, floats(drawn.to_series(2)), floats(drawn.to_series(3)), PALE_BLUE, 0.4)
+    draw_dots(canvas, drawn.to_series(1), Key(table.columns[1], BLUE, "dot"))
+    canvas.keys.append(Key("95% interval", PALE_BLUE, "block"))
+    canvas.axes.axvline(0, color=GREY, linewidth=1)
+    return canvas.chart(title, caption)
+
+
 def range_chart(title: str, caption: str, table: pl.DataFrame, x: Scale) -> Chart:
     """Each stock's quantiles and mean, on a log scale where they lie far apart."""
     table = ranked(table, "mean")

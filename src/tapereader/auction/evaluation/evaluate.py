@@ -1,25 +1,41 @@
-"""Scoring a saved model, or training and scoring recipes side by side on the same days."""
+"""Scoring saved models and forecasts, or training and scoring recipes, on the same days."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from operator import methodcaller
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tapereader.auction.evaluation.folds import INPUT_ROW, Candidate, Fold, Outcome, Survey
-from tapereader.auction.evaluation.scorecard import scorecard
+from tapereader.auction.candidates.candidate import Candidate, Forecaster
+from tapereader.auction.candidates.forecast_table import ForecastTable, target_labels
+from tapereader.auction.candidates.lineup import (
+    PLANNED,
+    WHERE,
+    Lineup,
+    Models,
+    OutsideForecasts,
+    check_params,
+    check_same_target,
+    running_where,
+    trained_lineup,
+)
+from tapereader.auction.evaluation.folds import INPUT_ROW, Fold, Outcome
+from tapereader.auction.evaluation.groupings import Grouping
+from tapereader.auction.evaluation.scorecard import Scorecard
+from tapereader.auction.evaluation.survey import Survey
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import day_folds, recipe_named
-from tapereader.auction.targets import check_targets
+from tapereader.auction.targets import choose_target
 from tapereader.auction.training import TrainingPlan
 from tapereader.errors import InputError, suggest
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.market.index import read_index
+from tapereader.market.target import Target
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import log
@@ -28,22 +44,17 @@ from tapereader.validation import folds as splitting
 from tapereader.version import __version__
 
 SPLITS = ("walk-forward", "purged", "kfold")
-
-
-class Forecaster(Protocol):
-    """An `AuctionForecaster`, fitted or not."""
-
-    def as_candidate(self) -> Candidate: ...
-
-
 Recipes = str | Sequence[str] | Mapping[str, Forecaster]
+Jobs = dict[tuple[str, int], Fold]
 
 
 def evaluate_auction(
     data: Data | Snapshots,
     recipes: Recipes | None = None,
     *,
-    model: Forecaster | None = None,
+    model: Models | None = None,
+    forecasts: OutsideForecasts | None = None,
+    by: str | Sequence[str] = (),
     split: str | None = None,
     folds: int | None = None,
     test_days: int | None = None,
@@ -53,97 +64,112 @@ def evaluate_auction(
     checkpoints: PathLike | None = None,
     **params: Any,
 ) -> Result:
-    """Score `model` on the days that it has not seen, or else `recipes` on a split of the days.
+    """Score `model` on the days that it has not seen, or `forecasts`, or `recipes` on a split.
 
+    `model` is a fitted forecaster, a list of loaded ones, or a dict of names and forecasters.
+    `forecasts` is a table of the key and `forecast`, or a dict of names and such tables.
     `recipes` are names, made with `params` as `AuctionForecaster` takes them, or a dict of your
-    own names and forecasters. `out` saves the forecasts, and `checkpoints` is a folder that keeps
-    finished folds until all are done.
+    own names and forecasters. `by` also scores groups of rows: "imbalance", "spread", "calendar"
+    or a column. `out` saves the forecasts, and `checkpoints` is a folder that keeps finished folds
+    until all are done.
     """
     if out is not None:
         check_table_path(out)
     if refit_every is not None and refit_every < 1:
         raise InputError(f"refit_every is {refit_every}; it must be at least 1.")
-    candidates = _candidates(recipes, model, params)
-    trained = [it.model for it in candidates.values() if isinstance(it.model, AuctionModel)]
-    table, notes = read_snapshots(data), []
-    if trained:
-        if any(it is not None for it in (split, folds, test_days, gap)):
-            raise InputError("a saved model is scored as it stands: give no split with it.")
-        given, split = len(table.days), "saved model"
-        table = _unseen_by_all(trained, table)
-        if left_out := given - len(table.days):
-            notes.append(f"{left_out} days that the model trained on were left out.")
-    survey = Survey.of(table)
+    lineup = _lineup(data, recipes, model, forecasts, params)
+    table, notes, target = lineup.table, lineup.notes, _target(lineup)
+    trains = isinstance(lineup.first.model, TrainingPlan)
+    options = {"split": split, "folds": folds, "test_days": test_days, "gap": gap}
+    if not trains:
+        _refuse_unused(lineup, options | {"checkpoints": checkpoints}, refit_every)
+    names = dict.fromkeys([by] if isinstance(by, str) else by)
+    groupings = tuple(Grouping.of(name, table) for name in names)
+    survey = Survey.of(table, target, needs_digest=checkpoints is not None)
     if not len(days := survey.days_with_targets):
         raise InputError(f"{table.name} has no targets to score on the days chosen.")
-    split = split or SPLITS[0]
-    if trained:
-        plan = [(np.unique([day for it in trained for day in it.days]), days)]
+    if trains:
+        split = split or SPLITS[0]
+        plan = _plan(days, split, folds, test_days, gap, lineup)
     else:
-        plan = _plan(days, split, folds, test_days, gap, candidates)
-    if any(train.max() > test.min() for train, test in plan):
+        models = [
+            it.model for it in lineup.candidates.values() if isinstance(it.model, AuctionModel)
+        ]
+        split = "saved model" if models else None
+        plan = [(np.unique([day for it in models for day in it.days]).astype(np.int64), days)]
+    if any((train > test.min()).any() for train, test in plan):
         if refit_every:
             raise InputError("refitting needs every training day to come before the scored days.")
         notes.append("Some training days are later than days scored, which flatters the result.")
 
     jobs = {
-        (name, number): Fold(it, table.on_days(train), table.on_days(test), refit_every, bool(out))
-        for name, it in candidates.items()
+        (name, number): Fold(
+            it, table.on_days(train), table.on_days(test), refit_every, groupings, out is not None
+        )
+        for name, it in lineup.candidates.items()
         for number, (train, test) in enumerate(plan)
     }
-    kept = Checkpoint.at(None if trained else checkpoints).of("auction", survey.digest)
-    outcomes = _run(jobs, kept, table)
+    outcomes = _run(jobs, Checkpoint.at(checkpoints).of("auction", survey.digest), table)
+    record = _record(lineup, split, refit_every, params.get("seed"))
+    result = Scorecard(lineup, target, outcomes, plan, survey, groupings, record).result()
     if out is not None:
-        write_table(_forecasts(outcomes, list(candidates)), out)
-    record = {
-        "data": table.name,
-        "rows": len(table),
-        "days": len(table.days),
-        "stocks": len(table.stocks),
-        "simulated": table.origin.simulated,
-        "split": split,
-        "refit_every": refit_every,
-        "seed": next(iter(candidates.values())).model.seed,
-        "settings": {name: asdict(it.model.recipe) for name, it in candidates.items()},
-        "version": __version__,
-    }
-    return scorecard(outcomes, plan, table, survey, record, notes, is_flat=model is not None)
+        write_table(_forecasts(outcomes).with_columns(**target_labels(target)), out)
+    return result
 
 
-def _candidates(
-    recipes: Recipes | None, model: Forecaster | None, params: dict[str, Any]
-) -> dict[str, Candidate]:
-    if model is None and not isinstance(recipes, Mapping):
-        return _planned([recipes] if isinstance(recipes, str) else recipes or ["default"], params)
-    if params or (model is not None and recipes is not None):
-        given = next(iter(params), "recipe")
-        raise InputError(f"a forecaster is scored as it stands: give no {given} with it.")
-    if model is not None:
-        if not isinstance((candidate := model.as_candidate()).model, AuctionModel):
-            raise InputError("the model is not fitted. Call fit first.")
-        return {candidate.model.recipe_name: candidate}
-    candidates = {name: it.as_candidate() for name, it in cast(Mapping, recipes).items()}
-    if len({type(it.model) for it in candidates.values()}) != 1:
+def _lineup(
+    data: Data | Snapshots,
+    recipes: Recipes | None,
+    model: Models | None,
+    forecasts: OutsideForecasts | None,
+    params: dict[str, Any],
+) -> Lineup:
+    if model is not None or forecasts is not None:
+        if recipes is not None:
+            raise InputError("what is already trained is scored as it stands: give no recipe.")
+        return trained_lineup(read_snapshots(data), model, forecasts, params)
+    if not isinstance(recipes, Mapping):
+        names = [recipes] if isinstance(recipes, str) else recipes or ["default"]
+        return Lineup(_planned(names, params), read_snapshots(data), [], is_single=False)
+    candidates = {name: it.as_candidate() for name, it in recipes.items()}
+    if not any(isinstance(it.model, TrainingPlan) for it in candidates.values()):
+        return trained_lineup(read_snapshots(data), recipes, None, params)
+    if not all(isinstance(it.model, TrainingPlan) for it in candidates.values()):
         raise InputError("give forecasters that are all fitted, or all still to be trained.")
-    return candidates
+    check_params(params, (), "a forecaster")
+    candidates = {name: running_where(it, params) for name, it in candidates.items()}
+    return Lineup(candidates, read_snapshots(data), [], is_single=False)
 
 
 def _planned(recipes: Sequence[str], params: dict[str, Any]) -> dict[str, Candidate]:
-    where, what = ([it.name for it in fields(kind)] for kind in (Compute, TrainingPlan))
-    for name in params.keys() - {*where, *what[1:]}:
-        raise InputError(f'no parameter "{name}". {suggest(name, [*where, *what[1:]])}')
-    compute = Compute(**{name: params.pop(name) for name in where if name in params})
+    check_params(params, PLANNED, "a recipe")
+    compute = Compute(**{name: params[name] for name in WHERE if name in params})
+    planned = {name: params[name] for name in PLANNED if params.get(name) is not None}
     for name in recipes:
+        if not isinstance(name, str):
+            raise InputError('give a fitted forecaster as model=, or name each: {"mine": model}.')
         recipe_named(name, params.get("settings"))
-    return {name: Candidate(TrainingPlan(name, **params), compute) for name in recipes}
+    return {name: Candidate(TrainingPlan(name, **planned), compute) for name in recipes}
 
 
-def _unseen_by_all(models: list[AuctionModel], table: Snapshots) -> Snapshots:
-    for model in models:
-        table = model.unseen_days(table)
-        model.check_table(table)
-        check_targets(model.task.target, table)
-    return table
+def _target(lineup: Lineup) -> Target:
+    """It names what is scored, and finds the days with outcomes. Each fold fits its own."""
+    targets = {
+        name: choose_target(lineup.table, read_index("none"), it.model.target, it.model.horizon)
+        if isinstance(it.model, TrainingPlan)
+        else it.target
+        for name, it in lineup.candidates.items()
+    }
+    check_same_target(targets)
+    return next(iter(targets.values()))
+
+
+def _refuse_unused(lineup: Lineup, options: dict[str, Any], refit_every: int | None) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"what is already trained is scored as it stands: give no {name}.")
+    if refit_every and isinstance(lineup.first.model, ForecastTable):
+        raise InputError("a table of forecasts cannot be refitted: give no refit_every with it.")
 
 
 def _plan(
@@ -152,12 +178,14 @@ def _plan(
     folds: int | None,
     test_days: int | None,
     gap: int | None,
-    candidates: dict[str, Candidate],
+    lineup: Lineup,
 ) -> splitting.Folds:
     if split not in SPLITS:
         raise InputError(f'no split "{split}". {suggest(split, SPLITS)}')
     if split != "walk-forward" and test_days is not None:
         raise InputError(f"test_days belongs to the walk-forward split, not to {split}.")
+    if split == "kfold" and gap:
+        raise InputError("kfold leaves no gap. For one, choose the purged split.")
     if split == "walk-forward":
         # By default the later half is scored, so that even the first fold has much to learn from.
         count = folds or (1 if test_days else int(np.clip(len(days) // 2, 1, 4)))
@@ -167,9 +195,9 @@ def _plan(
         plan = splitting.purged(days, folds or 5, 2 if gap is None else gap)
     else:
         plan = splitting.plain(days, folds or 5)
-    for name, candidate in candidates.items():
+    for name, candidate in _trainable(lineup).items():
         try:
-            day_folds(candidate.model.recipe, min((it for it, _ in plan), key=len))
+            day_folds(candidate.recipe, min((it for it, _ in plan), key=len))
         except InputError as error:
             raise InputError(
                 f'a fold leaves recipe "{name}" too few training days: {error}'
@@ -177,9 +205,30 @@ def _plan(
     return plan
 
 
-def _run(
-    jobs: dict[tuple[str, int], Fold], kept: Checkpoint, table: Snapshots
-) -> dict[tuple[str, int], Outcome]:
+def _trainable(lineup: Lineup) -> dict[str, AuctionModel | TrainingPlan]:
+    models = {name: it.model for name, it in lineup.candidates.items()}
+    return {name: it for name, it in models.items() if not isinstance(it, ForecastTable)}
+
+
+def _record(
+    lineup: Lineup, split: str | None, refit_every: int | None, seed: int | None
+) -> dict[str, Any]:
+    table, models = lineup.table, _trainable(lineup)
+    return {
+        "data": table.name,
+        "rows": len(table),
+        "days": len(table.days),
+        "stocks": len(table.stocks),
+        "simulated": table.origin.simulated,
+        "split": split,
+        "refit_every": refit_every,
+        "seed": next((it.seed for it in models.values()), 0) if seed is None else seed,
+        "settings": {name: asdict(it.recipe) for name, it in models.items()},
+        "version": __version__,
+    }
+
+
+def _run(jobs: Jobs, kept: Checkpoint, table: Snapshots) -> dict[tuple[str, int], Outcome]:
     places, outcomes = {}, {}
     for key, job in jobs.items():
         places[key] = _checkpoint_of(job, kept, table)
@@ -188,14 +237,16 @@ def _run(
     if outcomes:
         log.info("note: resuming, with %d of %d folds already done.", len(outcomes), len(jobs))
     waiting = [key for key in jobs if key not in outcomes]
-    compute = next(iter(jobs.values())).candidate.compute
-    # A lone fold stays here, so that its own parts can be shared out instead.
-    mapper = compute.map_jobs if len(waiting) > 1 else map
+    first = next(iter(jobs.values())).candidate
+    # A lone fold, or one with nothing to train, stays here and shares out its own parts instead.
+    is_shared = len(waiting) > 1 and isinstance(first.model, TrainingPlan)
+    mapper = first.compute.map_jobs if is_shared else map
     for key, outcome in zip(
         waiting, mapper(methodcaller("run"), map(jobs.get, waiting)), strict=True
     ):
         outcomes[key] = outcome
-        places[key].write(outcome.to_arrays())
+        if places[key].folder:
+            places[key].write(outcome.to_arrays())
         if len(jobs) > 1:
             log.info(
                 "Scored %s on fold %d (%d of %d).", key[0], key[1] + 1, len(outcomes), len(jobs)
@@ -208,17 +259,16 @@ def _run(
 def _checkpoint_of(job: Fold, kept: Checkpoint, table: Snapshots) -> Checkpoint:
     plan = job.candidate.model
     # A function's behaviour cannot be told from its name, so its folds are never reused.
-    if isinstance(plan, AuctionModel) or plan.function:
+    if not isinstance(plan, TrainingPlan) or plan.function:
         return Checkpoint()
     index = read_index(plan.index, table.stocks.cast(str).to_list())
-    days = job.training.days, job.scored.days
-    return kept.of(
-        plan.recipe, replace(plan, index=index), *days, job.refit_every, job.keeps_forecasts
-    )
+    days, asked = (job.training.days, job.scored.days), (job.groupings, job.keeps_forecasts)
+    return kept.of(plan.recipe, replace(plan, index=index), *days, job.refit_every, *asked)
 
 
-def _forecasts(outcomes: dict[tuple[str, int], Outcome], names: list[str]) -> pl.DataFrame:
-    """One row for each row scored, in the input's order, with a forecast from each recipe."""
+def _forecasts(outcomes: dict[tuple[str, int], Outcome]) -> pl.DataFrame:
+    """One row for each row scored, in the input's order, with a forecast from each candidate."""
+    names = list(dict.fromkeys(name for name, _ in outcomes))
     frames = [
         pl.concat(
             outcome.forecasts.with_columns(fold=pl.lit(fold + 1))

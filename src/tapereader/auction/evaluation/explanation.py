@@ -8,32 +8,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tapereader.auction.candidates.wording import WEIGHT_SOURCES, target_text
 from tapereader.auction.evaluation import report_layout
 from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.ids import id_text
+from tapereader.market.target import Move
 from tapereader.result import Result
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
 from tapereader.version import __version__
 
 _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
-_WEIGHTS = {
-    "file": "the index weights given",
-    "column": "index weights from the weight column",
-    "regression": "index weights recovered by regression",
-    "equal": "equal index weights",
-    "none": "no index",
-}
 
 
 def describe(model: AuctionModel, name: PathLike) -> Result:
     first, last = (model.calendar.text(day) for day in (model.days[0], model.days[-1]))
     index, trees = model.space.index, sum(map(len, model.trees.members))
+    target = model.task.target
     summary = {
         "recipe": model.recipe_name,
         "seed": model.seed,
-        "target": model.task.target.name,
+        "target": target.name,
+        "horizon": target.horizon if isinstance(target, Move) else None,
         "model_version": model.version,
         "rows": model.rows,
         "stocks": len(model.stocks),
@@ -49,7 +46,8 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
     headline = (
         f"{name} is version {model.version} of recipe {model.recipe_name}: {trees:,} trees, "
         f"trained on {model.rows:,} {'simulated ' * model.origin.simulated}rows of "
-        f"{len(model.stocks):,} stocks, days {first} to {last}, with {_WEIGHTS[index.source]}."
+        f"{len(model.stocks):,} stocks, days {first} to {last}, with "
+        f"{WEIGHT_SOURCES[index.source]}. It forecasts {target_text(target)}."
     )
     return Result("auction model", headline, summary)
 
@@ -72,6 +70,8 @@ def explain(
     record = {
         "data": table.name if table else "the model's training days",
         "recipe": recipe,
+        "target": model.task.target.name,
+        "unit": model.task.target.unit,
         "index": model.space.index.source,
         "simulated": simulated,
         "settings": {recipe: asdict(model.task.recipe)},
@@ -149,15 +149,17 @@ def _one_forecast(
     rest = forecast - base - sum(effects)
     top, _, effect = parts.row(0)
     place = block.where(row).removeprefix(f"{block.name}, ")
+    shown = float(target.shown(np.array(forecast)))
     headline = (
-        f"The forecast for {place} is {forecast:+.4g} in {target.unit}, and {top} moves it most, "
-        f"by {effect:+.3g}."
+        f"For {place}, the forecast of {target_text(target)} is {forecast:+.4g} in {target.unit}"
+        f"{f' (${shown:,.0f})' * (shown != forecast)}, and {top} moves it most, by {effect:+.3g}."
     )
     note = (
-        f"Contributions add up to the forecast with {base:+.3f} of base value, and {rest:+.3f} "
+        f"Contributions add up to {forecast:+.4g} with {base:+.4g} of base value, and {rest:+.3g} "
         "from centring, clipping and networks."
     )
-    summary = {"forecast": forecast, "base": base, "rest": rest, "contributions": parts.to_dicts()}
+    summary = {"forecast": shown, "unit": target.unit, "base": base, "rest": rest}
+    summary["contributions"] = parts.to_dicts()
     tables = {"contributions": parts}
     return Result(
         "auction explanation",

@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from tapereader.auction.backtest.fills import Fills
+from tapereader.auction.backtest.policies import basis_point, policies_for
+from tapereader.auction.candidates.candidate import Candidate, Forecasts
 from tapereader.auction.evaluation.explanation import importance
-from tapereader.auction.evaluation.scores import COVERAGE, GROUPINGS, Tally
+from tapereader.auction.evaluation.groupings import Grouping
+from tapereader.auction.evaluation.scores import COVERAGE, overall, score_sums
 from tapereader.auction.model import AuctionModel
-from tapereader.auction.prediction import map_days
 from tapereader.auction.targets import check_targets
 from tapereader.auction.training import TrainingPlan, fit, update
 from tapereader.errors import InputError
 from tapereader.io.checkpoints import Arrays
+from tapereader.market.index import Index
+from tapereader.market.spec import AuctionSpec
+from tapereader.market.target import Target
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots
+from tapereader.validation.sums import GroupSums
 
 INPUT_ROW = "__row"
+_FRAMES = ("importance", "weights", "forecasts")
+_SHARES = {"feature": pl.String, "share": pl.Float64}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A fold's sums, what its model learnt, and its forecasts if they were asked for."""
+    """A fold's sums, what its model learnt, and its forecasts if they were asked for.
 
-    tally: Tally
+    Under each policy's name, `sums` also has the daily sums of acting on the forecasts by it.
+    """
+
+    sums: GroupSums
     importance: pl.DataFrame
     weights: pl.DataFrame
     forecasts: pl.DataFrame
 
     def to_arrays(self) -> Arrays:
-        frames = self.tally.sums | {k: v for k, v in vars(self).items() if k != "tally"}
+        frames = self.sums.frames | {name: getattr(self, name) for name in _FRAMES}
         return {
             name: np.frombuffer(it.write_ipc(None).getvalue(), np.uint8)
             for name, it in frames.items()
@@ -43,18 +53,8 @@ class Outcome:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Outcome:
         frames = {name: pl.read_ipc(io.BytesIO(array.tobytes())) for name, array in arrays.items()}
-        return cls(Tally({by: frames.pop(by) for by in GROUPINGS}), **frames)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """What is scored: a trained model, or a plan by which each fold trains its own."""
-
-    model: AuctionModel | TrainingPlan
-    compute: Compute
-
-    def as_candidate(self) -> Candidate:
-        return self
+        own = {name: frames.pop(name) for name in _FRAMES}
+        return cls(GroupSums(frames), **own)
 
 
 @dataclass(frozen=True)
@@ -62,93 +62,78 @@ class Fold:
     candidate: Candidate
     training: Snapshots
     scored: Snapshots
-    refit_every: int | None
-    keeps_forecasts: bool
+    refit_every: int | None = None
+    groupings: tuple[Grouping, ...] = ()
+    keeps_forecasts: bool = False
 
     def run(self) -> Outcome:
-        model, compute = self.candidate.model, self.candidate.compute
-        if isinstance(model, TrainingPlan):
-            model = fit(model, self.training, compute)
+        candidate, compute = self.candidate, self.candidate.compute
+        if isinstance(candidate.model, TrainingPlan):
+            candidate = replace(candidate, model=fit(candidate.model, self.training, compute))
+        scorer = _Scorer(
+            candidate.target,
+            candidate.index,
+            self.scored.spec,
+            self.groupings,
+            self.keeps_forecasts,
+        )
         days, step = self.scored.days, self.refit_every or len(self.scored.days)
-        answers, work = [], partial(_scored_batch, keep=self.keeps_forecasts)
+        answers = []
         for start in range(0, len(days), step):
             stretch = self.scored.on_days(days[start : start + step])
-            new = list(map_days(model, work, stretch, compute, "Scoring"))
+            new = list(candidate.map(scorer.of_batch, stretch, COVERAGE))
             answers += new
-            if start + step < len(days) and any(len(tally.sums["day"]) for tally, _ in new):
-                model = update(model, stretch, compute)
-        index = model.space.index
-        weights = {"stock_id": list(index.latest), "weight": list(index.latest.values())}
+            is_due = start + step < len(days) and any(len(sums["day"]) for sums, _ in new)
+            if is_due and isinstance(candidate.model, AuctionModel):
+                candidate = replace(candidate, model=update(candidate.model, stretch, compute))
+        model = candidate.model
         return Outcome(
-            Tally.merged([tally for tally, _ in answers]),
-            importance(model),
-            pl.DataFrame(weights).with_columns(source=pl.lit(index.source)),
+            GroupSums.merged([sums for sums, _ in answers]),
+            importance(model) if isinstance(model, AuctionModel) else pl.DataFrame(schema=_SHARES),
+            _weights(candidate.index),
             pl.concat(frame for _, frame in answers),
         )
 
 
 def gain_of(model: AuctionModel, table: Snapshots, compute: Compute) -> float:
     check_targets(model.task.target, table)
-    answers = map_days(model, partial(_scored_batch, keep=False), table, compute, "Scoring")
-    if (gain := Tally.merged([tally for tally, _ in answers]).overall()["gain"]) is None:
+    outcome = Fold(Candidate(model, compute), table.on_days([]), table).run()
+    if (gain := overall(outcome.sums["day"])["gain"]) is None:
         raise InputError(f"{table.name} has no targets to score.")
     return gain
 
 
-def _scored_batch(model: AuctionModel, batch: Snapshots, keep: bool) -> tuple[Tally, pl.DataFrame]:
-    block = batch.block()
-    features, targets = model.space.matrix(block), model.task.outcomes(block)
-    forecasts, baseline = model.forecast(block, features), model.task.target.baseline(block)
-    half_width = model.half_width(block, features, COVERAGE)
-    kept = pl.DataFrame()
-    if keep:
-        columns = {INPUT_ROW: block.rows, "target": targets, "forecast": forecasts}
-        kept = block.keys().hstack(pl.DataFrame(columns, nan_to_null=True))
-    return Tally.of(block, targets - baseline, forecasts - baseline, half_width), kept
-
-
 @dataclass(frozen=True)
-class Survey:
-    """One pass over a table: its days with targets, its gaps, and a digest of its contents."""
+class _Scorer:
+    target: Target
+    index: Index
+    spec: AuctionSpec
+    groupings: tuple[Grouping, ...]
+    keeps_forecasts: bool
 
-    days_with_targets: np.ndarray
-    gaps_by_day: pl.DataFrame
-    empty_values: pl.DataFrame
-    digest: str
+    def of_batch(self, forecasts: Forecasts) -> tuple[GroupSums, pl.DataFrame]:
+        block, target = forecasts.block, self.target
+        outcomes, fills = (
+            target.outcomes(block, self.index),
+            Fills.of_target(block, self.spec, target),
+        )
+        groups = {it.key: it.keys(block) for it in self.groupings}
+        frames = score_sums(forecasts, outcomes, target.baseline(block), fills, groups).frames
+        if fills is not None:
+            in_bp = forecasts.values / basis_point(target)
+            for policy in policies_for(target):
+                results = policy.results(block, fills, in_bp)
+                frames |= GroupSums.of({policy.name: block.day}, results).frames
+        kept = pl.DataFrame()
+        if self.keeps_forecasts:
+            shown = {"target": target.shown(outcomes), "forecast": target.shown(forecasts.values)}
+            columns = pl.DataFrame({INPUT_ROW: block.rows, **shown}, nan_to_null=True)
+            kept = block.keys().hstack(columns)
+        return GroupSums(frames), kept
 
-    @classmethod
-    def of(cls, table: Snapshots) -> Survey:
-        digest, days = hashlib.sha256(str(table.stocks.to_list()).encode()), []
-        empties: dict[str, int] = {}
-        # Where a table has no targets, they come from wap.
-        basis = "target" if "target" in table.columns else "wap"
-        for block in table.blocks():
-            for part in (block.day, block.second, block.stock, block.cells.hash_rows().to_numpy()):
-                digest.update(part.tobytes())
-            for cells in block.cells.select(pl.selectors.numeric()):
-                empty = int(np.isnan(block.numbers(cells.name)).sum())
-                empties[cells.name] = empties.get(cells.name, 0) + empty
-            known = ~np.isnan(block.numbers(basis))
-            for day in block.day_spans():
-                counts = [
-                    np.count_nonzero(np.bincount(it[day])) for it in (block.stock, block.second)
-                ]
-                days.append((block.day[day.start], day.stop - day.start, *counts, known[day].sum()))
-        by_day = pl.DataFrame(
-            np.array(days, np.int64), ["day", "rows", "stocks", "instants", "known"]
-        )
-        gaps = by_day.select(
-            table.calendar.written(by_day["day"]),
-            "rows",
-            "stocks",
-            absent_stocks=len(table.stocks) - pl.col("stocks"),
-            absent_rows=pl.col("stocks") * pl.col("instants").max() - pl.col("rows"),
-            empty_targets=pl.col("rows") - pl.col("known"),
-        )
-        counts_by_column = pl.DataFrame({"column": list(empties), "empty": list(empties.values())})
-        return cls(
-            by_day.filter(pl.col("known") > 0)["day"].to_numpy(),
-            gaps,
-            counts_by_column.with_columns(share=pl.col("empty") / len(table)),
-            digest.hexdigest(),
-        )
+
+def _weights(index: Index) -> pl.DataFrame:
+    weights = index.latest if index.weights else {}
+    columns = {"stock_id": list(weights), "weight": list(weights.values())}
+    frame = pl.DataFrame(columns, {"stock_id": pl.String, "weight": pl.Float64})
+    return frame.with_columns(source=pl.lit(index.source))

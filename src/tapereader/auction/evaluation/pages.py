@@ -1,68 +1,94 @@
 """The pages of the auction's evaluations and explanations."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
+from tapereader.auction.backtest.pages import earned_tile
+from tapereader.auction.candidates.wording import WEIGHT_SOURCES
 from tapereader.report.canvas import BLUE, GREY, PALE_BLUE, PALE_GREY, Canvas, Scale
 from tapereader.report.cells import exists, number
 from tapereader.report.layout import Chart, Key, Layout, Section, Tile
-from tapereader.report.line_charts import by_recipe, draw_lines, floats, line_chart, name_days
-from tapereader.report.row_charts import bar_chart, draw_bars, recipes_bar_chart, rows_canvas
+from tapereader.report.line_charts import (
+    by_recipe,
+    clock_chart,
+    draw_lines,
+    floats,
+    line_chart,
+    name_days,
+)
+from tapereader.report.row_charts import (
+    bar_chart,
+    draw_bars,
+    interval_chart,
+    recipes_bar_chart,
+    rows_canvas,
+)
 from tapereader.result import Result
 
 Tables = Mapping[str, pl.DataFrame]
 
 _FEATURES_DRAWN = 20
 _DAY, _SCORED_DAY = Scale("Trading day"), Scale("Scored day")
-_SECOND = Scale("Seconds into the closing auction", whole=True)
-_GAIN = Scale("Gain over zero (% of MAE)", percent=True)
-_COVERED = Scale("Moves inside the band (%)", percent=True)
-_ZERO, _PROMISED = ("zero forecast", 0.0), ("promised 80%", 0.8)
-_WEIGHT_SOURCES = {
-    "file": "from the index file",
-    "column": "from the data's weight column",
-    "regression": "recovered from the targets by regression",
-    "equal": "taken as equal, as the data gives no others",
-    "none": "of zero, so that moves are raw returns",
+_GAIN = Scale("Gain (% of baseline's MAE)", percent=True)
+_COVERED = Scale("Outcomes inside (%)", percent=True)
+_BASELINE, _PROMISED = ("baseline", 0.0), ("80%", 0.8)
+_SHORT_UNITS = {"basis points": "bp", "percent": "%", "natural logarithms of dollars": "log $"}
+_TRADES = {
+    "timing": "saved an order by timing",
+    "taker": "an order by taking liquidity",
+    "cross": "an order into the cross",
 }
 _TERMS = (
-    ("mae", "Mean absolute error, in basis points (bp). zero_mae is that of always forecasting 0."),
-    ("gain", "The share of zero_mae that the forecasts remove."),
-    ("hit_rate", "How often a forecast has the sign of the move."),
-    ("rank_correlation", "Of forecasts with moves, across the stocks of one instant."),
-    ("top_less_bottom", "The move of an instant's top tenth of forecasts less its bottom tenth's."),
-    ("after_spread", "The same, less the spread paid to get in and out, but no fees or impact."),
-    ("band_coverage", "How often the move lies inside the 80% band."),
+    ("mae", "Mean absolute error. baseline_mae is that of the baseline."),
+    ("gain", "The share of baseline_mae that the forecasts remove."),
+    ("slope", "Of outcomes on forecasts. Below 1 the forecasts are too bold, and above too timid."),
+    ("hit_rate", "How often a forecast is on the same side of the baseline as the outcome."),
+    ("rank_correlation", "Of forecasts with outcomes, across the stocks of one instant."),
+    (
+        "top_less_bottom",
+        "The mid's move in an instant's top decile less that in its bottom, in bp.",
+    ),
+    ("after_spread", "The same, buying at the ask and selling at the bid, before fees and impact."),
+    ("band_coverage", "How often the outcome lies inside the 80% prediction interval."),
+    ("timing", "A buy and a sell must be filled, now or later. The saving against half and half."),
+    ("taker", "A round trip at the quotes, where the forecast exceeds the spread."),
+    ("cross", "In at the quote before the cutoff, past half the spread, and out in the cross."),
 )
 
 
 def evaluation(result: Result) -> Layout:
-    tables = result.tables
-    first = tables["scores"]["recipe"][0]
-    of_first = f" ({first})" * (len(tables["scores"]) > 1)
+    tables, record = result.tables, result.record
     has_folds = tables["by_fold"]["fold"].n_unique() > 1
-    of_last = ", last fold" * has_folds
     by_stock = recipes_bar_chart(
         "Gain by stock",
-        "Stocks to the right of zero are forecast better than by zero.",
+        "Stocks to the right of zero are forecast better than by the baseline.",
         tables["by_stock"].select("recipe", "stock_id", "gain"),
         _GAIN,
     )
-    importance = _importance(tables["importance"].filter(recipe=first), of_first + of_last)
-    weights = _weights(tables["weights"], result.record["index"], of_last)
-    timeline = _timeline(tables["timeline"], tables["gaps"]["day"])
+    of_last = ", last fold" * has_folds
+    importance = [
+        _importance(own, _whose(tables, own["recipe"][0]) + of_last)
+        for own in tables["importance"].partition_by("recipe", maintain_order=True)
+    ]
+    data = [_timeline(tables["timeline"], tables["gaps"]["day"]), *_gaps(tables)]
+    if record["index"] != "none":
+        data.append(_weights(tables["weights"], record, of_last))
+    sections = [
+        Section("Is the gain steady?", _gains(tables, record)),
+        Section("Where is the gain?", _groups(tables)),
+        Section("Can the forecasts be taken at face value?", _trust(tables, record)),
+        Section("Which stocks and features?", [by_stock, *importance]),
+        Section("What was it tested on?", data),
+    ]
+    listed = ("scores", "comparison", "trading", "groups", *["by_fold"] * has_folds, "by_stock")
     return Layout(
-        "Closing-auction forecasts",
-        _tiles(tables["scores"]),
-        [
-            Section("Is the gain steady?", _gains(tables)),
-            Section("Is it worth the spread, and are the bands honest?", _trust(tables, of_first)),
-            Section("Which stocks and features?", [by_stock, importance, weights]),
-            Section("What was it tested on?", [timeline, *_gaps(tables)]),
-        ],
-        ("scores", "comparison", *["by_fold"] * has_folds, "by_stock", "importance", "weights"),
-        _TERMS,
+        f"Closing-auction forecasts: {record['target']}",
+        _tiles(tables, record),
+        [it for it in sections if it.charts],
+        (*listed, "importance", "weights"),
+        [it for it in _TERMS if it[0] not in _TRADES or it[0] in _policies(tables)],
     )
 
 
@@ -74,45 +100,56 @@ def explanation(result: Result) -> Layout:
         "Largest contributions",
         "Features to the right of zero raise this forecast, and those to the left lower it.",
         result.tables["contributions"].select("feature", "contribution").head(_FEATURES_DRAWN),
-        Scale("Contribution to the forecast (bp)"),
+        _scale("Contribution to the forecast", result.record),
         "Feature",
     )
     return Layout("One forecast explained", (), [Section("Features", [chart])], result.shown)
 
 
-def _tiles(scores: pl.DataFrame) -> list[Tile]:
-    it = scores.row(0, named=True)
+def _scale(label: str, record: Mapping[str, Any]) -> Scale:
+    unit = _SHORT_UNITS.get(record["unit"])
+    return Scale(f"{label} ({unit})" if unit else label)
+
+
+def _whose(tables: Tables, name: str) -> str:
+    return f" ({name})" * (len(tables["scores"]) > 1)
+
+
+def _policies(tables: Tables) -> list[str]:
+    return [row["policy"] for row in tables["trading"].to_dicts()]
+
+
+def _tiles(tables: Tables, record: Mapping[str, Any]) -> list[Tile]:
+    it = tables["scores"].row(0, named=True)
     interval = "too few days for an interval"
     if exists(it["gain_low"]):
         interval = f"95% interval {it['gain_low']:.2%} to {it['gain_high']:.2%}"
-    return [
-        Tile(number(it["gain"], "+.2%"), "gain over a zero forecast", interval),
+    unit = _SHORT_UNITS.get(record["unit"], "")
+    tiles = [
+        Tile(number(it["gain"], "+.2%"), "gain over the baseline", interval),
         Tile(
-            f"{number(it['mae'], '.3f')} bp",
+            f"{number(it['mae'], '#.4g')} {unit}",
             "mean absolute error",
-            f"{number(it['zero_mae'], '.3f')} bp for a zero forecast",
-        ),
-        Tile(
-            number(it["hit_rate"], ".1%"), "of directions right", f"over {it['rows']:,} forecasts"
-        ),
-        Tile(
-            f"{number(it['after_spread'], '+.2f')} bp",
-            "top less bottom tenth, after the spread",
-            f"{number(it['top_less_bottom'], '+.2f')} bp before it",
+            f"{number(it['baseline_mae'], '#.4g')} for {record['baseline']}",
         ),
     ]
+    trades = tables["trading"].filter(recipe=it["recipe"]).to_dicts()
+    if len(trades) < 2:
+        name = "of directions right" if trades else "on the right side of the baseline"
+        tiles.append(Tile(number(it["hit_rate"], ".1%"), name, f"over {it['rows']:,} forecasts"))
+    return tiles + [earned_tile(_TRADES[trade["policy"]], trade) for trade in trades]
 
 
-def _gains(tables: Tables) -> list[Chart]:
+def _gains(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
     days = tables["by_day"]
     return [
         line_chart(
-            "Cumulative gain over zero",
+            "Cumulative gain",
             "The gain over all days so far, which settles as days are added.",
             by_recipe(days, "day", "cumulative_gain"),
             _SCORED_DAY,
             _GAIN,
-            _ZERO,
+            _BASELINE,
             days["day"],
         ),
         line_chart(
@@ -120,36 +157,53 @@ def _gains(tables: Tables) -> list[Chart]:
             "A straight climb is a steady gain; a step is owed to a few days.",
             by_recipe(days, "day", "cumulative_saving"),
             _SCORED_DAY,
-            Scale("Sum of daily MAE saved (bp)"),
-            _ZERO,
+            _scale("Sum of daily MAE saved", record),
+            _BASELINE,
             days["day"],
         ),
-        line_chart(
-            "Gain by second",
+        clock_chart(
+            "Gain by time",
             "Where the line is high, that moment is easier to forecast.",
             by_recipe(tables["by_second"], "second", "gain"),
-            _SECOND,
             _GAIN,
-            _ZERO,
+            record["cutoff"],
+            _BASELINE,
         ),
     ]
 
 
-def _trust(tables: Tables, of_first: str) -> list[Chart]:
-    days = tables["by_day"]
+def _groups(tables: Tables) -> list[Chart]:
+    if tables["groups"].is_empty():
+        return []
     return [
-        _deciles(tables["deciles"], of_first),
-        line_chart(
-            "Band coverage by second",
-            "Below 80% the band is too narrow; above, it is too wide.",
+        interval_chart(
+            f"Gain by {own['by'][0]}{_whose(tables, own['recipe'][0])}",
+            "Where a bar crosses zero, the gain could be chance. A single day has no bar.",
+            own.select("group", "gain", "gain_low", "gain_high"),
+            _GAIN,
+            "Group",
+        )
+        for own in tables["groups"].partition_by("recipe", "by", maintain_order=True)
+    ]
+
+
+def _trust(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
+    days = tables["by_day"]
+    if not days["band_coverage"].count():
+        return [_deciles(tables, record)]
+    return [
+        _deciles(tables, record),
+        clock_chart(
+            "Interval coverage by time",
+            "Below 80% the prediction interval is too narrow; above, it is too wide.",
             by_recipe(tables["by_second"], "second", "band_coverage"),
-            _SECOND,
             _COVERED,
+            record["cutoff"],
             _PROMISED,
         ),
         line_chart(
-            "Band coverage by day",
-            "A dip is a day that moved more than the band allowed for.",
+            "Interval coverage by day",
+            "A dip is a day that moved more than the interval allowed for.",
             by_recipe(days, "day", "band_coverage"),
             _SCORED_DAY,
             _COVERED,
@@ -159,8 +213,10 @@ def _trust(tables: Tables, of_first: str) -> list[Chart]:
     ]
 
 
-def _deciles(table: pl.DataFrame, of_first: str) -> Chart:
-    canvas = Canvas(Scale("Forecast decile, lowest to highest"), Scale("Mean move (bp)"))
+def _deciles(tables: Tables, record: Mapping[str, Any]) -> Chart:
+    table, is_price = tables["deciles"], not tables["trading"].is_empty()
+    y = Scale("Mean move of the mid (bp)") if is_price else _scale("Less the baseline", record)
+    canvas = Canvas(Scale("Forecast decile, lowest to highest"), y)
     first = table.filter(recipe=table["recipe"][0])
     deciles, half = floats(first["decile"]), floats(first["half_spread"])
     lines = by_recipe(table, "decile", "realised")
@@ -168,15 +224,16 @@ def _deciles(table: pl.DataFrame, of_first: str) -> Chart:
     axes = canvas.axes
     axes.use_sticky_edges = False
     axes.plot(deciles, floats(first["forecast"]), "o", color=GREY, markerfacecolor="white")
-    axes.bar(deciles, 2 * half, 0.9, -half, color=PALE_GREY, zorder=1)
     axes.axhline(0, color=GREY, linewidth=1, zorder=1.5)
     axes.set_xticks(range(1, 11))
-    canvas.keys += [
-        Key(f"forecast{of_first}", GREY, "ring"),
-        Key("half-spread", PALE_GREY, "block"),
-    ]
+    canvas.keys.append(Key(f"forecast{_whose(tables, first['recipe'][0])}", GREY, "ring"))
+    if not is_price:
+        caption = "Where the line meets the rings, the forecasts are of the right size."
+        return canvas.chart("Outcomes beside forecasts", caption)
+    axes.bar(deciles, 2 * half, 0.9, -half, color=PALE_GREY, zorder=1)
+    canvas.keys.append(Key("half-spread", PALE_GREY, "block"))
     return canvas.chart(
-        "Realised move beside the half-spread",
+        "The mid's move beside the half-spread",
         "A forecast is not a profit: a move inside the grey does not pay to cross the spread once.",
     )
 
@@ -192,11 +249,11 @@ def _importance(table: pl.DataFrame, whose: str = "") -> Chart:
     )
 
 
-def _weights(table: pl.DataFrame, source: str, whose: str) -> Chart:
+def _weights(table: pl.DataFrame, record: Mapping[str, Any], whose: str) -> Chart:
     title = f"Index weights{whose}"
-    caption = f"Moves are measured against an index with weights {_WEIGHT_SOURCES[source]}."
+    caption = f"Features use {WEIGHT_SOURCES[record['index']]}. Outcomes are {record['outcomes']}."
     if table["weight"].n_unique() == 1:
-        return Chart(title, f"{caption} Each stock weighs {number(table['weight'][0], '.2%')}.")
+        return Chart(title, caption)
     scale = Scale("Weight in the index (%)", percent=True)
     return bar_chart(title, caption, table.select("stock_id", "weight"), scale)
 

@@ -1,157 +1,243 @@
-"""From an evaluation's folds to a `Result`: scores, intervals, comparisons, and one sentence."""
+"""From an evaluation's folds to a `Result`: scores, intervals, comparisons, and a headline."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tapereader.auction.backtest.earnings import LEFT_OUT, earned_text, earnings
+from tapereader.auction.backtest.policies import policies_for
+from tapereader.auction.candidates import wording
+from tapereader.auction.candidates.forecast_table import ForecastTable
+from tapereader.auction.candidates.lineup import Lineup
 from tapereader.auction.evaluation import report_layout
-from tapereader.auction.evaluation.folds import Outcome, Survey
-from tapereader.auction.evaluation.scores import Tally
+from tapereader.auction.evaluation.folds import Outcome
+from tapereader.auction.evaluation.groupings import Grouping
+from tapereader.auction.evaluation.scores import deciles, overall, scores
+from tapereader.auction.evaluation.survey import Survey
 from tapereader.errors import InputError
+from tapereader.market.target import Move, Target
 from tapereader.result import Result
-from tapereader.tables import Snapshots
 from tapereader.validation.folds import Folds
+from tapereader.validation.sums import GroupSums
 from tapereader.validation.uncertainty import resampled_interval
 
-_COMPARISON = {"recipe": pl.String, "against": pl.String}
-_COMPARISON_FIGURES = ("mae_difference", "low", "high")
+_COMPARISON = {"recipe": str, "against": str, "mae_difference": float, "low": float, "high": float}
+_IN_SUMMARY = ("comparison", "trading", "groups", "by_fold", "by_day", "by_second", "by_stock")
+_OF_A_GROUP = ("days", "rows", "mae", "baseline_mae", "gain", "gain_low", "gain_high", "slope")
+# Index weights that were recovered from other days move the outcomes by much less than this.
+_SAME_OUTCOMES_WITHIN = 0.01
 
 
-def scorecard(
-    outcomes: dict[tuple[str, int], Outcome],
-    plan: Folds,
-    table: Snapshots,
-    survey: Survey,
-    record: dict[str, Any],
-    notes: list[str],
-    is_flat: bool,
-) -> Result:
-    """With `is_flat`, the summary is the one model's own, and not an object under its name."""
-    folds: dict[str, list[Outcome]] = {}
-    for (name, _), outcome in outcomes.items():
-        folds.setdefault(name, []).append(outcome)
-    tallies = {name: Tally.merged([it.tally for it in own]) for name, own in folds.items()}
-    first = next(iter(tallies))
-    if not len(tallies[first].sums["day"]):
-        raise InputError(f"{table.name} has no targets to score on the days chosen.")
+@dataclass(frozen=True)
+class Scorecard:
+    lineup: Lineup
+    target: Target
+    outcomes: dict[tuple[str, int], Outcome]
+    plan: Folds
+    survey: Survey
+    groupings: tuple[Grouping, ...]
+    record: dict[str, Any]
 
-    def stacked(part: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(
-            part(name).select(pl.lit(name).alias("recipe"), pl.all()) for name in folds
+    @cached_property
+    def folds(self) -> dict[str, list[Outcome]]:
+        return {
+            name: [outcome for (own, _), outcome in self.outcomes.items() if own == name]
+            for name in self.lineup.candidates
+        }
+
+    @cached_property
+    def sums(self) -> dict[str, GroupSums]:
+        return {name: GroupSums.merged([it.sums for it in own]) for name, own in self.folds.items()}
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, Any]]:
+        return {name: overall(it["day"], self.record["seed"]) for name, it in self.sums.items()}
+
+    @cached_property
+    def stand_in(self) -> bool:
+        return wording.has_stand_in_crosses(self.target, self.lineup.table)
+
+    @property
+    def first(self) -> str:
+        return next(iter(self.folds))
+
+    def result(self) -> Result:
+        table, target = self.lineup.table, self.target
+        if not all(len(it["day"]) for it in self.sums.values()):
+            raise InputError(f"{table.name} has no targets to score on the days chosen.")
+        tables, weights = self._tables(), self.folds[self.first][-1].weights
+        source = weights["source"][0] if len(weights) else "none"
+        about = {
+            "target": target.name,
+            "horizon": target.horizon if isinstance(target, Move) else None,
+            "unit": target.unit,
+            "simulated": self.record["simulated"],
+            "stand_in_crosses": self.stand_in,
+        }
+        summary = {
+            name: figures | about | {part: _own_rows(tables[part], name) for part in _IN_SUMMARY}
+            for name, figures in self.figures.items()
+        }
+        outcomes = wording.outcomes_text(target, source, table)
+        record = self.record | {name: about[name] for name in ("target", "horizon", "unit")}
+        record |= {"baseline": target.baseline_name, "outcomes": outcomes, "index": source}
+        return Result(
+            "auction evaluation",
+            self._headline(tables),
+            summary[self.first] if self.lineup.is_single else summary,
+            tables,
+            tuple(it for it in ("scores", "comparison", "trading", "groups") if len(tables[it])),
+            self._notes(outcomes, has_trades=len(tables["trading"]) > 0),
+            record | {"cutoff": table.spec.cutoff},
+            report_layout,
         )
 
-    overall = {name: _overall(tally, record["seed"]) for name, tally in tallies.items()}
-    comparison = _comparison(tallies, record["seed"])
-    weights = folds[first][-1].weights
-    tables = {
-        "scores": stacked(lambda name: pl.DataFrame([overall[name]]).cast({pl.Null: pl.Float64})),
-        "comparison": comparison,
-        "by_fold": stacked(lambda name: _by_fold(folds[name])),
-        "by_day": stacked(lambda name: _by_day(tallies[name], table)),
-        "by_second": stacked(lambda name: tallies[name].scores_by("second")),
-        "by_stock": stacked(lambda name: _by_stock(tallies[name], table)),
-        "deciles": stacked(lambda name: tallies[name].deciles()),
-        "importance": stacked(lambda name: folds[name][-1].importance),
-        "timeline": _timeline(plan, table),
-        "weights": weights.drop("source"),
-        "gaps": survey.gaps_by_day,
-        "empty_values": survey.empty_values,
-    }
-    summary: dict[str, Any] = {}
-    for name, figures in overall.items():
-        own = {
-            part: tables[part].filter(recipe=name).drop("recipe").to_dicts()
-            for part in ("comparison", "by_fold", "by_day", "by_second", "by_stock")
+    def _tables(self) -> dict[str, pl.DataFrame]:
+        def stacked(part: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
+            frames = (part(name).cast({pl.Null: pl.Float64}) for name in self.folds)
+            return pl.concat(
+                frame.select(pl.repeat(name, len(frame), dtype=pl.String).alias("recipe"), pl.all())
+                for name, frame in zip(self.folds, frames, strict=True)
+            )
+
+        return {
+            "scores": stacked(lambda name: pl.DataFrame([self.figures[name]])),
+            "comparison": self._comparison(),
+            "trading": stacked(self._trading),
+            "groups": stacked(self._groups),
+            "by_fold": stacked(self._by_fold),
+            "by_day": stacked(self._by_day),
+            "by_second": stacked(
+                lambda name: self.sums[name]["second"].select("second", **scores())
+            ),
+            "by_stock": stacked(self._by_stock),
+            "deciles": stacked(lambda name: deciles(self.sums[name], self.target)),
+            "importance": stacked(lambda name: self.folds[name][-1].importance),
+            "timeline": self._timeline(),
+            "weights": self.folds[self.first][-1].weights.drop("source"),
+            "gaps": self.survey.gaps_by_day,
+            "empty_values": self.survey.empty_values,
         }
-        summary[name] = figures | {"simulated": record["simulated"]} | own
-    if record["simulated"]:
-        notes = [*notes, "The data is simulated."]
-    return Result(
-        "auction evaluation",
-        _headline(overall, comparison, record["simulated"]),
-        summary[first] if is_flat else summary,
-        tables,
-        ("scores", "comparison") if len(comparison) else ("scores",),
-        (
-            *notes,
-            "Errors and returns are in basis points. Intervals are 95%, from resampling days.",
-        ),
-        record | {"index": weights["source"][0]},
-        report_layout,
-    )
+
+    def _comparison(self) -> pl.DataFrame:
+        """Each candidate's MAE less each later one's, paired by day. Below zero is better."""
+        rows = []
+        for name, other in combinations(self.sums, 2):
+            own, others = self.sums[name]["day"], self.sums[other]["day"]
+            if isinstance(self.target, Move) and not _same_outcomes(own, others):
+                raise InputError(
+                    f"{name} and {other} measure moves against different indexes, so they cannot "
+                    "be compared. Give them one at a time."
+                )
+            difference = (own["error"] - others["error"]).to_numpy()
+            interval = resampled_interval(difference, own["rows"], self.record["seed"])
+            rows.append((name, other, difference.sum() / own["rows"].sum(), *interval))
+        return pl.DataFrame(rows, _COMPARISON, orient="row")
+
+    def _trading(self, name: str) -> pl.DataFrame:
+        policies = [it.name for it in policies_for(self.target)]
+        seed = self.record["seed"]
+        return pl.DataFrame(
+            [{"policy": it, **earnings(self.sums[name][it], seed)} for it in policies]
+        )
+
+    def _groups(self, name: str) -> pl.DataFrame:
+        rows = [
+            {"by": grouping.name, "group": label, **overall(days, self.record["seed"])}
+            for grouping in self.groupings
+            for label, days in grouping.split(self.sums[name][grouping.key]).items()
+        ]
+        frame = pl.DataFrame(rows, infer_schema_length=None)
+        return frame.select("by", "group", *_OF_A_GROUP) if rows else frame
+
+    def _by_fold(self, name: str) -> pl.DataFrame:
+        own = enumerate(self.folds[name], 1)
+        return pl.DataFrame([{"fold": number, **overall(it.sums["day"])} for number, it in own])
+
+    def _by_day(self, name: str) -> pl.DataFrame:
+        days = self.sums[name]["day"]
+        error, baseline = pl.col("error"), pl.col("baseline_error")
+        return days.select(
+            self.lineup.table.calendar.written(days["day"]),
+            **scores(),
+            cumulative_gain=1 - error.cum_sum() / baseline.cum_sum(),
+            cumulative_saving=((baseline - error) / pl.col("rows")).cum_sum(),
+        )
+
+    def _by_stock(self, name: str) -> pl.DataFrame:
+        stocks = self.sums[name]["stock"]
+        ids = self.lineup.table.stocks.gather(stocks["stock"]).alias("stock_id")
+        return stocks.select(ids, **scores())
+
+    def _timeline(self) -> pl.DataFrame:
+        """Each fold's runs of consecutive training and scored days."""
+        every, runs = np.unique(np.concatenate([days for fold in self.plan for days in fold])), []
+        for fold, sides in enumerate(self.plan, 1):
+            for role, days in zip(("trained", "scored"), sides, strict=True):
+                breaks = np.flatnonzero(np.diff(np.searchsorted(every, days)) > 1) + 1
+                runs += [
+                    (fold, role, int(run[0]), int(run[-1]), len(run))
+                    for run in np.split(days, breaks)
+                    if len(run)
+                ]
+        frame = pl.DataFrame(runs, ["fold", "role", "first", "last", "days"], orient="row")
+        calendar = self.lineup.table.calendar
+        return frame.with_columns(calendar.written(frame[end]) for end in ("first", "last"))
+
+    def _headline(self, tables: dict[str, pl.DataFrame]) -> str:
+        name, it, target = self.first, self.figures[self.first], self.target
+        days = wording.days_text(it["days"], self.record["simulated"])
+        days += " that it had not seen" * (not isinstance(self.lineup.first.model, ForecastTable))
+        gain = it["gain"] or 0.0
+        sure = "one day is too few to say how sure that is"
+        if not np.isnan(it["gain_low"]):
+            sure = f"95% interval: {it['gain_low']:.2%} to {it['gain_high']:.2%}"
+        sentences = [
+            f"On {days}, {wording.name_text(name)} forecasts {wording.target_text(target)}"
+            f"{' (a stand-in)' * self.stand_in} {abs(gain):.2%} "
+            f"{'better' if gain >= 0 else 'worse'} than {target.baseline_name} ({sure}).",
+            f"Its MAE is {it['mae']:.5g}, in {target.unit}.",
+        ]
+        if trades := _own_rows(tables["trading"], name):
+            earned = "; ".join(earned_text(it["policy"], it) for it in trades)
+            sentences.append(f"At the quotes and before fees, {earned}.")
+        for _, other, difference, low, high in tables["comparison"].filter(recipe=name).rows():
+            verdict = "better" if high < 0 else "worse" if low > 0 else "not clearly different"
+            interval = "" if np.isnan(low) else f" ({low:+.3g} to {high:+.3g})"
+            sentences.append(
+                f"Against {other} it is {verdict}: {difference:+.3g} in MAE{interval}."
+            )
+        return " ".join(sentences)
+
+    def _notes(self, outcomes: str, has_trades: bool) -> tuple[str, ...]:
+        notes = [*self.lineup.notes, *[wording.STAND_IN_NOTE] * self.stand_in]
+        if any(isinstance(it.model, ForecastTable) for it in self.lineup.candidates.values()):
+            gaps = self.survey.gaps_by_day
+            known = int((gaps["rows"] - gaps["empty_targets"]).sum())
+            if unscored := known - self.figures[self.first]["rows"]:
+                notes.append(
+                    f"{unscored:,} rows with an outcome lack a forecast, and are left out."
+                )
+        notes += ["The data is simulated."] * self.record["simulated"]
+        notes.append(f"Outcomes are {outcomes}. Intervals are 95%, from resampling days.")
+        if has_trades:
+            notes.append(f"Trading results are in basis points of the mid, not hedged. {LEFT_OUT}")
+        return tuple(notes)
 
 
-def _overall(tally: Tally, seed: int) -> dict[str, Any]:
-    days, scores = tally.sums["day"], tally.overall()
-    low, high = resampled_interval(days["move"] - days["error"], days["move"], seed)
-    leading = {name: scores.pop(name) for name in ("rows", "mae", "zero_mae", "gain")}
-    return {"days": len(days), **leading, "gain_low": low, "gain_high": high, **scores}
+def _own_rows(table: pl.DataFrame, name: str) -> list[dict[str, Any]]:
+    return table.filter(recipe=name).drop("recipe").to_dicts()
 
 
-def _comparison(tallies: dict[str, Tally], seed: int) -> pl.DataFrame:
-    """Each recipe's MAE less each later one's, paired by day. Below zero is better."""
-    names, rows = list(tallies), []
-    for place, name in enumerate(names):
-        for other in names[place + 1 :]:
-            days = tallies[name].sums["day"]
-            difference = (days["error"] - tallies[other].sums["day"]["error"]).to_numpy()
-            interval = resampled_interval(difference, days["rows"], seed)
-            rows.append((name, other, difference.sum() / days["rows"].sum(), *interval))
-    schema = _COMPARISON | dict.fromkeys(_COMPARISON_FIGURES, pl.Float64)
-    return pl.DataFrame(rows, schema, orient="row")
-
-
-def _by_fold(outcomes: list[Outcome]) -> pl.DataFrame:
-    rows = [{"fold": number, **it.tally.overall()} for number, it in enumerate(outcomes, 1)]
-    return pl.DataFrame(rows).cast({pl.Null: pl.Float64})
-
-
-def _by_day(tally: Tally, table: Snapshots) -> pl.DataFrame:
-    sums = tally.sums["day"]
-    return tally.scores_by("day").with_columns(
-        table.calendar.written(sums["day"]),
-        cumulative_gain=1 - sums["error"].cum_sum() / sums["move"].cum_sum(),
-        cumulative_saving=((sums["move"] - sums["error"]) / sums["rows"]).cum_sum(),
-    )
-
-
-def _by_stock(tally: Tally, table: Snapshots) -> pl.DataFrame:
-    scores = tally.scores_by("stock")
-    return scores.select(
-        table.stocks.gather(scores["stock"]).alias("stock_id"), pl.exclude("stock")
-    )
-
-
-def _timeline(plan: Folds, table: Snapshots) -> pl.DataFrame:
-    """Each fold's runs of consecutive training and scored days."""
-    every, runs = np.unique(np.concatenate([days for fold in plan for days in fold])), []
-    for fold, sides in enumerate(plan, 1):
-        for role, days in zip(("trained", "scored"), sides, strict=True):
-            breaks = np.flatnonzero(np.diff(np.searchsorted(every, days)) > 1) + 1
-            runs += [
-                (fold, role, int(run[0]), int(run[-1]), len(run)) for run in np.split(days, breaks)
-            ]
-    frame = pl.DataFrame(runs, ["fold", "role", "first", "last", "days"], orient="row")
-    return frame.with_columns(table.calendar.written(frame[end]) for end in ("first", "last"))
-
-
-def _headline(overall: dict[str, dict[str, Any]], comparison: pl.DataFrame, simulated: bool) -> str:
-    name, it = next(iter(overall.items()))
-    days = f"{it['days']:,} {'simulated ' * simulated}day{'s' * (it['days'] != 1)}"
-    gain = it["gain"] or 0.0
-    sure = "one day is too few to say how sure that is"
-    if not np.isnan(it["gain_low"]):
-        sure = f"95% interval of the gain: {it['gain_low']:.2%} to {it['gain_high']:.2%}"
-    sentence = (
-        f"On {days} that it had not seen, {name} has an MAE of {it['mae']:.4f}, "
-        f"{abs(gain):.2%} {'better' if gain >= 0 else 'worse'} than a zero forecast ({sure})."
-    )
-    for _, other, difference, low, high in comparison.filter(recipe=name).rows():
-        verdict = "better" if high < 0 else "worse" if low > 0 else "not clearly different"
-        interval = "" if np.isnan(low) else f" ({low:+.4f} to {high:+.4f})"
-        sentence += f" Against {other} it is {verdict}: {difference:+.4f} in MAE{interval}."
-    return sentence
+def _same_outcomes(days: pl.DataFrame, others: pl.DataFrame) -> bool:
+    if not days["day"].equals(others["day"]):
+        return False
+    gap = (days["outcome"] - others["outcome"]).abs().sum()
+    return float(gap) <= _SAME_OUTCOMES_WITHIN * float(days["zero_error"].sum())

@@ -2,137 +2,160 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tapereader.tables import SnapshotBlock
+from tapereader.auction.backtest.fills import Fills
+from tapereader.auction.backtest.policies import basis_point
+from tapereader.auction.candidates.candidate import Forecasts
+from tapereader.market.target import Target
+from tapereader.validation.sums import GroupSums, ratio
+from tapereader.validation.uncertainty import resampled_interval
 
 COVERAGE = 0.8
-GROUPINGS = ("day", "second", "stock", "decile")
-_SUMS = (
-    *("rows", "error", "move", "called", "hits", "covered", "rank_product", "rank_weight"),
-    *("leg_return", "leg_spread", "leg_weight", "forecast", "target", "half_spread", "quoted"),
-)
 
 
-@dataclass(frozen=True)
-class Tally:
-    """For each grouping, the sums that the scores are made of."""
+def score_sums(
+    forecasts: Forecasts,
+    outcomes: np.ndarray,
+    baseline: np.ndarray,
+    fills: Fills | None,
+    groups: Mapping[str, np.ndarray],
+) -> GroupSums:
+    """By day, second, stock, decile and each of `groups`, over rows with an outcome and forecast.
 
-    sums: dict[str, pl.DataFrame]
-
-    @classmethod
-    def of(
-        cls,
-        block: SnapshotBlock,
-        targets: np.ndarray,
-        forecasts: np.ndarray,
-        half_width: np.ndarray,
-    ) -> Tally:
-        """Targets and forecasts are less their baseline. Rows without a target do not count."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            spread = (
-                1e4
-                * (block.numbers("ask_price") - block.numbers("bid_price"))
-                / block.numbers("wap")
-            )
-        columns = {"day": block.day, "second": block.second, "stock": block.stock}
-        columns |= {"instant": block.instant, "target": targets, "forecast": forecasts}
-        columns |= {
-            "half_width": half_width,
-            "spread": np.where(np.isfinite(spread), spread.clip(0), np.nan),
-        }
-        rows = _row_terms(pl.DataFrame(columns, nan_to_null=True).drop_nulls("target"))
-        return cls(_summed(rows, GROUPINGS))
-
-    @classmethod
-    def merged(cls, tallies: list[Tally]) -> Tally:
-        if len(tallies) == 1:
-            return tallies[0]
-        every = {by: pl.concat(it.sums[by] for it in tallies) for by in GROUPINGS}
-        return cls({by: _summed(sums, [by])[by] for by, sums in every.items()})
-
-    def scores_by(self, by: str) -> pl.DataFrame:
-        return self.sums[by].select(by, **_scores())
-
-    def overall(self) -> dict[str, float]:
-        return self.sums["day"].sum().select(**_scores()).row(0, named=True)
-
-    def deciles(self) -> pl.DataFrame:
-        return self.sums["decile"].select(
-            "decile",
-            "rows",
-            forecast=_ratio("forecast", "rows"),
-            realised=_ratio("target", "rows"),
-            half_spread=_ratio("half_spread", "quoted"),
-        )
+    `fills` are those of the trade that the forecasts are about, if they are about a price.
+    """
+    block = forecasts.block
+    kept = ~np.isnan(outcomes + forecasts.values)
+    forecast, outcome = ((it - baseline)[kept] for it in (forecasts.values, outcomes))
+    ranks = _ranks(block.day[kept], block.instant[kept], forecast, outcome)
+    has_interval = ~np.isnan(forecasts.low + forecasts.high)
+    terms = {
+        "rows": np.ones(len(outcome), bool),
+        "error": np.abs(outcome - forecast),
+        "baseline_error": np.abs(outcome),
+        "zero_error": np.abs(outcomes[kept]),
+        "called": forecast * outcome != 0,
+        "hits": forecast * outcome > 0,
+        "intervals": has_interval[kept],
+        "covered": ((forecasts.low <= outcomes) & (outcomes <= forecasts.high))[kept],
+        "forecast": forecast,
+        "outcome": outcome,
+        "forecast_squared": forecast * forecast,
+        "forecast_by_outcome": forecast * outcome,
+        "rank_product": ranks["rank_product"],
+        "rank_weight": ranks["rank_weight"],
+        **_trade_terms(ranks["position"], fills, kept, outcome),
+    }
+    keys = {"day": block.day, "second": block.second, "stock": block.stock, **groups}
+    keys = {by: it[kept] for by, it in keys.items()} | {"decile": ranks["decile"]}
+    return GroupSums.of(keys, terms)
 
 
-def _row_terms(rows: pl.DataFrame) -> pl.DataFrame:
-    forecast, target, spread = pl.col("forecast"), pl.col("target"), pl.col("spread")
+def scores() -> dict[str, pl.Expr]:
+    """Each score, from a frame of sums."""
+    mean = ratio("forecast", "rows")
+    squares = pl.col("forecast_squared")
+    variation = squares - mean * pl.col("forecast")
+    covariation = pl.col("forecast_by_outcome") - mean * pl.col("outcome")
+    return {
+        "rows": pl.col("rows"),
+        "mae": ratio("error", "rows"),
+        "baseline_mae": ratio("baseline_error", "rows"),
+        "zero_mae": ratio("zero_error", "rows"),
+        "gain": 1 - ratio("error", "baseline_error"),
+        # Forecasts that are all the same vary only by rounding, and have no slope.
+        "slope": pl.when(variation > 1e-9 * squares).then(covariation / variation),
+        "hit_rate": ratio("hits", "called"),
+        "rank_correlation": ratio("rank_product", "rank_weight"),
+        "top_less_bottom": ratio("leg_move", "leg_weight"),
+        "after_spread": ratio("leg_profit", "leg_weight"),
+        "band_coverage": ratio("covered", "intervals"),
+    }
+
+
+def overall(days: pl.DataFrame, seed: int | None = None) -> dict[str, Any]:
+    """The scores of these days' sums. With a `seed`, also the gain's interval over days."""
+    figures = days.sum().select(**scores()).row(0, named=True)
+    if seed is None:
+        return figures
+    saved = days["baseline_error"] - days["error"]
+    low, high = resampled_interval(saved, days["baseline_error"], seed)
+    leading = {it: figures.pop(it) for it in ("rows", "mae", "baseline_mae", "zero_mae", "gain")}
+    return {"days": len(days), **leading, "gain_low": low, "gain_high": high, **figures}
+
+
+def deciles(sums: GroupSums, target: Target) -> pl.DataFrame:
+    """For a price, `realised` is the mid's move, and every column is in basis points."""
+    return sums["decile"].select(
+        "decile",
+        "rows",
+        forecast=ratio("forecast", "rows") / basis_point(target),
+        realised=ratio("realised", "realised_rows"),
+        half_spread=ratio("half_spread", "quoted"),
+    )
+
+
+def _ranks(
+    day: np.ndarray, instant: np.ndarray, forecasts: np.ndarray, outcomes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each row's decile in its day, and its part in its instant's rank correlation and portfolio.
+
+    That portfolio is long one unit of the top decile of forecasts, and short one of the bottom.
+    """
+    rows = pl.DataFrame(
+        {"day": day, "instant": instant, "forecast": forecasts, "outcome": outcomes}
+    )
+    forecast, stocks, place = pl.col("forecast"), pl.col("stocks"), pl.col("place")
     rows = rows.with_columns(
         stocks=pl.len().over("instant").cast(pl.Float64),
         forecast_rank=forecast.rank().over("instant"),
-        target_rank=target.rank().over("instant"),
+        outcome_rank=pl.col("outcome").rank().over("instant"),
         place=forecast.rank("ordinal").over("instant"),
         decile=((forecast.rank("ordinal") - 1).cast(pl.Int64) * 10 // pl.len()).over("day") + 1,
     )
-    stocks, place = pl.col("stocks"), pl.col("place")
-    a, b = (pl.col(name) - (stocks + 1) / 2 for name in ("forecast_rank", "target_rank"))
-    rows = rows.with_columns(a=a, b=b, aa=a * a, bb=b * b).with_columns(
+    a, b = (pl.col(name) - (stocks + 1) / 2 for name in ("forecast_rank", "outcome_rank"))
+    rows = rows.with_columns(ab=a * b, aa=a * a, bb=b * b).with_columns(
         pl.col("aa", "bb").sum().over("instant")
     )
     norm = (pl.col("aa") * pl.col("bb")).sqrt()
     # A decile is at least one stock. Where all forecasts tie, there is no top or bottom.
-    decile_size = (stocks // 10).clip(1)
-    position = ((place > stocks - decile_size).cast(pl.Float64) - (place <= decile_size)) * (
-        pl.col("aa") > 0
-    )
-    return rows.with_columns(
-        rows=pl.lit(1, pl.Int64),
-        error=(target - forecast).abs(),
-        move=target.abs(),
-        called=(forecast * target != 0).cast(pl.Int64),
-        hits=(forecast * target > 0).cast(pl.Int64),
-        covered=((target - forecast).abs() <= pl.col("half_width")).cast(pl.Int64),
-        rank_product=pl.when(norm > 0).then(pl.col("a") * pl.col("b") / norm),
+    size = (stocks // 10).clip(1)
+    side = (place > stocks - size).cast(pl.Float64) - (place <= size)
+    columns = rows.select(
+        "decile",
+        rank_product=ratio("ab", norm),
         rank_weight=pl.when(norm > 0).then(1 / stocks),
-        leg_return=position * target / decile_size,
-        # Getting in and out crosses half the spread twice.
-        leg_spread=position.abs() * spread.fill_null(spread.mean().over("instant")) / decile_size,
-        leg_weight=position.abs() / (2 * decile_size),
-        half_spread=spread / 2,
-        quoted=spread.is_not_null().cast(pl.Int64),
+        position=side * (pl.col("aa") > 0) / size,
     )
+    return {it.name: it.to_numpy() for it in columns}
 
 
-def _summed(rows: pl.DataFrame, groupings: Iterable[str]) -> dict[str, pl.DataFrame]:
-    """Summed in the rows' order, so that the last digits do not vary with the thread count."""
-    terms, sums = [cells.to_numpy() for cells in rows.select(pl.col(_SUMS).fill_null(0))], {}
-    for by in groupings:
-        groups, group = np.unique(rows[by].to_numpy(), return_inverse=True)
-        totals = (np.bincount(group, it, len(groups)).astype(it.dtype) for it in terms)
-        sums[by] = pl.DataFrame({by: groups, **dict(zip(_SUMS, totals, strict=True))})
-    return sums
+def _trade_terms(
+    position: np.ndarray, fills: Fills | None, kept: np.ndarray, outcomes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """What a trader would see: moves of the mid, and profits at the bid and ask.
 
-
-def _ratio(above: str | pl.Expr, below: str) -> pl.Expr:
-    above = pl.col(above) if isinstance(above, str) else above
-    return pl.when(pl.col(below) > 0).then(above / pl.col(below))
-
-
-def _scores() -> dict[str, pl.Expr]:
+    Much of the wap's move is its drift back to the mid, which nobody can trade.
+    """
+    move = profit = spread = np.full(len(position), np.nan)
+    if fills is not None:
+        buys = np.zeros(len(kept), bool)
+        buys[kept] = position > 0
+        move, profit, spread = (
+            it[kept] for it in (fills.mid_move, fills.profit(buys), fills.spread)
+        )
+    realised, is_known = outcomes if fills is None else move, ~np.isnan(move)
     return {
-        "rows": pl.col("rows"),
-        "mae": _ratio("error", "rows"),
-        "zero_mae": _ratio("move", "rows"),
-        "gain": 1 - _ratio("error", "move"),
-        "hit_rate": _ratio("hits", "called"),
-        "rank_correlation": _ratio("rank_product", "rank_weight"),
-        "top_less_bottom": _ratio("leg_return", "leg_weight"),
-        "after_spread": _ratio(pl.col("leg_return") - pl.col("leg_spread"), "leg_weight"),
-        "band_coverage": _ratio("covered", "rows"),
+        "leg_move": position * move,
+        "leg_profit": np.abs(position) * profit,
+        "leg_weight": np.abs(position) * is_known / 2,
+        "realised": realised,
+        "realised_rows": ~np.isnan(realised),
+        "half_spread": spread * is_known / 2,
+        "quoted": is_known,
     }

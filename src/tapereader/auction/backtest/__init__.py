@@ -1,0 +1,1 @@
+"""What acting on forecasts would have earned at the quoted prices."""

@@ -1,0 +1,1 @@
+"""What evaluations and backtests judge: recipes, trained models, and forecasts made elsewhere."""

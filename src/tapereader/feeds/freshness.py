@@ -131,14 +131,12 @@ class Freshness:
 
     def observe(self, chunk: Chunk) -> None:
         """Take note of a chunk that has just been applied to the book."""
-        kinds, times = chunk.signals["kind"], chunk.signals["time"]
+        kinds, times = chunk.signals["kind"].copy(), chunk.signals["time"]
         self.has_orders = self.has_orders or bool((kinds == ORDER_PULSE).any())
-        done = 0
-        for at in [*np.flatnonzero((kinds == LOST_QUOTES) | (kinds == LOST_ALL)), len(kinds)]:
-            self._quotes.hear(times[done:at][kinds[done:at] <= QUOTE_PULSE])
-            self._imbalances.hear(times[done:at][kinds[done:at] == IMBALANCE_PULSE])
-            if (done := at) < len(kinds):
-                self._lose(int(times[at]), kinds[at] == LOST_ALL)
+        if len(kinds) and kinds.max() <= QUOTE_PULSE:  # as all day before the auction
+            self._quotes.hear(times)
+        elif len(kinds):
+            self._hear(kinds, times)
 
         silences = self._quotes.silences()
         for silence in silences[self._judged :]:
@@ -202,6 +200,14 @@ class Freshness:
         is_stale &= events["action"] < BREAK
         self.events_dropped += int(is_stale.sum())
         return joined([*breaks, taken(events, ~is_stale)], by_time=True)
+
+    def _hear(self, kinds: np.ndarray, times: np.ndarray) -> None:
+        done = 0
+        for at in [*np.flatnonzero((kinds == LOST_QUOTES) | (kinds == LOST_ALL)), len(kinds)]:
+            self._quotes.hear(times[done:at][kinds[done:at] <= QUOTE_PULSE])
+            self._imbalances.hear(times[done:at][kinds[done:at] == IMBALANCE_PULSE])
+            if (done := at) < len(kinds):
+                self._lose(int(times[at]), kinds[at] == LOST_ALL)
 
     def _lose(self, time: int, imbalances_too: bool) -> None:
         # A flagged record is itself suspect. The gateway's error follows records that are good.

@@ -1,4 +1,4 @@
-"""Low-level steps of the feeds' kernels: integers from bytes, a hash and a prefetch."""
+"""Steps of the feeds' kernels: integers from bytes, a hash, a prefetch and a borrow."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -19,17 +19,23 @@ def scatter(key: int) -> Any:
 
 
 def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:
-    """`read(data, at)`: the unsigned integer of `width` bytes. Eight bytes wrap."""
+    """`read(data, at)`: the unsigned integer of `width` bytes, in one load. Eight bytes wrap."""
 
-    @formula
-    def read(data: np.ndarray, at: int) -> int:
-        value = 0
-        for byte in range(width):  # LLVM makes one load of this
-            place = width - 1 - byte if big_endian else byte
-            value |= int(np.int64(data[np.uint64(at + byte)])) << 8 * place
-        return value
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0])
+        at = arguments[1]
+        if context.enable_boundscheck:
+            for index in (at, builder.add(at, at.type(width - 1))):
+                cgutils.do_boundscheck(context, builder, index, data.nitems)
+        integer = ir.IntType(8 * width)
+        pointer = builder.bitcast(builder.gep(data.data, [at]), integer.as_pointer())
+        value = builder.load(pointer, align=1)
+        return builder.zext(builder.bswap(value) if big_endian else value, ir.IntType(64))
 
-    return read
+    def read(typing_context: Any, data: Any, at: Any) -> Any:
+        return types.int64(data, types.int64), generate
+
+    return cast(Callable[[np.ndarray, int], int], intrinsic(read))
 
 
 big16, big32, big64 = (_reader(width, big_endian=True) for width in (2, 4, 8))
@@ -50,3 +56,17 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 # prefetch(array, index) starts loading a row into the cache. Any index is safe.
 prefetch = cast(Callable[[np.ndarray, int], None], intrinsic(_prefetch))
+
+
+def _borrowed(typing_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.insert_value(
+            arguments[0], ir.Constant(arguments[0].type.elements[0], None), 0
+        )
+
+    return array(array), generate
+
+
+# borrowed(array) is the same memory without a count of references, which Numba would otherwise
+# change, atomically, for every record. It must not outlive the kernel that was given the array.
+borrowed = cast(Callable[[np.ndarray], np.ndarray], intrinsic(_borrowed))

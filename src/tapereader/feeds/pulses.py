@@ -11,7 +11,9 @@ from tapereader.feeds.updates import IMBALANCE_PULSE
 from tapereader.market.calendar import SECOND
 from tapereader.runtime.jit import formula
 
-MOST_PER_SECOND = 24  # enough to tell a busy channel from a thin one
+# Pulses in a second: enough to tell a busy channel from a thin one, whether its messages come in
+# bursts or flow on from the second before.
+MOST_IN_A_BURST, MOST_IN_A_FLOW = 24, 4
 
 
 @formula
@@ -28,11 +30,12 @@ def pulse(cursor: Any, signals: np.ndarray, kind: int, time: int, instrument: in
     """Note a message, if it is its instrument's first in this second."""
     channel = 1 if kind == IMBALANCE_PULSE else 0
     if time >= cursor.second_end[channel]:
-        cursor.second_end[channel] = (time // SECOND + 1) * SECOND
-        cursor.heard[channel] = cursor.pulses[channel] = 0
-    if cursor.pulses[channel] < MOST_PER_SECOND:
+        flows_on = time < cursor.second_end[channel] + SECOND and cursor.pulses_left[channel] == 0
+        cursor.pulses_left[channel] = MOST_IN_A_FLOW if flows_on else MOST_IN_A_BURST
+        cursor.second_end[channel], cursor.heard[channel] = (time // SECOND + 1) * SECOND, 0
+    if cursor.pulses_left[channel]:
         bit = 1 << (instrument & 63)
         if not cursor.heard[channel] & bit:
             cursor.heard[channel] |= bit
-            cursor.pulses[channel] += 1
+            cursor.pulses_left[channel] -= 1
             signal(cursor, signals, kind, time)

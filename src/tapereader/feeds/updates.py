@@ -113,7 +113,7 @@ COUNTS = (
 )
 CURSOR = np.dtype(
     [(name, "i8") for name in ("clock", "at", "updates", "imbalances", "signals", *COUNTS)]
-    + [(name, "i8", 2) for name in ("second_end", "heard", "pulses")]  # by channel
+    + [(name, "i8", 2) for name in ("second_end", "heard", "pulses_left")]  # by channel
 )
 
 

@@ -138,7 +138,8 @@ def batches(jobs: Sequence[Job]) -> list[list[Job]]:
 def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> Iterator[Chunk]:
     """The merged chunks of the batch's sources. A file without a wanted symbol is not opened."""
     # Many files that are open at once share one file's worth of buffers.
-    size = max(CHUNK // max(len(job.sources) for job in batch), _SMALLEST_CHUNK)
+    large = max(sum(source.has_quotes for source in job.sources) for job in batch)
+    size = max(CHUNK // max(large, 1), _SMALLEST_CHUNK)
     sources = sorted({source for job in batch for source in job.sources}, key=_order)
     wanted = [source for source in sources if source.holds_any(stocks.wanted)]
     return merged([(it.start, READERS[it.vendor].read(it, stocks, counts, size)) for it in wanted])

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tapereader.feeds.convert.arrow import numbers, table_of, texts
+from tapereader.feeds.intrinsics import borrowed, prefetch
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
 from tapereader.market.calendar import SECOND, midnight
 from tapereader.runtime.jit import formula, kernel
@@ -17,6 +18,7 @@ from tapereader.runtime.resources import require_memory
 from tapereader.tables.order_ids import number_orders
 
 ROWS_PER_TABLE = 1 << 17
+LOOK_AHEAD = 16  # events
 
 PROGRESS = np.dtype(
     [
@@ -218,8 +220,15 @@ def _cut(
     events: np.ndarray, plans: np.ndarray, progresses: np.ndarray, unfinished: np.ndarray, out: Any
 ) -> int:
     """Add events to their stocks' windows until the output is full; how many were taken."""
+    unfinished = borrowed(unfinished)
+    slots = unfinished.reshape(-1)
     plan, length = plans[0], unfinished.shape[1]
     for index in range(len(events)):
+        # With many stocks, the open windows do not fit in the cache.
+        later = events[min(index + LOOK_AHEAD, len(events) - 1)].stock
+        prefetch(slots, later * length + progresses[later].filled)
+        prefetch(slots, later * length + progresses[later].filled + 1)
+
         event = events[index]
         progress = progresses[event.stock]
         if event.action >= BREAK:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapereader.errors import InputError
 from tapereader.feeds import updates
-from tapereader.feeds.intrinsics import big16, big32, big64
+from tapereader.feeds.intrinsics import big16, big32, big64, borrowed
 from tapereader.feeds.pulses import pulse, signal
 from tapereader.feeds.updates import (
     ADD,
@@ -198,7 +198,7 @@ def _decode(
     cursors: np.ndarray,
 ) -> int:
     """Decode from the cursor on, until the bytes run out or a message needs Python."""
-    cursor = cursors[0]
+    data, signals, cursor = borrowed(data), borrowed(signals), cursors[0]
     at, count, messages = cursor.at, cursor.updates, cursor.messages
     now, stop = cursor.clock - cursor.midnight, NEEDS_BYTES
     while at + 3 <= len(data):

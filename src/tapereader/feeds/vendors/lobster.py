@@ -10,6 +10,7 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.feeds import updates
 from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.intrinsics import borrowed
 from tapereader.feeds.updates import (
     ADD,
     ADDED,
@@ -148,7 +149,7 @@ def _translate(
     `changes` lets a book find the executions that leave shares. It only counts shares, so all are
     at one price, and their time is their event's place.
     """
-    count = 0
+    messages, quotes, count = borrowed(messages), borrowed(quotes), 0
     for row in range(len(messages)):
         message, quote = messages[row], quotes[row]
         kind, shares = message[TYPE], message[SHARES]

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from tapereader.errors import InputError
+from tapereader.feeds.intrinsics import borrowed
 from tapereader.feeds.vendors.source import File
 from tapereader.runtime.jit import formula, kernel
 
@@ -14,6 +15,7 @@ CHUNK = 1 << 21
 NEWLINE, COMMA, POINT, MINUS, PLUS, ZERO, EXPONENT = b"\n,.-+0e"
 LOWER_CASE = 32
 ONE = np.uint64(1)  # positions are unsigned, so that indexing need not allow for negative ones
+MOST_DIGITS = np.uint64(18)
 LARGEST = 2**63 // 10 - 1  # one more digit still fits
 # What saving a file again may put around a number: spaces, quotes and a byte order mark.
 IS_PADDING = np.isin(np.arange(256), list(' \t\r"\ufeff'.encode()))
@@ -30,14 +32,13 @@ def read(file: File, columns: Columns) -> Iterator[np.ndarray]:
         text = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
         if len(rest := data[len(text) :]) > MAX_LINE:
             raise InputError(f"{file}, after line {line}: a line is over {MAX_LINE:,} bytes long.")
-        rows = np.empty((np.count_nonzero(text == NEWLINE), len(columns)), np.int64)
-        filled, at, column = _parse(text, np.array(list(columns.values())), rows)
+        rows = np.empty((len(text) // (2 * len(columns)) + 1, len(columns)), np.int64)
+        filled, lines, at, column = _parse(text, np.array(list(columns.values())), rows)
+        line += lines
         if at < len(text):
-            line += data.count(b"\n", 0, at)
             cell = data[at:].split(b"\n")[0].split(b",")[0].decode(errors="replace").strip()
             cause = f'cannot be "{cell[:40]}"' if cell else "is missing"
             raise InputError(f"{file}, line {line}: {list(columns)[column]} {cause}.")
-        line += len(rows)
         yield rows[:filled]
 
 
@@ -51,12 +52,16 @@ def _digits(text: np.ndarray, at: np.uint64, value: int) -> tuple[int, np.uint64
 @formula
 def _number(text: np.ndarray, at: np.uint64, decimals: int) -> tuple[int, np.uint64, bool]:
     """A cell times 10 ** decimals, where it ends, and whether it is such a number."""
-    while text[at] < ZERO and IS_PADDING[text[at]]:
+    while text[at] < MINUS and IS_PADDING[text[at]]:
         at += ONE
     is_negative = text[at] == MINUS
-    start = at + np.uint64(is_negative)
-    value, at = _digits(text, start, 0)
-    is_number, shift = bool(at > start), decimals
+    start = at = at + np.uint64(is_negative)
+    value, shift = 0, decimals
+    while ZERO <= text[at] <= ZERO + 9:
+        value, at = 10 * value + text[at] - ZERO, at + ONE
+    is_number = bool(start < at <= start + MOST_DIGITS)
+    if text[at] == COMMA and decimals == 0:  # as nearly all cells are
+        return -value if is_negative else value, at, is_number
     if text[at] == POINT:
         value, end = _digits(text, at + ONE, value)
         shift, at = shift - int(np.int64(end - at - ONE)), end
@@ -76,12 +81,12 @@ def _number(text: np.ndarray, at: np.uint64, decimals: int) -> tuple[int, np.uin
 
 
 @kernel
-def _parse(text: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> tuple[int, int, int]:
-    """Fill rows, three times as fast as Polars. Gives their count, and the byte and column reached.
+def _parse(text: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> tuple[int, int, int, int]:
+    """Fill rows, three times as fast as Polars. `text` ends in a newline, which stops every scan.
 
-    `text` ends in a newline, which stops every scan.
+    Gives how many rows and lines are done, and the byte and column reached.
     """
-    at, row = np.uint64(0), 0
+    text, at, row, line = borrowed(text), np.uint64(0), 0, 0
     while at < len(text):
         while IS_PADDING[text[at]]:
             at += ONE
@@ -92,10 +97,10 @@ def _parse(text: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> tuple[int
             for column in range(len(columns)):
                 value, end, is_number = _number(text, at, columns[column, 2])
                 if not (is_number and columns[column, 0] <= value <= columns[column, 1]):
-                    return row, int(at), column
+                    return row, line, int(at), column
                 rows[row, column], at = value, end + np.uint64(text[end] == COMMA)
             row += 1
         while text[end] != NEWLINE:
             end += ONE
-        at = end + ONE
-    return row, int(at), 0
+        at, line = end + ONE, line + 1
+    return row, line, int(at), 0

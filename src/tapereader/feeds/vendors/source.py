@@ -15,8 +15,8 @@ from tapereader.errors import InputError
 from tapereader.io.files import decompressed, exists, open_binary, open_decompressed, reading
 from tapereader.market.calendar import DAY
 
-CHUNK = 1 << 20
-CHUNKS_AHEAD = 8
+CHUNK = 1 << 21
+CHUNKS_AHEAD = 4
 HEAD_BYTES = 1 << 12
 ZIP_DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, zlib.error)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.feeds import updates
-from tapereader.feeds.intrinsics import little16, little32, little64
+from tapereader.feeds.intrinsics import borrowed, little16, little32, little64
 from tapereader.feeds.pulses import pulse, signal
 from tapereader.feeds.updates import (
     ADD,
@@ -193,6 +193,7 @@ def decode(
     cursors: np.ndarray,
 ) -> int:
     """Decode from the cursor on, until the bytes run out or a record needs Python."""
+    data, instruments, signals = borrowed(data), borrowed(instruments), borrowed(signals)
     cursor = cursors[0]
     while cursor.at + HEADER_BYTES <= len(data):
         at = cursor.at

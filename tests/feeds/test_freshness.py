@@ -60,6 +60,18 @@ def test_a_stretch_cut_from_a_book_of_orders_leaves_only_true_targets(
     assert_only_true_targets_remain(converted(paths, folder), whole_day, *gap)
 
 
+@pytest.mark.parametrize("channel", ["quotes", "both"])
+def test_a_thin_feed_that_dies_just_before_the_close_loses_its_last_targets(tmp_path, channel):
+    options = SIMULATED | {"stocks": 2}
+    whole, cut = (
+        converted(
+            simulate_feed(tmp_path, gap=gap, gap_in=channel, **options), tmp_path, index="none"
+        )
+        for gap in (None, (565, 700))
+    )
+    assert_only_true_targets_remain(cut, whole, 565, 700)
+
+
 def top_of_book_day(folder, lost=lambda record: False, pause=6):
     """Twenty stocks that each move every few seconds, and one of them far more rarely."""
     random, quotes = np.random.default_rng(0), []

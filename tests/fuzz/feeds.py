@@ -7,8 +7,9 @@ from functools import partial
 
 import databento_dbn
 import polars as pl
+import zstandard
 
-from tapereader import convert_auction, convert_events
+from tapereader import convert_auction, convert_events, simulate_feed
 from tests.feeds.builders import (
     ITCH_NAME,
     Itch,
@@ -19,6 +20,7 @@ from tests.feeds.builders import (
     save_lobster,
     top,
 )
+from tests.feeds.vendors.databento.test_levels import LEVELS
 from tests.fuzz.damage import damaged
 
 
@@ -32,7 +34,7 @@ def samples(folder):
             mbo(36_000 + n, action, "B", n, 50 - 9 * step, 8, n)
             for step, action in enumerate("AFCMCA")
         ]
-    feed.at("15:50:00.3").imbalance(9, 9, "B", 9).end()
+    feed.at("15:50:00.3").imbalance(9, 9, "B", 9).at("16:00:00.2").cross(9, 9).end()
     makers = {
         "itch": feed.save,
         "dbn": lambda it: (
@@ -51,6 +53,8 @@ def samples(folder):
                 imbalance(57_000.3, 9, 9, "B", 9),
             ],
         ),
+        "levels": lambda it: save_dbn(it / "q.dbn", "mbp-1", LEVELS),
+        "simulated": lambda it: simulate_feed(it, "dbn", stocks=2, days=1, events=200, halts=1),
         "lobster": lambda it: save_lobster(
             it,
             [(36_000.5 + n, 1 + n % 7, n // 7, 9, 1, 1) for n in range(70)],
@@ -64,6 +68,20 @@ def samples(folder):
         found[name] = {path.name: path.read_bytes() for path in (folder / name).iterdir()}
     found["gzip"] = {f"{ITCH_NAME}.gz": gzip.compress(found["itch"][ITCH_NAME], mtime=0)}
     found["csv"] = {f"{name}.csv": _as_csv(data) for name, data in found["dbn"].items()}
+    schemas = {
+        name[:-4]: zstandard.ZstdDecompressor().decompressobj().decompress(data)
+        for name, data in found["simulated"].items()
+    }
+    found["simulated"], found["exports"] = (
+        schemas,
+        {f"{name}.csv": _as_csv(data) for name, data in schemas.items()},
+    )
+    found["levels.csv"] = {"q.csv": _as_csv(found["levels"]["q.dbn"])}
+    batch = io.BytesIO()
+    with zipfile.ZipFile(batch, "w") as packed:
+        for name, data in (found["dbn"] | {"condition.json": b"[]"}).items():
+            packed.writestr(zipfile.ZipInfo(name), data)
+    found["batch"] = {"batch.zip": batch.getvalue()}
     archive, table = io.BytesIO(), io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
         for name, data in found["lobster"].items():
@@ -92,7 +110,9 @@ def trials(folder):
         for file, data in files.items():
             (source / file).write_bytes(damaged(data, dice) if file == victim else data)
         paths, out = sorted(source.iterdir()), scratch / "out"
-        if name == "recording" or (name in ("itch", "dbn", "csv") and dice.random() < 1 / 3):
+        if name in ("recording", "simulated", "exports") or (
+            name in ("itch", "dbn", "csv") and dice.random() < 1 / 3
+        ):
             convert_auction(paths, out, index="none")
         else:
             convert_events(paths, out, length=2, per_day=dice.choice([None, 3]))

@@ -12,7 +12,10 @@ app = options.group("Write simulated tables or raw feeds.")
 Stocks = Annotated[int, typer.Option(metavar="N", help="How many stocks.")]
 Days = Annotated[int, typer.Option(metavar="N", help="How many trading days.")]
 Signal = Annotated[
-    float, typer.Option(metavar="X", help="How much can be forecast; 0 for nothing.")
+    float,
+    typer.Option(
+        metavar="X", help="How much can be forecast; 0 for nothing, below 0 for the reverse."
+    ),
 ]
 
 

@@ -31,7 +31,7 @@ from tapereader.feeds.updates import (
 )
 from tapereader.market import calendar
 from tapereader.market.calendar import MINUTE, SECOND
-from tapereader.market.spec import AuctionSpec
+from tapereader.market.spec import NASDAQ, AuctionSpec
 
 # Three rounds of Nasdaq's imbalances at their slowest. No shorter silence is a gap.
 SILENCE_LIMIT = 30 * SECOND
@@ -43,6 +43,7 @@ BUSY_PULSES, BUSY_SPANS = 20, (12 * SECOND, 30 * SECOND)
 STEADY_PAUSE, MEMORY = 12 * SECOND, 2 * MINUTE
 # From this long before the auction, any silence that an unknown order follows is a gap.
 RUN_UP = 5 * MINUTE
+CONTEST_END = NASDAQ.last_second * SECOND
 
 
 class Gap(NamedTuple):
@@ -96,8 +97,9 @@ def _silence(pulses: np.ndarray, end: int) -> Silence:
             # Many feeds stop at the close, so there only an unusual pause before it can tell.
             unusual = max(3 * longest_pause(2 * span) // 2, 2 * SECOND)
             return Silence(start, end, SILENCE_LIMIT, min(unusual, SILENCE_LIMIT))
-    limit = 2 * SILENCE_LIMIT if longest_pause(MEMORY) <= STEADY_PAUSE else NEVER
-    return Silence(start, end, limit, limit)
+    if longest_pause(MEMORY) <= STEADY_PAUSE:
+        return Silence(start, end, 2 * SILENCE_LIMIT, SILENCE_LIMIT)
+    return Silence(start, end, NEVER, NEVER)
 
 
 class Freshness:
@@ -110,6 +112,7 @@ class Freshness:
         # Outside a stock exchange's regular hours, silence is normal.
         self._hours = calendar.hours_of(day, None) if is_stock_exchange else (0, 0)
         self._run_up = self._auction - RUN_UP if spec else NEVER
+        self._last_row = self._auction + spec.seconds[-1] * SECOND if spec else 0
         self._quotes, self._imbalances = Channel(), Channel()
         self._lost_quotes: list[Gap] = []
         self._lost_imbalances: list[Gap] = []
@@ -180,7 +183,9 @@ class Freshness:
         return gaps
 
     def imbalance_gaps(self, now: int) -> list[Gap]:
-        return self._lost_imbalances + self._silent_imbalances(now)
+        """Those that are known at `now`, and begin before the last row's instant."""
+        gaps = self._lost_imbalances + self._silent_imbalances(now)
+        return [gap for gap in gaps if gap.start < self._last_row]
 
     def screened(self, events: np.ndarray) -> np.ndarray:
         """The events less those of a stale book, with every stock's window broken at each gap."""
@@ -227,10 +232,9 @@ class Freshness:
         return silence.start >= opening and min(end, close) - silence.start > limit
 
     def _silent_imbalances(self, now: int) -> list[Gap]:
-        """Imbalances come on a schedule, so any silence is a gap, up to the last row's instant."""
+        """Imbalances come on a schedule, so any silence before the close is a gap."""
         if not self._spec:
             return []
-        last_row = self._auction + self._spec.seconds[-1] * SECOND
         gaps = []
         for silence in self._imbalances.silences(now):
             start = max(silence.start, self._auction)
@@ -241,7 +245,9 @@ class Freshness:
                 is_gap &= silence.end < NEVER
             else:
                 end = min(silence.end, now, self._hours[1])
-                is_gap = start < last_row and end - start > SILENCE_LIMIT
+                # Data that was cut for the contest's rows ends at their last instant.
+                is_last = silence.end == NEVER and 0 <= start - self._auction - CONTEST_END < SECOND
+                is_gap = end - start > SILENCE_LIMIT and not (is_last and start >= self._last_row)
             if is_gap:
                 gaps.append(Gap(start, silence.end))
         return gaps

@@ -45,7 +45,7 @@ def simulate_auction(
 ) -> pl.DataFrame:
     """Simulated auction rows, every `step` seconds up to `last_second`, with the closing cross.
 
-    `signal` scales what can be forecast; at 0, nothing can.
+    `signal` scales what can be forecast; at 0 nothing can, and below 0 it is reversed.
     """
     spec = AuctionSpec(step=step, last_second=last_second)
     return pl.concat(auction_days(stocks, days, seed, signal, spec), rechunk=True)
@@ -62,7 +62,7 @@ def auction_days(
     refuse_if_forked()
     require_range("stocks", stocks, 2, MOST_STOCKS)
     require_range("days", days, 1, 100_000)
-    require_range("signal", signal, 0, 10)
+    require_range("signal", signal, -10, 10)
     universe = _stocks(stocks, seed)
     with bar("Simulating", days) as advance:
         for day in range(days):

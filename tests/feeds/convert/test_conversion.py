@@ -23,6 +23,11 @@ from tapereader import (
 )
 from tests.feeds.builders import ITCH_NAME, Itch, save_lobster
 
+HOLDINGS = """Fund Ticker,Holding Ticker,Shares/Par Value,Weight,Name,Date
+FUND,SIM0 ,"1,100,000",60.000,Company 1,05/08/2024
+FUND,SIM2 ,"1,200,000",40.000,Company 2,05/08/2024
+"""
+
 
 @pytest.fixture
 def days(tmp_path):
@@ -77,7 +82,9 @@ def test_a_mistyped_symbol_loses_no_day(days, tmp_path):
     assert written(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("text", ["SIM0\nSIM2\n", "SIM0, SIM2", "Name,Symbol\nA,SIM0\nB,SIM2\n"])
+@pytest.mark.parametrize(
+    "text", ["SIM0\nSIM2\n", "SIM0, SIM2", "Name,Symbol\nA,SIM0\nB,SIM2\n", HOLDINGS]
+)
 def test_symbols_and_days_can_be_chosen(days, tmp_path, text):
     (tmp_path / "symbols").write_text(text)
     convert_events(days, tmp_path / "out", symbols=tmp_path / "symbols", from_day="2024-01-04")

@@ -125,9 +125,8 @@ class SnapshotBuilder:
             "cross_size": np.broadcast_to(price * state["cross_shares"], has_row.shape),
             "stale": stale[cuts],
         }
-        return self._frame(
-            cuts, has_row, {"target": self._targets(has_row, stale, stale_quotes)}, last
-        )
+        target = self._targets(has_row, stale, stale_quotes)
+        return self._frame(cuts, has_row, {"target": target}, last)
 
     def gaps(self) -> list[Gap]:
         """Those in either channel that bear on the cuts so far."""
@@ -139,9 +138,8 @@ class SnapshotBuilder:
     def reasons(self) -> dict[str, str | None]:
         """Each wanted stock that the day's feed had, and why it has no rows, if it has none."""
         symbols = self.book.stocks.symbols
-        is_seen = self.book.active() | (
-            grown(self._latest, len(symbols))["time"][: len(symbols)] > 0
-        )
+        has_imbalance = grown(self._latest, len(symbols))["time"][: len(symbols)] > 0
+        is_seen = self.book.active() | has_imbalance
         seen = [symbols[stock] for stock in np.flatnonzero(is_seen)]
         found: dict[str, str | None] = {
             symbol: "no bid and ask at second 0" if self._is_wanted(symbol) else "listed elsewhere"
@@ -179,12 +177,7 @@ class SnapshotBuilder:
             self.freshness.observe(chunk)
             self.updates += len(chunk.updates)
             self._cover_stocks()
-            _keep_latest(chunk.imbalances, marks, self._latest, self._state)
-            for cross in chunk.signals[chunk.signals["kind"] == CROSS]:
-                # The same record may restate yesterday's close in the morning.
-                if cross["time"] >= self._times[0]:
-                    fields = self._state[["cross_price", "cross_shares", "has_crossed"]]
-                    fields[cross["stock"]] = cross["price"], cross["shares"], True
+            _keep_latest(chunk.imbalances, marks, chunk.signals, self._latest, self._state)
         self._cover_stocks()
 
     def _cover_stocks(self) -> None:
@@ -195,10 +188,7 @@ class SnapshotBuilder:
         self._add_columns()
         columns, cells = self._columns, self._cells[cut]
         stocks = columns["stock"]
-        cells["halts"], cells["is_halted"] = (
-            self._state["halts"][stocks],
-            self._state["is_halted"][stocks],
-        )
+        cells[["halts", "is_halted"]] = self._state[["halts", "is_halted"]][stocks]
         cells["refreshed"] = self.freshness.refreshed[stocks]
         self._quotes[:, :, cut] = self.book.best()[:, :, stocks] * ~cells["is_halted"]
         self._imbalances[cut] = imbalances = self._latest[stocks]
@@ -351,9 +341,13 @@ def _wap(quotes: np.ndarray) -> np.ndarray:
 
 @kernel
 def _keep_latest(
-    imbalances: np.ndarray, marks: np.ndarray, latest: np.ndarray, state: np.ndarray
+    imbalances: np.ndarray,
+    marks: np.ndarray,
+    signals: np.ndarray,
+    latest: np.ndarray,
+    state: np.ndarray,
 ) -> None:
-    """Keep each stock's last imbalance, and follow the book's marks of halts and resumptions."""
+    """Keep each stock's last imbalance and its cross, and follow the book's marks of halts."""
     for index in range(len(imbalances)):
         latest[imbalances[index].stock] = imbalances[index]
     for index in range(len(marks)):
@@ -361,3 +355,13 @@ def _keep_latest(
         if mark.action >= HALTED:
             state[mark.stock].is_halted = mark.action == HALTED
             state[mark.stock].halts += mark.action == HALTED
+    for index in range(len(signals)):
+        cross = signals[index]
+        # Before any closing imbalance, the same record may restate yesterday's close.
+        if cross.kind == CROSS and latest[cross.stock].time > 0:
+            stock = state[cross.stock]
+            stock.cross_price, stock.cross_shares, stock.has_crossed = (
+                cross.price,
+                cross.shares,
+                True,
+            )

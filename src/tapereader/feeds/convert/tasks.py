@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import product
 from typing import Any, ClassVar
@@ -18,20 +18,18 @@ from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.windows import WindowCutter
 from tapereader.feeds.freshness import Freshness
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.vendors import venues
-from tapereader.feeds.vendors.source import Role, Source
+from tapereader.feeds.vendors import selection, venues
+from tapereader.feeds.vendors.selection import names
+from tapereader.feeds.vendors.source import Source
 from tapereader.market import calendar
 from tapereader.market.index import Index
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
 from tapereader.market.symbols import Universe
-from tapereader.runtime.progress import log
 from tapereader.tables.windows import LONGEST_WINDOW
 
 MOST_PER_DAY = 1_000_000
 TOP_OF_BOOK = "top"  # the depth of a venue that sends only its best quotes among others' orders
 JUMP = 50  # basis points between an equal-weight index and its median stock
-# From the most detail to the least. Vendors without schemas have every order.
-_SCHEMAS = ("", "mbo", "mbp-10", "mbp-1", "bbo-1s", "tbbo")
 _STOCK_FEEDS_END = 20 * calendar.HOUR
 
 
@@ -80,24 +78,7 @@ class EventsTask:
         return calendar.hours_of(day, self.hours)
 
     def usable(self, sources: Sequence[Source]) -> list[Source]:
-        """Those of the most detailed schema, as windows of different depths must not mix."""
-        able = [it for it in sources if it.has_quotes and it.schema != "bbo-1s"]
-        if not able:
-            raise InputError(
-                f"{_names(sources)} holds {sources[0].schema or sources[0].role}, not events. They "
-                "need ITCH, LOBSTER, or Databento's schema mbo, mbp-10, mbp-1 or tbbo."
-            )
-        best = min((it.schema for it in able if it.schema), key=_SCHEMAS.index, default="")
-        used = [
-            it
-            for it in sources
-            if it.role == "status" or (it.has_quotes and it.schema in ("", best))
-        ]
-        _note_skipped(sources, used)
-        if best in ("", "mbo"):
-            return used
-        role: Role = "trades" if best == "tbbo" else "levels"
-        return [replace(it, role=role, depth=best) if it.schema == best else it for it in used]
+        return selection.for_events(sources)
 
     def check(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
@@ -200,22 +181,7 @@ class AuctionTask:
         return calendar.auction_start(day), calendar.close(day) + 1
 
     def usable(self, sources: Sequence[Source]) -> list[Source]:
-        for source in sources:
-            if source.role == "events":
-                raise InputError(
-                    f"{source.file} is {source.vendor.upper()}'s, which has no closing imbalances. "
-                    "Snapshots need ITCH, or Databento's imbalance schema and quotes."
-                )
-        quotes = [it for it in sources if it.has_quotes and it.schema != "tbbo"]
-        if not quotes and (trades := [it for it in sources if it.schema == "tbbo"]):
-            raise InputError(
-                f"{_names(trades)} has the schema tbbo, with quotes only at trades. Snapshots need "
-                "imbalance and one of mbo, mbp-10, mbp-1 and bbo-1s."
-            )
-        used = [it for it in sources if not it.has_quotes]
-        used += [it for it in quotes if not _is_outdone(it, quotes)]
-        _note_skipped(sources, used)
-        return used
+        return selection.for_snapshots(sources)
 
     def check(self, jobs: Sequence[Job]) -> None:
         needs = {
@@ -225,7 +191,7 @@ class AuctionTask:
         for job, (what, (roles, schema)) in product(jobs, needs.items()):
             if not any(source.role in roles for source in job.sources):
                 raise InputError(
-                    f"{_names(job.sources)} has no {what} for {job.day}. Give that day's file of "
+                    f"{names(job.sources)} has no {what} for {job.day}. Give that day's file of "
                     f"the schema {schema} too, or choose days with --from and --until."
                 )
         for job in jobs:
@@ -242,7 +208,7 @@ class AuctionTask:
             stats.counts["degraded_days"] += 1
         for _ in builder.follow(tape, job.quotes_end):
             pass
-        yield self.table(builder, stats, _names(job.sources)).to_arrow()
+        yield self.table(builder, stats, names(job.sources)).to_arrow()
 
     def table(self, builder: SnapshotBuilder, stats: DayStats, name: str) -> pl.DataFrame:
         table = builder.table()
@@ -284,21 +250,16 @@ class AuctionTask:
         if counts["imbalances_of_other_venues"]:
             others = " and ".join(sorted({venues.name_of(it.venue) for it in holders}))
             raise InputError(
-                f"{_names(holders)} has the closing imbalances of {others}, whose auction has "
+                f"{names(holders)} has the closing imbalances of {others}, whose auction has "
                 "other rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."
             )
         raise InputError(
-            f"{_names(holders)} has no closing imbalances (cross type C) on {batch[0].day}. "
+            f"{names(holders)} has no closing imbalances (cross type C) on {batch[0].day}. "
             "Does it reach the ten minutes before the close?"
         )
 
 
 Task = EventsTask | AuctionTask
-
-
-def _names(sources: Sequence[Source]) -> str:
-    names = list(dict.fromkeys(str(source.file) for source in sources))
-    return names[0] if len(names) == 1 else f"{names[0]} (with {len(names) - 1} more)"
 
 
 def _symbols(universe: Universe | None, day: date | None = None) -> frozenset[str] | None:
@@ -309,19 +270,3 @@ def _symbols(universe: Universe | None, day: date | None = None) -> frozenset[st
 
 def _listed(universe: Universe | None, day: date | None) -> list[str] | None:
     return sorted(_symbols(universe, day) or ()) or None
-
-
-def _is_outdone(source: Source, others: Sequence[Source]) -> bool:
-    """Whether a more detailed schema holds all of the same quotes."""
-    return any(
-        other.schema in _SCHEMAS[1 : _SCHEMAS.index(source.schema)]
-        and other.overlaps(source)
-        and (not other.symbols or bool(source.symbols and source.symbols <= other.symbols))
-        for other in others
-    )
-
-
-def _note_skipped(sources: Sequence[Source], used: Sequence[Source]) -> None:
-    kept = set(used)
-    if skipped := [it for it in sources if it.has_quotes and it not in kept]:
-        log.info("Skipped %s, as another schema has more detail.", _names(skipped))

@@ -60,7 +60,7 @@ def _number(text: np.ndarray, at: np.uint64, decimals: int) -> tuple[int, np.uin
     while ZERO <= text[at] <= ZERO + 9:
         value, at = 10 * value + text[at] - ZERO, at + ONE
     is_number = bool(start < at <= start + MOST_DIGITS)
-    if text[at] == COMMA and decimals == 0:  # as nearly all cells are
+    if decimals == 0 and text[at] in (COMMA, NEWLINE):  # as nearly all cells are
         return -value if is_negative else value, at, is_number
     if text[at] == POINT:
         value, end = _digits(text, at + ONE, value)

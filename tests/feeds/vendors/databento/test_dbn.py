@@ -219,6 +219,15 @@ def test_nyses_imbalances_are_skipped_or_refused_by_name(tmp_path):
     assert set(pl.read_parquet(tmp_path / "out")["matched_size"]) == {10}
 
 
+def test_a_damaged_definition_file_is_named(tmp_path):
+    sources = [
+        save_dbn(tmp_path / "a.dbn", "mbo", busy(), names=[]),
+        save_dbn(tmp_path / "d.dbn", "definition", [bytes([130, 19, 2, 0]) + bytes(99)], names=[]),
+    ]
+    with pytest.raises(InputError, match=r"d\.dbn is cut short or corrupt"):
+        convert_events(sources, tmp_path / "out")
+
+
 def test_test_symbols_are_dropped_unless_asked_for(tmp_path):
     names = [("AAA", 1, DAY), ("ZVZZT", 2, DAY)]
     records = sorted(busy() + busy(instrument=2), key=lambda record: record.ts_recv)

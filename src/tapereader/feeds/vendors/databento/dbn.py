@@ -10,7 +10,7 @@ import databento_dbn
 from tapereader.errors import InputError
 from tapereader.feeds.updates import Chunk, Stocks
 from tapereader.feeds.vendors.databento import records
-from tapereader.feeds.vendors.databento.decoder import Decoder, time_of
+from tapereader.feeds.vendors.databento.decoder import Decoder, symbol_and_exchange, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.feeds.vendors.source import File, Role, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
@@ -114,15 +114,17 @@ def symbology_of(metadata: Any) -> Symbology:
 
 def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
     """Each definition's instrument, symbol, exchange and day."""
-    decoder = databento_dbn.DBNDecoder()
-    try:
-        for chunk in file.chunks():
-            decoder.write(chunk)
-            for it in decoder.decode():
-                if isinstance(it, databento_dbn.InstrumentDefMsg):
-                    yield it.instrument_id, it.raw_symbol, it.exchange, utc_date(it.ts_recv)
-    except databento_dbn.DBNError as error:
-        raise InputError(f"{file} is corrupt: {error}.") from None
+    _, length = _read_metadata(file)
+    with file.open() as stream:
+        stream.read(length)
+        while record := stream.read(1):
+            record += stream.read(max(4 * record[0] - 1, 0))
+            time = int.from_bytes(record[16:24], "little")
+            if len(record) < max(4 * record[0], records.HEADER_BYTES):
+                raise InputError(f"{file} is cut short or corrupt: a record lacks its end.")
+            if record[1] == records.DEFINITION and time < LAST_TIME:
+                instrument = int.from_bytes(record[4:8], "little")
+                yield instrument, *symbol_and_exchange(record), utc_date(time)
 
 
 def _read_metadata(file: File) -> tuple[Any, int]:

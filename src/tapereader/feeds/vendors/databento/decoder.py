@@ -156,13 +156,9 @@ class Decoder:
             if instrument in self._instruments:
                 self._forget_instruments()
         elif record[1] == records.DEFINITION:
-            offsets = next(
-                (it for least, it in DEFINITION_OFFSETS.items() if len(record) >= least), ()
-            )
-            if offsets and (exchange := _text(record[offsets[1] :])):
-                self.stocks.is_on_nasdaq[ticker(_text(record[offsets[0] :]))] = (
-                    exchange in NASDAQ_CODES
-                )
+            symbol, exchange = symbol_and_exchange(record)
+            if exchange:
+                self.stocks.is_on_nasdaq[ticker(symbol)] = exchange in NASDAQ_CODES
         elif record[1] == records.ERROR:
             # Version 1 has no codes.
             has_code = record[318:319] in (bytes([SKIPPED_RECORDS]), bytes([REPLAY_AGED_OUT]))
@@ -180,6 +176,14 @@ def time_of(record: bytes) -> int:
     """A record's ts_recv; zero for a type that we skip."""
     at = records.LAYOUT[record[1]]["time_at"] if len(record) > 1 else 0
     return int.from_bytes(record[at : at + 8], "little") if at else 0
+
+
+def symbol_and_exchange(definition: bytes) -> tuple[str, str]:
+    """Both are empty if the record is too short to hold them."""
+    for least, (symbol_at, exchange_at) in DEFINITION_OFFSETS.items():
+        if len(definition) >= least:
+            return _text(definition[symbol_at:]), _text(definition[exchange_at:])
+    return "", ""
 
 
 def _text(field: bytes) -> str:

@@ -43,7 +43,7 @@ def _published(history, trees):
     """Our forecaster and LightGBM's boosters, holding the very same trees."""
     model = tr.AuctionForecaster("published", {"trees": 1, "bins": 15}).fit(history)
     known = history.drop_nulls("target")
-    features = tr.auction_features(known, "published").to_pandas()
+    features = tr.AuctionFeatures("published").fit_transform(known).to_pandas()
     booster = shaped_booster(features, known["target"].to_numpy(), trees)
     fold = replace(
         model.model_.trees.members[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)

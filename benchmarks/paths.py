@@ -117,9 +117,9 @@ def converting(bench):
 
 
 def features(bench):
-    ours = partial(tr.auction_features, recipe="published")
+    ours = tr.AuctionFeatures("published").fit_transform
     for days in bench.sizes(1, 120):
-        options = ["--recipe", "published", "--out", bench.out(".parquet")]
+        options = ["--recipe", "published", "--fit-until", "999", "--out", bench.out(".parquet")]
         work = bench.auction_work("features", days, options, auction.features, ours)
         rows = pl.read_csv(_rows(days), infer_schema_length=None)
         weights = rows.select(pl.col("stock_id").unique(), weight=1 / 200)

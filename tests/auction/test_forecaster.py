@@ -162,7 +162,7 @@ def test_update_learns_a_change_and_leaves_the_first_model_alone(model, later):
 def test_many_updates_keep_the_model_bounded(default, later):
     model = copy.copy(default)
     for day in range(20, 50):
-        model.update(later.filter(date_id=13).with_columns(date_id=day))
+        model.update(later.filter(date_id=13).with_columns(pl.col("ask_size") + day, date_id=day))
     assert all(len(it) <= 2.5 * it.first_size for it in model.model_.trees.members)
 
 

@@ -58,10 +58,10 @@ def test_a_submission_has_the_contests_columns(auction, tmp_path):
 
 
 def test_features_and_weights(auction, tmp_path):
-    auction("features rows.csv --recipe published --out", tmp_path / "f.parquet")
+    auction("features rows.csv --recipe published --fit-until 999 --out", tmp_path / "f.parquet")
     written, expected = (
         pl.read_parquet(tmp_path / "f.parquet"),
-        tr.auction_features("rows.csv", "published"),
+        tr.auction_features("rows.csv", "published", fit_on="rows.csv"),
     )
     np.testing.assert_array_equal(written.select(expected.columns), expected)
     auction("weights rows.csv --out", tmp_path / "w.csv")

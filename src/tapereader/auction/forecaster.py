@@ -27,7 +27,7 @@ from tapereader.live.session import LiveSession
 from tapereader.market.index import IndexLike
 from tapereader.market.target import HORIZON
 from tapereader.result import Result
-from tapereader.tables import Data, Day, Frame, Snapshots, read_snapshots
+from tapereader.tables import Data, Day, Frame, Snapshots, read_snapshots, row_for_row
 
 
 class AuctionForecaster(RegressorMixin, AuctionEstimator):
@@ -88,7 +88,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         """The key, row_id if given, forecast, and low and high if asked, in X's kind of frame."""
         table = read_snapshots(X)
         frames = prediction.forecast_frames(self._model, table, self.compute, interval)
-        return table.kind.convert(stacked(list(frames)))
+        return row_for_row(table, stacked(list(frames)))
 
     def write_forecasts(
         self,
@@ -128,7 +128,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return ServedModel(self._model, self.compute)
 
     def save(self, path: PathLike) -> None:
-        self._model.save(path)
+        """Refused if the folder that this was loaded from has been updated since."""
+        self.model_ = self._model.save(path)
 
     def unseen_days(self, data: Data | Snapshots) -> Snapshots:
         """`data` without the days that this model has trained on."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tapereader.errors import InputError
+from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.ids import id_text
 from tapereader.market.index import Index, IndexLike, read_index
@@ -20,18 +21,22 @@ MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
 _WHOLE_WITHIN = 0.2
 _ENOUGH_INSTANTS_A_STOCK = 25
+_WILDEST = 60  # times the median target; one wilder row would decide a least-squares fit
 
 
 class Unrecoverable(InputError):
     """The table's targets do not determine its index weights."""
 
 
-def find_index(table: Snapshots, given: IndexLike | None = None) -> Index:
-    """Weights from `given`, else a weight column, else the regression, else equal weights."""
+def find_index(table: Snapshots, given: IndexLike | None = None, learns: bool = True) -> Index:
+    """Weights from `given`, else a weight column, else the regression, else equal weights.
+
+    Unless it `learns`, there is no regression, and a row without a weight gets no later day's.
+    """
     index = _given_index(given, table)
     if index.is_equal and "weight" in table.columns and (stated := _latest_stated(table)):
-        index = Index.fixed(stated, "column")
-    elif index.is_equal:
+        index = Index.fixed(stated if learns else dict.fromkeys(stated, 0.0), "column")
+    elif index.is_equal and learns:
         try:
             index = Index.fixed(regressed_weights(table), "regression")
         except Unrecoverable as reason:
@@ -91,10 +96,16 @@ def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
     index, name = read_index(given, stocks), data_name(given)
     if not (index.is_fixed or table.calendar.dated):
         raise InputError(f"{name} has weights by date, and {table.name} has day numbers.")
-    if index.weights and not any(
-        it.get(stock) for it in index.weights.values() for stock in stocks
-    ):
+    weighted = {stock for it in index.weights.values() for stock in stocks if it.get(stock)}
+    if index.weights and not weighted:
         raise InputError(f"{name} gives no weight to any stock of {table.name}.")
+    if index.weights and len(weighted) < len(stocks) / 2:
+        warnings.warn(
+            f"the index gives weight to only {len(weighted)} of the {len(stocks)} stocks of "
+            f"{table.name}, so its features rest on those alone.",
+            DataWarning,
+            stacklevel=2,
+        )
     return replace(index, weights={day: _shares(it) for day, it in index.weights.items()})
 
 
@@ -142,14 +153,16 @@ def _solved(products: np.ndarray) -> np.ndarray:
 
 
 def _full_instants(block: SnapshotBlock) -> np.ndarray:
-    """Targets by instant and stock, absent ones zero, without instants that lack many stocks."""
+    """Targets by instant and stock, absent ones zero, without instants that are thin or wild."""
     edges, targets = block.instant_edges, block.numbers("target")
     grid = np.zeros((len(edges) - 1, len(block.stocks)))
     grid[block.instant, block.stock] = np.nan_to_num(targets)
     counts = np.add.reduceat(~np.isnan(targets), edges[:-1], dtype=np.int64)
     _, day = np.unique(block.day[edges[:-1]], return_inverse=True)
     usual = np.array([np.median(counts[day == number]) for number in range(day.max() + 1)])
-    return grid[(counts >= usual[day]) & (counts > 0)]
+    sizes = np.abs(grid)
+    is_tame = sizes.max(axis=1) < _WILDEST * np.median(sizes[sizes > 0] if sizes.any() else 1)
+    return grid[(counts >= usual[day]) & (counts > 0) & is_tame]
 
 
 def _latest_stated(table: Snapshots) -> dict[str, float]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
 import msgspec
 import numpy as np
 
+from tapereader.auction.checks.profile import sampled, warn_of_drift
+from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.space import FeatureSpace
-from tapereader.auction.index_recovery import present_stocks
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.forest import Forest
 from tapereader.auction.learners.learner import DayState, Learner
@@ -21,19 +22,17 @@ from tapereader.auction.recipes import RECIPES, AuctionRecipe
 from tapereader.auction.task import Task
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.files import PathLike
-from tapereader.io.model_folder import StoredModel, write_model
+from tapereader.io.model_folder import Revision, StoredModel, write_model
 from tapereader.io.stored_values import require, restored
-from tapereader.io.tabular.dates import Calendar
 from tapereader.market.target import AnyTarget
 from tapereader.runtime.compute import Compute
-from tapereader.runtime.progress import log
 from tapereader.settings import resolve
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 
 KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.
 _NEARLY_WHOLE = 0.9
-_PLAIN = ("seed", "days", "stocks", "rows", "version")
+_DAYS_COMPARED = 5
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class AuctionModel:
     """Never changed in place, so a live session can swap one for another in one step.
 
     `stored` is the folder's content, for a model that was loaded and has not learnt since.
+    `revision` is the state of the folder that it came from, which saving must not have overtaken.
     """
 
     recipe_name: str
@@ -48,13 +48,10 @@ class AuctionModel:
     task: Task
     learners: tuple[Learner, ...]
     intervals: Intervals
-    days: tuple[int, ...]
-    calendar: Calendar
-    stocks: tuple[str, ...]
-    rows: int
-    origin: Origin
+    record: TrainingRecord
     version: int = 1
     stored: StoredModel | None = field(default=None, repr=False)
+    revision: Revision | None = None
 
     @property
     def recipe(self) -> AuctionRecipe:
@@ -67,6 +64,15 @@ class AuctionModel:
     @property
     def trees(self) -> TreeLearner:
         return cast(TreeLearner, self.learners[0])
+
+    @property
+    def days(self) -> tuple[int, ...]:
+        return self.record.days
+
+    def features(self, block: SnapshotBlock) -> np.ndarray:
+        """Of whole days, which must be of the kind that was learnt."""
+        self.check_rows(block)
+        return self.space.matrix(block)
 
     def forecast(
         self, block: SnapshotBlock, features: np.ndarray, states: Sequence[DayState] | None = None
@@ -100,42 +106,48 @@ class AuctionModel:
         return replace(self, learners=tuple(it.running_on(compute) for it in self.learners))
 
     def unseen_days(self, table: Snapshots) -> Snapshots:
-        if table.calendar.dated != self.calendar.dated:
-            kinds = ("day numbers", "dates") if table.calendar.dated else ("dates", "day numbers")
-            raise InputError(
-                f"the model was trained on {kinds[0]} and {table.name} has {kinds[1]}, so the "
-                "days that it has seen cannot be told."
-            )
-        if not len(new := np.setdiff1d(table.days, self.days)):
-            raise InputError(f"the model has already trained on every day of {table.name}.")
-        if seen := len(table.days) - len(new):
-            log.info("note: left out %d days that the model has already trained on.", seen)
-        return table.on_days(new)
+        return self.record.unseen_days(table)
+
+    def check_rows(self, block: SnapshotBlock) -> None:
+        """Refuse rows off the model's clock, in other units, or with a dead column."""
+        step = self.space.spec.step
+        for row in np.flatnonzero(block.second % step)[:1]:
+            raise InputError(f"{block.where(row)}: the model reads rows every {step} s.")
+        self.space.check_columns(block)
+        if self.record.profile:
+            self.record.profile.check(block)
 
     def check_table(self, table: Snapshots) -> None:
-        stocks = table.stocks.cast(str).to_list()
-        # Only if some are unknown is it worth a pass to see which are on the days chosen.
-        known = set(stocks) <= set(self.stocks)
-        self.check_stocks(table.name, stocks if known else present_stocks(table), table.origin)
+        """Refuse a table on another step, and warn of what else differs from training."""
+        learnt, given = self.space.spec, table.spec
+        # Rows of second 0 alone fit every step.
+        if given.step != learnt.step and given.last_second:
+            raise InputError(
+                f"{table.name} has rows every {given.step} s, and the model trained on rows every "
+                f"{learnt.step} s. Convert with --step {learnt.step}, or train anew."
+            )
+        self.warn_of_changes(sampled(table, _DAYS_COMPARED), table.origin)
 
-    def check_stocks(self, source: str, stocks: Iterable[str], origin: Origin) -> None:
-        """Say where data is of another kind, or of other stocks, than this was trained on."""
-        self.origin.warn_if_other(origin)
-        given = set(stocks)
-        unknown = given - set(self.stocks)
-        if unknown == given:
+    def warn_of_changes(self, block: SnapshotBlock, origin: Origin) -> None:
+        """Say how some days, or a live instant, differ from the training data."""
+        self.check_rows(block)
+        self.record.origin.warn_if_other(origin)
+        self.record.check_stocks(block, self.space.index)
+        if block.second.max() > (last_second := self.space.spec.last_second):
             warnings.warn(
-                f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
-                f"ids such as {self.stocks[0]}, and these are such as {min(given)}.",
+                f"{block.name} has rows past second {last_second}, the last that the model learnt.",
                 DataWarning,
                 stacklevel=4,
             )
-        elif unknown:
-            log.info("note: the model has not seen %d of the %d stocks.", len(unknown), len(given))
+        if self.record.profile:
+            warn_of_drift(block.name, self.record.profile.drift(block))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike) -> AuctionModel:
+        """Returns this model with the folder's new revision."""
         stored = self.to_stored()
-        write_model(path, KIND, stored.metadata, stored.files)
+        return replace(
+            self, revision=write_model(path, KIND, stored.metadata, stored.files, self.revision)
+        )
 
     def to_stored(self) -> StoredModel:
         files = {"bands.txt": self.intervals.forest.text.encode()}
@@ -145,12 +157,13 @@ class AuctionModel:
             "target": msgspec.to_builtins(self.task.target),
             "features": self.space.to_dict(),
             "bands": {"quantiles": self.intervals.quantiles.tolist(), "days": self.intervals.days},
-            "calendar": self.calendar.style,
-            "origin": self.origin.to_dict(),
-            **{name: getattr(self, name) for name in _PLAIN},
+            "seed": self.seed,
+            "version": self.version,
         }
-        for learner in self.learners:
-            entries, own_files = learner.to_stored()
+        for entries, own_files in (
+            self.record.to_stored(),
+            *(it.to_stored() for it in self.learners),
+        ):
             metadata, files = metadata | entries, files | own_files
         return StoredModel(KIND, metadata, files)
 
@@ -171,19 +184,13 @@ class AuctionModel:
             task=task,
             learners=tuple(kind.from_stored(stored, task) for kind in learners_of(recipe)),
             intervals=intervals,
-            days=tuple(restored(list[int], about["days"])),
-            calendar=restored(Calendar, {"style": about["calendar"]}),
-            stocks=tuple(restored(list[str], about["stocks"])),
-            rows=restored(int, about["rows"]),
-            origin=restored(Origin, about["origin"]),
+            record=TrainingRecord.from_stored(stored),
             version=restored(int, about["version"]),
             stored=stored,
+            revision=stored.revision,
         )
         require(intervals.forest.features == len(space.names), "the intervals miss the features")
-        require(model.stocks and min(model.rows, model.version) > 0, "a size is not above zero")
-        require(max(map(abs, model.days)) < 2**31, "a day is out of range")
-        # Which fails for a date that cannot be.
-        model.calendar.text(min(model.days)), model.calendar.text(max(model.days))
+        require(model.version > 0 and task.target.scale, "a size is not above zero")
         return model
 
     def _centred_and_clipped(self, block: SnapshotBlock, labels: np.ndarray) -> np.ndarray:

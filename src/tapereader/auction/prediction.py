@@ -59,7 +59,7 @@ def _forecast_batch(
     model: AuctionModel, batch: Snapshots, interval: float | None, keys: bool
 ) -> tuple[np.ndarray, pl.DataFrame]:
     block = batch.block()
-    features = model.space.matrix(block)
+    features = model.features(block)
     answers = model.answers(block, features, model.forecast(block, features), interval)
     frame = pl.DataFrame(answers, nan_to_null=True)
     return block.rows, block.keys().hstack(frame) if keys else frame

@@ -44,6 +44,7 @@ class _Day:
         if len(self._so_far) + len(instant) > _MOST_STOCKS_A_DAY:
             raise InputError(f"a day may have at most {_MOST_STOCKS_A_DAY:,} stocks.")
         model = self._model
+        model.check_rows(instant)
         features = model.space.next_instant(instant, self._so_far, made)
         return _Forecasts(model, instant, model.forecast(instant, features, self._states), features)
 
@@ -58,7 +59,7 @@ class ServedModel:
             model.task.target.name,
             model.task.target.outcome_columns,
         )
-        self.spec, self.origin = model.space.spec, model.origin
+        self.spec, self.origin = model.space.spec, model.record.origin
 
     def as_served(self) -> ServedModel:
         return self
@@ -74,7 +75,7 @@ class ServedModel:
         return self.model.space.function is not None or column in self.model.space.columns
 
     def check(self, instant: SnapshotBlock) -> None:
-        self.model.check_stocks(instant.name, instant.stock_names, Origin.of(instant.cells))
+        self.model.warn_of_changes(instant, Origin.of(instant.cells))
 
     def start_day(self) -> _Day:
         return _Day(self.model)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from tapereader.auction.checks.profile import sampled
 from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
-from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.index import Index
 from tapereader.market.stated_target import likeliest_target, stated_target
 from tapereader.market.target import HORIZON, NAMED, ColumnValue, Move, Target, WapMove
 from tapereader.runtime.progress import log
-from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables import Data, Snapshots, read_snapshots
 
 _DAYS_SAMPLED = 12
 _SAME_UNIT_WITHIN = 0.3
@@ -27,8 +29,10 @@ def labelled(data: Data | Snapshots, y: ArrayLike | None, target: str) -> Snapsh
         return read_snapshots(data)
     if target not in ("wap", "target"):
         raise InputError(f'target "{target}" is read from the table, so give no y with it.')
-    is_stored = isinstance(data, Snapshots) or as_paths(data)
-    rows = to_polars(read_snapshots(data).to_frame() if is_stored else data)
+    frame = (
+        read_snapshots(data).to_frame() if isinstance(data, Snapshots) or as_paths(data) else data
+    )
+    rows, y = to_polars(frame), _aligned(y, FrameKind.of(frame).index)
     if len(values := np.asarray(y).ravel()) != len(rows):
         raise InputError(f"there are {len(values)} targets for {len(rows)} rows.")
     cells = pl.Series(values.tolist() if values.dtype == object else values, strict=False)
@@ -56,7 +60,7 @@ def check_targets(learnt: Target, table: Snapshots) -> None:
     _require_columns(learnt, table)
     if "target" not in learnt.outcome_columns or "target" not in table.columns:
         return
-    if (found := stated_target(_sample(table))) is None:
+    if (found := stated_target(sampled(table, _DAYS_SAMPLED))) is None:
         return
     was, now = (it.stated if isinstance(it, Move) else None for it in (learnt, found))
     if (was or now) and not math.isclose(was or 0, now or 0, rel_tol=_SAME_UNIT_WITHIN):
@@ -64,6 +68,21 @@ def check_targets(learnt: Target, table: Snapshots) -> None:
             f"the model learnt from {_described(was)}, and the targets of {table.name} are "
             f"{_described(now)}."
         )
+
+
+def _aligned(y: Any, index: Any) -> ArrayLike:
+    """A pandas Series with the rows' own index in another order is joined, as pandas would."""
+    own = FrameKind.of(y).index
+    if index is None or own is None or own.equals(index) or not own.is_unique:
+        return y
+    if len(own) != len(index) or not index.isin(own).all():
+        return y
+    if np.array_equal(own, np.arange(len(own))):
+        raise InputError(
+            "y is numbered from 0 and the rows are in another order. Pass y.loc[X.index] to join "
+            "them by index, or y.to_numpy() to go by position."
+        )
+    return y.loc[index]
 
 
 def _move(kind: type[Move], table: Snapshots, horizon: int) -> Target:
@@ -78,7 +97,7 @@ def _move(kind: type[Move], table: Snapshots, horizon: int) -> Target:
     if "target" not in table.columns:
         log.info("note: %s has no column target, so moves come from its prices.", table.name)
         return kind()
-    found = stated_target(sample := _sample(table)) or likeliest_target(sample)
+    found = stated_target(sample := sampled(table, _DAYS_SAMPLED)) or likeliest_target(sample)
     if kind is WapMove:
         return found
     return kind(stated=found.stated if isinstance(found, Move) else None)
@@ -91,11 +110,6 @@ def _require_columns(target: Target, table: Snapshots) -> None:
             raise InputError(
                 f'{table.name} has no column {name}, which target "{target.name}" needs.'
             )
-
-
-def _sample(table: Snapshots) -> SnapshotBlock:
-    stride = math.ceil(len(table.days) / _DAYS_SAMPLED)
-    return table.on_days(table.days[::stride]).block()
 
 
 def _described(stated: float | None) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tapereader.auction.blend import HoldOut
+from tapereader.auction.checks.leaks import refuse_copies
+from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.space import FeatureSpace
-from tapereader.auction.index_recovery import present_stocks
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.registry import learners_of
 from tapereader.auction.learners.training_data import TrainingData
@@ -24,6 +25,11 @@ from tapereader.market.target import NAMED, OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import Snapshots
+
+# The wildest real days move a few times as much as a usual one.
+_LABELS_WITHIN, _FEWEST_LABELS = 20, 20
+# An update that raises the error on its own days by more than this has gone wrong.
+_SOUND_WITHIN = 1.05
 
 
 @dataclass(frozen=True)
@@ -43,10 +49,13 @@ class TrainingPlan:
     def recipe(self) -> AuctionRecipe:
         return recipe_named(self.recipe_name, self.settings)
 
-    def feature_space(self, table: Snapshots, compute: Compute) -> FeatureSpace:
+    def feature_space(
+        self, table: Snapshots, compute: Compute, learns: bool = True
+    ) -> FeatureSpace:
+        """Unless it `learns`, nothing is estimated from the table, which may hold days to score."""
         outcomes = OUTCOMES if self.target in (*NAMED, *OUTCOMES) else (*OUTCOMES, self.target)
         own = (self.index, self.columns, self.function, outcomes)
-        return FeatureSpace.fitted(table, self.recipe.feature_set, compute, *own)
+        return FeatureSpace.fitted(table, self.recipe.feature_set, compute, *own, learns)
 
 
 def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
@@ -58,7 +67,10 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     space = plan.feature_space(table, compute)
     require_memory(len(table) * (len(space.names) + 80) + 6e8, f"Training on {len(table):,} rows")
     task = Task(recipe, space, choose_target(table, space.index, plan.target, plan.horizon))
+    refuse_copies(task, table)
     data = TrainingData.of(table, task)
+    if not data.day_labels:
+        raise InputError(f"{table.name} has no targets to learn from.")
     if not data.labels().any():
         raise InputError(f"every target of {table.name} is the same, so there is nothing to learn.")
 
@@ -76,35 +88,70 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
             for (_, final), weight in zip(pairs, weights.tolist(), strict=True)
         ),
         intervals=intervals.calibrated(held_out.scaled_errors(weights), len(latest.table.days)),
-        days=tuple(data.table.days.tolist()),
-        calendar=table.calendar,
-        stocks=tuple(present_stocks(data.table)),
-        rows=data.all_rows,
-        origin=table.origin,
+        record=TrainingRecord.of(data),
     )
+
+
+class NothingNew(InputError):
+    """The model has learnt every row that has a target."""
 
 
 def update(model: AuctionModel, table: Snapshots, compute: Compute) -> AuctionModel:
-    """The model, having also learnt the days of `table` that it has not seen."""
-    table = model.unseen_days(table)
-    check_targets(model.task.target, table)
-    new = TrainingData.of(table, model.task, model.rows)
-    running, seed = model.running_on(compute), model.seed + 1000 * model.version
-    scaled_errors = np.concatenate(
-        [
-            (model.task.outcomes(block) - running.forecast(block, features))
-            / (model.task.target.scale * model.intervals.scale(features))
-            for block, features, _ in new.undiscounted().blocks()
-        ]
-    )
-    known = scaled_errors[~np.isnan(scaled_errors)]
-    return replace(
+    """The model, having also learnt the rows of `table` that it has not seen."""
+    new, seed = _new_rows(model, table), model.seed + 1000 * model.version
+    errors, scales = _errors(model.running_on(compute), new)
+    updated = replace(
         model,
         learners=tuple(it.update(new, model.version, seed, compute) for it in model.learners),
-        intervals=model.intervals.calibrated(known, len(new.table.days)),
-        days=tuple(sorted({*model.days, *new.table.days.tolist()})),
-        stocks=tuple(dict.fromkeys([*model.stocks, *present_stocks(new.table)])),
-        rows=new.all_rows,
+        intervals=model.intervals.calibrated(errors / scales, len(new.table.days)),
+        record=model.record.extended(new),
         version=model.version + 1,
         stored=None,
     )
+    error = np.abs(_errors(updated.running_on(compute), new)[0]).mean()
+    if not error <= _SOUND_WITHIN * np.abs(errors).mean():
+        raise InputError(
+            f"learning {table.name} made the model worse even there, so it is kept as it was."
+        )
+    return updated
+
+
+def _new_rows(model: AuctionModel, table: Snapshots) -> TrainingData:
+    """Refuses rows that would spoil the model: of another kind, clock or unit."""
+    record = model.record
+    record.check_calendar(table)
+    if table.origin.simulated and not record.origin.simulated:
+        raise InputError(f"{table.name} is simulated, and the model trained on data that is not.")
+    new = TrainingData.of(table, model.task, record.rows, record.rows_learnt)
+    if not new.day_labels:
+        check_targets(model.task.target, table)
+        if any(record.rows_learnt(block).any() for block in table.blocks()):
+            raise NothingNew(
+                f"the model has already trained on every day of {table.name} with targets."
+            )
+        raise InputError(f"{table.name} has no targets to learn from.")
+    check_targets(model.task.target, new.table)
+    model.check_table(new.table)
+    for day, labels in new.day_labels.items():
+        ratio = np.median(np.abs(labels)) / (record.profile.label if record.profile else np.nan)
+        if len(labels) >= _FEWEST_LABELS and (
+            ratio > _LABELS_WITHIN or 0 < ratio < 1 / _LABELS_WITHIN
+        ):
+            raise InputError(
+                f"{table.name}, day {table.calendar.text(day)}: the targets are {ratio:.3g} times "
+                "the size of those learnt, so they must be in another unit."
+            )
+    return new
+
+
+def _errors(model: AuctionModel, data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+    """Each labelled row's label less its forecast, and that row's scale."""
+    target, blocks = model.task.target, []
+    for block, features, labels in data.undiscounted().blocks():
+        model.check_rows(block)
+        forecasts = (model.forecast(block, features) - target.baseline(block)) / target.scale
+        blocks.append(
+            np.array([labels - forecasts, model.intervals.scale(features)])[:, ~np.isnan(labels)]
+        )
+    errors, scales = np.hstack(blocks)
+    return errors, scales

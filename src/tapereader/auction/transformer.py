@@ -16,7 +16,7 @@ from tapereader.io.files import PathLike
 from tapereader.io.tabular.frames import FrameKind
 from tapereader.market.index import IndexLike
 from tapereader.runtime.estimator import Estimator
-from tapereader.tables import Data, Frame, Snapshots, read_snapshots
+from tapereader.tables import Data, Frame, Snapshots, input_kind, read_snapshots
 
 
 class AuctionEstimator(Estimator):
@@ -62,7 +62,9 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         """A float32 column for each feature, in X's order and kind of frame. NaN is empty."""
         self._require_fitted()
         table, space = read_snapshots(X), self.space_
-        return table.kind.from_matrix(feature_matrix(space, table, self.threads), space.names)
+        return input_kind(table).from_matrix(
+            feature_matrix(space, table, self.threads), space.names
+        )
 
     def fit_transform(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Frame:
         table = read_snapshots(X)
@@ -94,9 +96,14 @@ def auction_features(
 ) -> Frame:
     """The features of `data`, in its order and kind of frame.
 
-    Index weights, and the published recipe's per-stock statistics, come from `fit_on`, or else
-    from `data`. Pass the training days as `fit_on` when `data` holds days to be scored.
+    `fit_on` gives the training days, from which index weights and the published recipe's per-stock
+    statistics are estimated. Without it nothing is: weights are those supplied, or else equal.
     """
-    table = read_snapshots(data)
-    transformer = AuctionFeatures(recipe, **params).fit(table if fit_on is None else fit_on)
+    table, transformer = read_snapshots(data), AuctionFeatures(recipe, **params)
+    if fit_on is None:
+        transformer.space_ = transformer._plan.feature_space(
+            table, transformer.compute, learns=False
+        )
+    else:
+        transformer.fit(fit_on)
     return transformer.transform(table)

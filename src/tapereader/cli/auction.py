@@ -82,7 +82,7 @@ def features(
         recipe, **plan_params([recipe], assignments, config, index, columns, function)
     )
     table, compute = days_of(data, first, last), Compute(threads, cluster=cluster)
-    space = plan.feature_space(table.between(None, fit_until), compute)
+    space = plan.feature_space(table.between(None, fit_until), compute, fit_until is not None)
     rows = write_features(space, table, compute, out)
     print(f"Wrote {len(space.names)} features of {rows:,} rows to {out}.")
 

@@ -49,7 +49,7 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     def outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """What came to pass for each row, or NaN where that is unknown. Never for features."""
-        return np.where(rows.numbers("stale") == 1, np.nan, self._outcomes(rows, index))
+        return np.where(rows.stale, np.nan, self._outcomes(rows, index))
 
     def baseline(self, rows: AuctionRows) -> np.ndarray:
         """The forecast to beat."""
@@ -255,7 +255,7 @@ def returns(rows: AuctionRows, prices: np.ndarray, seconds: int) -> np.ndarray:
     """Each stock's return over the next seconds, in basis points. None touches a stale row."""
     prices = _positive(prices)
     moves = BASIS_POINTS * (rows.later(prices, seconds) / prices - 1)
-    if (stale := rows.numbers("stale") == 1).any():
+    if (stale := rows.stale).any():
         for ahead in range(0, seconds + 1, int(np.gcd.reduce(rows.second, initial=seconds))):
             moves[rows.later(stale, ahead) == 1] = np.nan
     return moves

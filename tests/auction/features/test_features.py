@@ -29,7 +29,7 @@ def assert_equals_pandas(frame, weights):
 
 
 def published(frame):
-    return tr.auction_features(frame, "published")
+    return tr.auction_features(frame, "published", fit_on=frame)
 
 
 def test_real_days_equal_pandas(shared):

@@ -87,7 +87,7 @@ def _forecast(
     model: AuctionModel, batch: Snapshots, work: Work[Answer], coverage: float | None
 ) -> Answer:
     block = batch.block()
-    features = model.space.matrix(block)
+    features = model.features(block)
     values = model.forecast(block, features)
     half_width = np.nan if coverage is None else model.half_width(block, features, coverage)
     return work(Forecasts(block, values, values - half_width, values + half_width))

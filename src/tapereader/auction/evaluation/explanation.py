@@ -23,7 +23,8 @@ _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
 
 
 def describe(model: AuctionModel, name: PathLike) -> Result:
-    first, last = (model.calendar.text(day) for day in (model.days[0], model.days[-1]))
+    record = model.record
+    first, last = (record.calendar.text(day) for day in (model.days[0], model.days[-1]))
     index, trees = model.space.index, sum(map(len, model.trees.members))
     target = model.task.target
     summary = {
@@ -32,8 +33,8 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "target": target.name,
         "horizon": target.horizon if isinstance(target, Move) else None,
         "model_version": model.version,
-        "rows": model.rows,
-        "stocks": len(model.stocks),
+        "rows": record.rows,
+        "stocks": len(record.stocks),
         "days": len(model.days),
         "first_day": first,
         "last_day": last,
@@ -41,12 +42,12 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "trees": trees,
         "index": index.source,
         "whole_index": index.whole,
-        "simulated": model.origin.simulated,
+        "simulated": record.origin.simulated,
     }
     headline = (
         f"{name} is version {model.version} of recipe {model.recipe_name}: {trees:,} trees, "
-        f"trained on {model.rows:,} {'simulated ' * model.origin.simulated}rows of "
-        f"{len(model.stocks):,} stocks, days {first} to {last}, with "
+        f"trained on {record.rows:,} {'simulated ' * record.origin.simulated}rows of "
+        f"{len(record.stocks):,} stocks, days {first} to {last}, with "
         f"{WEIGHT_SOURCES[index.source]}. It forecasts {target_text(target)}."
     )
     return Result("auction model", headline, summary)
@@ -66,7 +67,7 @@ def explain(
 ) -> Result:
     recipe = model.recipe_name
     table = None if data is None else read_snapshots(data)
-    simulated = (table or model).origin.simulated
+    simulated = (table or model.record).origin.simulated
     record = {
         "data": table.name if table else "the model's training days",
         "recipe": recipe,
@@ -116,7 +117,7 @@ def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
     random = np.random.default_rng(0)
     samples = []
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
-        features = model.space.matrix(table.on_days([day]).block())
+        features = model.features(table.on_days([day]).block())
         samples.append(features[:, random.permutation(features.shape[1])[:_ROWS_A_DAY]])
     return np.abs(_contributions(model, np.hstack(samples))[:-1]).mean(axis=1)
 
@@ -138,7 +139,7 @@ def _one_forecast(
     record: dict[str, Any],
     notes: tuple[str, ...],
 ) -> Result:
-    features = model.space.matrix(block)
+    features = model.features(block)
     forecast = float(model.forecast(block, features)[row])
     target = model.task.target
     *effects, base = target.scale * _contributions(model, features[:, [row]])[:, 0]

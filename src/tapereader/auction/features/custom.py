@@ -6,31 +6,19 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.io.tabular.columns import Column, typed, uses_decimal_comma
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.target import OUTCOMES
-from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
 from tapereader.tables.snapshots import KEY, LAYOUT
 
-_NUMBER = Column("number", gaps=True)
 _DAYS_TRIED = 4
-
-
-def column_numbers(block: SnapshotBlock, name: str) -> np.ndarray:
-    """One of the user's columns, checked as numbers."""
-    if name not in block.cells.columns:
-        raise InputError(f"{block.name} has no column {name}, which the model uses.")
-    cells = block.cells[name]
-    comma = uses_decimal_comma(cells.to_frame(), {name: _NUMBER})
-    if cells.dtype == pl.String:
-        cells = cells.str.replace(r"(?i)^\s*true\s*$", "1").str.replace(r"(?i)^\s*false\s*$", "0")
-    return typed(cells, _NUMBER, block.where, comma).cast(pl.Float64).to_numpy()
 
 
 def _visible_rows(block: SnapshotBlock, hidden: tuple[str, ...]) -> pl.DataFrame:
@@ -39,7 +27,7 @@ def _visible_rows(block: SnapshotBlock, hidden: tuple[str, ...]) -> pl.DataFrame
     for cells in rows:
         if cells.name not in LAYOUT and cells.dtype == pl.String:
             try:
-                rows = rows.with_columns(pl.Series(cells.name, column_numbers(block, cells.name)))
+                rows = rows.with_columns(pl.Series(cells.name, block.numbers(cells.name)))
             except InputError:
                 continue
     return rows
@@ -146,7 +134,27 @@ def function_name(function: Callable[[Any], Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def find_leaks(function: Callable[[Any], Any], table: Any) -> list[str]:
+def bound_arguments(function: Callable[[Any], Any]) -> str:
+    """What a `functools.partial` holds, as text that is the same in every process."""
+    if not isinstance(function, partial):
+        return ""
+    named = [f"{name}={_constant(it)}" for name, it in sorted(function.keywords.items())]
+    return ", ".join([function_name(function.func), *map(_constant, function.args), *named])
+
+
+def _constant(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return (
+            f"{{{', '.join(sorted(f'{_constant(k)}: {_constant(v)}' for k, v in value.items()))}}}"
+        )
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(_constant, value)))}}}"
+    if isinstance(value, list | tuple | np.ndarray):
+        return f"[{', '.join(map(_constant, value))}]"
+    return str(value) if np.isscalar(value) or value is None else function_name(value)
+
+
+def find_leaks(function: Callable[[Any], Any], table: Data | Snapshots) -> list[str]:
     """Rerun `function` on days cut short, and name each of its columns that looked ahead."""
     snapshots = read_snapshots(table)
     return DayFunction.probed(function, snapshots).leaks(snapshots)

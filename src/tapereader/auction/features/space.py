@@ -13,7 +13,7 @@ import polars as pl
 
 from tapereader.auction.features.custom import (
     DayFunction,
-    column_numbers,
+    bound_arguments,
     function_name,
 )
 from tapereader.auction.features.default import default_features
@@ -64,8 +64,14 @@ class FeatureSpace:
         columns: Sequence[str] = (),
         function: Callable[[Any], Any] | None = None,
         outcomes: tuple[str, ...] = OUTCOMES,
+        learns: bool = True,
     ) -> FeatureSpace:
         """`outcomes` are the columns that no feature may read."""
+        if built_in.is_published and not learns:
+            raise InputError(
+                "the published features include each stock's statistics, which would come from "
+                "later days too. Name the days to take them from, with fit_on or --fit-until."
+            )
         columns = (columns,) if isinstance(columns, str) else tuple(columns)
         for name in columns:
             if name in (*outcomes, *KEY):
@@ -86,7 +92,7 @@ class FeatureSpace:
                 raise InputError(f"there is already a feature named {name}. Rename yours.")
             taken.append(name)
         statistics = stock_statistics(table, compute) if built_in.is_published else {}
-        return cls(built_in, table.spec, find_index(table, index), statistics, columns, own)
+        return cls(built_in, table.spec, find_index(table, index, learns), statistics, columns, own)
 
     @property
     def own_names(self) -> tuple[str, ...]:
@@ -104,6 +110,11 @@ class FeatureSpace:
     def directional(self) -> np.ndarray:
         """Which features change sign when buying and selling swap places."""
         return np.isin(self.names, _formulas(self.built_in)[1])
+
+    def check_columns(self, block: SnapshotBlock) -> None:
+        for name in self.columns:
+            if not block.has(name):
+                raise InputError(f"{block.name} has no column {name}, which the model uses.")
 
     def made_for(self, block: SnapshotBlock) -> Made:
         return self.function.of_block(block) if self.function else {}
@@ -163,6 +174,7 @@ class FeatureSpace:
                 "takes": own.kind.library,
                 "makes": own.columns,
                 "hidden": own.hidden,
+                "bound": bound_arguments(own.function),
             },
         }
 
@@ -180,6 +192,12 @@ class FeatureSpace:
         if function is not None:
             if not wanted:
                 raise InputError(f"{source} was trained without a feature function.")
+            bound = bound_arguments(function)
+            if wanted.get("bound", bound) != bound:
+                raise InputError(
+                    f"{source} was trained with {wanted['name']}({wanted['bound']}), and is given "
+                    f"{wanted['name']}({bound})."
+                )
             hidden = restored(tuple[str, ...], wanted.get("hidden", OUTCOMES))
             own = DayFunction(function, FrameKind(wanted["takes"]), hidden, tuple(wanted["makes"]))
         spec = restored(AuctionSpec, stored.get("spec", {}))
@@ -191,11 +209,12 @@ class FeatureSpace:
         return space
 
     def _inputs(self, block: SnapshotBlock, made: Made) -> np.ndarray:
+        self.check_columns(block)
         inputs = np.empty((len(self.program.inputs), len(block)))
         for values, name in zip(inputs, self.program.inputs, strict=True):
             if name.startswith(_OWN):
                 own = name.removeprefix(_OWN)
-                values[:] = made[own] if own in made else column_numbers(block, own)
+                values[:] = made[own] if own in made else block.numbers(own)
             elif name in self.statistics:
                 values[:] = block.per_stock(self.statistics[name])
             elif name == "stock_weights":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from tapereader.auction.features.space import Made
 from tapereader.auction.recipes import day_folds
 from tapereader.auction.task import Task
-from tapereader.errors import InputError
 from tapereader.tables import SnapshotBlock, Snapshots
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -19,40 +18,69 @@ REFERENCE_ROWS = 150_000
 # As shares of a typical label. A move is mostly noise; other values may be mostly foreseeable,
 # and a low knee would let each tree take only a small step toward them.
 _KNEE_OF_MOVES, _KNEE_OF_VALUES = 0.3, 2.0
+# In typical labels. About one real move in 20,000 is larger.
+_WILDEST_LABEL = 30
 
 
 @dataclass(frozen=True)
 class TrainingData:
     """`day_labels` holds each day's known labels, as float32, for the days that have any.
 
-    `all_rows` also counts the rows that the model has learnt before. Learners are given labels
-    less `discount` times their late noise.
+    `all_rows` also counts the rows that the model has learnt before, and `is_learnt` tells them,
+    so that they are not learnt twice. Learners are given labels less `discount` times their late
+    noise, and none beyond `limit`.
     """
 
     table: Snapshots
     task: Task
-    day_labels: dict[int, np.ndarray] = field(repr=False)
-    day_made: dict[int, Made] = field(repr=False)  # kept, as training passes over a day many times
-    all_rows: int
-    discount: float
+    is_learnt: Callable[[SnapshotBlock], np.ndarray] | None = None
+    day_labels: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+    # Kept, as training passes over a day many times.
+    day_made: dict[int, Made] = field(default_factory=dict, repr=False)
+    all_rows: int = 0
+    discount: float = 0.0
+    limit: float = np.inf
 
     @classmethod
-    def of(cls, table: Snapshots, task: Task, rows_before: int = 0) -> TrainingData:
-        found, made = {}, {}
+    def of(
+        cls,
+        table: Snapshots,
+        task: Task,
+        rows_before: int = 0,
+        is_learnt: Callable[[SnapshotBlock], np.ndarray] | None = None,
+    ) -> TrainingData:
+        """Its table keeps only the days with a label to learn, and so may be empty."""
+        data = cls(table, task, is_learnt)
         for block in table.blocks():
-            labels, own = task.labels(block).astype(np.float32), task.space.made_for(block)
+            labels, own = data.labels_of(block).astype(np.float32), task.space.made_for(block)
             for day in block.day_spans():
                 if len(known := labels[day][~np.isnan(labels[day])]):
                     number = int(block.day[day.start])
-                    found[number] = known
-                    made[number] = {name: values[day] for name, values in own.items()}
-        if not found:
-            raise InputError(f"{table.name} has no targets to learn from.")
-        all_rows = rows_before + sum(map(len, found.values()))
+                    data.day_labels[number] = known
+                    data.day_made[number] = {name: values[day] for name, values in own.items()}
         # With many rows the noise averages out, and the discount's bias is no longer worth it.
         fading = min(1, (REFERENCE_ROWS / (rows_before + len(table))) ** 0.4)
-        discount = task.recipe.late_discount * fading
-        return cls(table.on_days(found), task, found, made, all_rows, discount)
+        return replace(
+            data,
+            table=table.on_days(data.day_labels),
+            all_rows=rows_before + sum(map(len, data.day_labels.values())),
+            discount=task.recipe.late_discount * fading,
+            limit=data._wildest_label() if data.day_labels else np.inf,
+        )
+
+    def labels_of(self, block: SnapshotBlock) -> np.ndarray:
+        """NaN for a row that has no label, or that was learnt before."""
+        labels = self.task.labels(block)
+        if self.discount:
+            noise = self.task.target.late_noise(block, self.task.space.index)
+            labels = labels - self.discount * noise
+        if self.is_learnt:
+            labels = np.where(self.is_learnt(block), np.nan, labels)
+        return labels.clip(-self.limit, self.limit)
+
+    def typical_label(self) -> float:
+        sizes = np.abs(self.labels())
+        return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
 
     def folds(self) -> list[tuple[TrainingData, TrainingData]]:
         """The recipe's training and held-out days. The last fold holds out the latest days."""
@@ -74,7 +102,7 @@ class TrainingData:
         )
 
     def labels(self) -> np.ndarray:
-        return np.concatenate(list(self.day_labels.values()))
+        return np.concatenate(list(self.day_labels.values())).clip(-self.limit, self.limit)
 
     def huber_knee(self) -> float:
         """The error at which Huber's loss turns from squared to absolute."""
@@ -83,14 +111,10 @@ class TrainingData:
 
     def blocks(self) -> Iterator[tuple[SnapshotBlock, np.ndarray, np.ndarray]]:
         """Each block with all of its rows' features and labels, empty labels included."""
-        space, target = self.task.space, self.task.target
         for block in self.table.blocks():
-            labels = self.task.labels(block)
-            if self.discount:
-                labels = labels - self.discount * target.late_noise(block, space.index)
             days = [self.day_made[block.day[day.start]] for day in block.day_spans()]
             made = {name: np.concatenate([day[name] for day in days]) for name in days[0]}
-            yield block, space.matrix(block, made=made), labels
+            yield block, self.task.space.matrix(block, made=made), self.labels_of(block)
 
     def batches(self) -> Iterator[Batch]:
         """The features and labels of the rows that have a label."""
@@ -113,3 +137,11 @@ class TrainingData:
             features.append(batch_features.compress(kept, 1))
             labels.append(batch_labels[kept])
         return np.hstack(features), np.concatenate(labels)
+
+    def _wildest_label(self) -> float:
+        limit = _WILDEST_LABEL * self.typical_label()
+        if self.task.target.directional:
+            return limit
+        # A value such as a size can truly have a long tail, so only its very end is drawn in.
+        sizes = np.sort(np.abs(self.labels()))
+        return max(limit, float(sizes[-min(len(sizes), 2 + len(sizes) // 1000)]))

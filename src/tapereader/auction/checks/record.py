@@ -1,0 +1,145 @@
+"""A model's record of its training data, and the checks of new data against it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tapereader.auction.checks.learnt import Learnt
+from tapereader.auction.checks.profile import Profile
+from tapereader.auction.index_recovery import present_stocks
+from tapereader.auction.learners.training_data import TrainingData
+from tapereader.errors import DataWarning, InputError
+from tapereader.io.model_folder import StoredModel
+from tapereader.io.stored_values import require, restored
+from tapereader.io.tabular.dates import Calendar
+from tapereader.market.index import Index
+from tapereader.runtime.progress import log
+from tapereader.tables import Origin, SnapshotBlock, Snapshots
+
+_LEARNT_FILE = "learnt.safetensors"
+_MOST_OF = 0.75
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    """`days` are those with any row learnt. The first release kept no `profile` and no `learnt`."""
+
+    days: tuple[int, ...]
+    calendar: Calendar
+    stocks: tuple[str, ...]
+    rows: int
+    origin: Origin
+    profile: Profile | None = None
+    learnt: Learnt | None = None
+
+    @classmethod
+    def of(cls, data: TrainingData) -> TrainingRecord:
+        table = data.table
+        profile = Profile.of(table, data.task.space.columns, data.typical_label())
+        return cls((), table.calendar, (), 0, table.origin, profile).extended(data)
+
+    def extended(self, new: TrainingData) -> TrainingRecord:
+        stocks = tuple(dict.fromkeys([*self.stocks, *present_stocks(new.table)]))
+        places = {stock: place for place, stock in enumerate(stocks)}
+        parts = [Learnt.of(it, ~np.isnan(new.labels_of(it)), places) for it in new.table.blocks()]
+        return replace(
+            self,
+            days=tuple(sorted({*self.days, *new.table.days.tolist()})),
+            stocks=stocks,
+            rows=new.all_rows,
+            origin=Origin.joined([self.origin, new.table.origin]),
+            learnt=Learnt.joined([self.learnt, *parts] if self.learnt else parts),
+        )
+
+    def rows_learnt(self, block: SnapshotBlock) -> np.ndarray:
+        """Of a day that the first release learnt, every row counts."""
+        is_learnt = np.isin(block.day, self._days_without_entries)
+        return is_learnt | self.learnt.rows_in(block, self._places) if self.learnt else is_learnt
+
+    def unseen_days(self, table: Snapshots) -> Snapshots:
+        """The days with no row learnt, under that day's number or another."""
+        self.check_calendar(table)
+        new = table.on_days(np.setdiff1d(table.days, self.days))
+        copies = [day for it in new.blocks() for day in np.unique(it.day[self.rows_learnt(it)])]
+        new = new.on_days(np.setdiff1d(new.days, copies))
+        if not len(new):
+            renumbered = ", under other day numbers" * bool(copies)
+            raise InputError(
+                f"the model has already trained on every day of {table.name}{renumbered}."
+            )
+        if seen := len(table.days) - len(new.days):
+            log.info("note: left out %d days that the model has already trained on.", seen)
+        return new
+
+    def check_calendar(self, table: Snapshots) -> None:
+        if table.calendar.dated != self.calendar.dated:
+            kinds = ("day numbers", "dates") if table.calendar.dated else ("dates", "day numbers")
+            raise InputError(
+                f"the model was trained on {kinds[0]} and {table.name} has {kinds[1]}, so the "
+                "days that it has seen cannot be told."
+            )
+
+    def check_stocks(self, block: SnapshotBlock, index: Index) -> None:
+        """Say if stocks are new, or if so many are absent that the index's features change."""
+        source, given = block.name, {block.stock_names[it] for it in np.unique(block.stock)}
+        unknown = given - self._places.keys()
+        if unknown == given:
+            warnings.warn(
+                f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
+                f"ids such as {self.stocks[0]}, and these are such as {min(given)}.",
+                DataWarning,
+                stacklevel=5,
+            )
+        elif unknown:
+            log.info("note: the model has not seen %d of the %d stocks.", len(unknown), len(given))
+        elif (
+            share := np.bincount(block.instant, index.listed(block)).max()
+        ) < _MOST_OF * index.usual_share:
+            warnings.warn(
+                f"{source} has {len(given)} of the {len(self.stocks)} stocks trained on, and "
+                f"{share:.0%} of the index. Features that compare stocks change with their number.",
+                DataWarning,
+                stacklevel=5,
+            )
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        metadata = {
+            "days": self.days,
+            "calendar": self.calendar.style,
+            "stocks": self.stocks,
+            "rows": self.rows,
+            "origin": self.origin.to_dict(),
+            "profile": self.profile and asdict(self.profile),
+        }
+        return metadata, {_LEARNT_FILE: self.learnt.to_bytes()} if self.learnt else {}
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> TrainingRecord:
+        about, learnt = stored.metadata, stored.files.get(_LEARNT_FILE)
+        record = cls(
+            days=restored(tuple[int, ...], about["days"]),
+            calendar=restored(Calendar, {"style": about["calendar"]}),
+            stocks=restored(tuple[str, ...], about["stocks"]),
+            rows=restored(int, about["rows"]),
+            origin=restored(Origin, about["origin"]),
+            profile=restored(Profile | None, about.get("profile")),
+            learnt=None if learnt is None else Learnt.from_bytes(learnt),
+        )
+        require(record.stocks and record.rows > 0, "it has no stocks or no rows")
+        require(max(map(abs, record.days)) < 2**31, "a day is out of range")
+        # Which fails for a date that cannot be.
+        record.calendar.text(min(record.days)), record.calendar.text(max(record.days))
+        return record
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {stock: place for place, stock in enumerate(self.stocks)}
+
+    @cached_property
+    def _days_without_entries(self) -> np.ndarray:
+        return np.setdiff1d(self.days, self.learnt.day if self.learnt else [])

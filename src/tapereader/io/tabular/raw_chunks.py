@@ -186,11 +186,10 @@ def merged(chunks: Iterable[RawChunk], layout: Layout, rows: int) -> Iterator[Ra
     waiting: list[RawChunk] = []
     count, waiting_form = 0, None
     for location, raw in chunks:
-        types = dict(zip(raw.columns, raw.dtypes, strict=True))
+        form = (raw.columns, raw.dtypes, location.places[0].unit, location.shared)
         # Each file settles its own decimal mark, for any numbers that it holds as text.
-        is_plain = all(types.get(name) != pl.String for name in numeric)
-        form = (list(types.items()), location.places[0].unit, location.shared)
-        if waiting and not (is_plain and form == waiting_form):
+        types = (dtype for name, dtype in zip(*form[:2], strict=True) if name in numeric)
+        if waiting and (form != waiting_form or any(isinstance(it, pl.String) for it in types)):
             yield _joined(waiting)
             waiting, count = [], 0
         waiting.append((location, raw))

@@ -3,6 +3,8 @@
 import shutil
 from itertools import islice
 
+import polars as pl
+
 from benchmarks.harness import CACHE, in_child
 from tapereader.simulate.auction import auction_days
 from tapereader.simulate.events import event_days
@@ -15,6 +17,18 @@ def auction_file(days, suffix=".parquet", first_day=0):
     """200 stocks."""
     frames = islice(auction_days(200, first_day + days, SEED), first_day, None)
     return _kept(f"auction-{first_day}+{days}{suffix}", frames)
+
+
+def with_stand_in_crosses(rows):
+    """Optiver's table has no crosses, so these are made up from each day's row at second 540."""
+
+    def at_the_end(value):
+        return value.filter(pl.col("seconds_in_bucket") == 540).first().over("stock_id", "date_id")
+
+    return rows.with_columns(
+        cross_price=at_the_end(pl.col("wap") * (1 + pl.col("target") / 10_000)),
+        cross_size=at_the_end(pl.col("matched_size")),
+    )
 
 
 def events_file(per_day, days=335, suffix=".csv", first_day=0):

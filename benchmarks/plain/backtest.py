@@ -30,7 +30,7 @@ def orders(rows, policy, horizon=60, fee_bp=0.0, threshold=None):
         return _timed(rows, threshold or 0)
     if threshold is None:
         spread = 1e4 * (rows.ask_price - rows.bid_price) / rows.mid
-        threshold = (spread / 2 if policy == "cross" else spread) + 2 * fee_bp
+        threshold = (spread / 2 if policy == "cross" else spread) + 2 * fee_bp + 1e-9
     buys, sells = rows[rows.forecast > threshold], rows[rows.forecast < -threshold]
     return pd.concat(
         [

@@ -21,7 +21,7 @@ def quick(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_demo_goes_from_a_raw_feed_to_both_reports(run, tmp_path, monkeypatch):
+def test_the_demo_goes_from_a_raw_feed_to_its_reports(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     outcome, folder = run("demo"), tmp_path / "tapereader-demo"
@@ -32,7 +32,8 @@ def test_the_demo_goes_from_a_raw_feed_to_both_reports(run, tmp_path, monkeypatc
     assert "All of this data is simulated" in said
     assert "better than a zero forecast" in said
     assert float(re.search(r"names ([\d.]+)% of", said)[1]) > 50
-    for job in ("auction", "identify"):
+    assert "the closing price" in said and "the closing size" in said
+    for job in ("auction", "close_price", "close_size", "identify"):
         assert f"Report: tapereader-demo/{job}.html" in said
         assert ">Simulated data<" in (folder / f"{job}.html").read_text(encoding="utf-8")
     assert pl.read_csv(folder / "forecasts.csv")["date_id"].n_unique() == 20

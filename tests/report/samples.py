@@ -89,6 +89,15 @@ def backtest_without_orders():
     return tr.backtest_auction(rows, forecasts=rows.with_columns(forecast=0.0), policy="cross")
 
 
+def auction_status():
+    table = tr.read_snapshots(tr.simulate_auction(stocks=3, days=12))
+    return _forecaster(4).fit(table.between(0, 3)).update(table).status()
+
+
+def auction_status_before_any_update():
+    return _wide_auction()[0].status()
+
+
 def auction_importance():
     return _wide_auction()[0].explain()
 
@@ -188,6 +197,7 @@ SAMPLES = {
         *(auction_2000_stocks_500_days, auction_empty_figures),
         *(auction_close_size, auction_outside_forecasts, auction_importance, auction_one_forecast),
         *(backtest_hostile, backtest_without_orders),
+        *(auction_status, auction_status_before_any_update),
         *(identify_hostile, identify_3_stocks_no_times, identify_200_stocks),
         *(identify_2000_stocks, identify_empty_figures),
         *(profile_hostile, profile_unlabelled_40_venues, similar_hostile, similar_1_new_stock),

@@ -15,6 +15,8 @@ from tapereader.auction.candidates.candidate import Candidate
 from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
 from tapereader.auction.model import AuctionModel
+from tapereader.auction.monitoring.history import History
+from tapereader.auction.monitoring.status import model_status
 from tapereader.auction.recipes import recipe_named
 from tapereader.auction.serving import ServedModel
 from tapereader.auction.targets import labelled
@@ -119,6 +121,10 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     def describe(self, name: PathLike = "the model") -> Result:
         """What this model was trained on."""
         return describe(self._model, name)
+
+    def status(self) -> Result:
+        """How it scored on each day before `update` learnt it, and whether that has decayed."""
+        return model_status(History.of(self._model), "The model")
 
     def live(self, refit_every: int | None = None, state: PathLike | None = None) -> LiveSession:
         """A session that forecasts one instant at a time. See `LiveSession` for the options."""

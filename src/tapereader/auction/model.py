@@ -10,6 +10,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from tapereader.auction.checks.day_scores import DayScore, scores_from_stored, scores_to_files
 from tapereader.auction.checks.profile import sampled, warn_of_drift
 from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.space import FeatureSpace
@@ -50,6 +51,7 @@ class AuctionModel:
     intervals: Intervals
     record: TrainingRecord
     version: int = 1
+    scores: tuple[DayScore, ...] = field(default=(), repr=False)
     stored: StoredModel | None = field(default=None, repr=False)
     revision: Revision | None = None
 
@@ -150,7 +152,7 @@ class AuctionModel:
         )
 
     def to_stored(self) -> StoredModel:
-        files = {"bands.txt": self.intervals.forest.text.encode()}
+        files = {"bands.txt": self.intervals.forest.text.encode(), **scores_to_files(self.scores)}
         metadata = {
             "recipe": self.recipe_name,
             "settings": asdict(self.task.recipe),
@@ -178,14 +180,16 @@ class AuctionModel:
             np.array(restored(list[float], about["bands"]["quantiles"])),
             restored(int, about["bands"]["days"]),
         )
+        record = TrainingRecord.from_stored(stored)
         model = cls(
             recipe_name=about["recipe"],
             seed=restored(int, about["seed"]),
             task=task,
             learners=tuple(kind.from_stored(stored, task) for kind in learners_of(recipe)),
             intervals=intervals,
-            record=TrainingRecord.from_stored(stored),
+            record=record,
             version=restored(int, about["version"]),
+            scores=scores_from_stored(stored, record.days),
             stored=stored,
             revision=stored.revision,
         )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.auction.blend import HoldOut
+from tapereader.auction.checks.day_scores import COVERAGE, DayScore, day_scores
 from tapereader.auction.checks.leaks import refuse_copies
 from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.space import FeatureSpace
@@ -99,13 +100,14 @@ class NothingNew(InputError):
 def update(model: AuctionModel, table: Snapshots, compute: Compute) -> AuctionModel:
     """The model, having also learnt the rows of `table` that it has not seen."""
     new, seed = _new_rows(model, table), model.seed + 1000 * model.version
-    errors, scales = _errors(model.running_on(compute), new)
+    errors, scales, scores = _errors(model.running_on(compute), new)
     updated = replace(
         model,
         learners=tuple(it.update(new, model.version, seed, compute) for it in model.learners),
         intervals=model.intervals.calibrated(errors / scales, len(new.table.days)),
         record=model.record.extended(new),
         version=model.version + 1,
+        scores=(*model.scores, *(_with_drift(it, model, new.table) for it in scores)),
         stored=None,
     )
     error = np.abs(_errors(updated.running_on(compute), new)[0]).mean()
@@ -144,14 +146,26 @@ def _new_rows(model: AuctionModel, table: Snapshots) -> TrainingData:
     return new
 
 
-def _errors(model: AuctionModel, data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
-    """Each labelled row's label less its forecast, and that row's scale."""
-    target, blocks = model.task.target, []
+def _errors(
+    model: AuctionModel, data: TrainingData
+) -> tuple[np.ndarray, np.ndarray, list[DayScore]]:
+    """Each labelled row's label less its forecast, that row's scale, and each day's score."""
+    target, blocks, scores = model.task.target, [], list[DayScore]()
     for block, features, labels in data.undiscounted().blocks():
         model.check_rows(block)
         forecasts = (model.forecast(block, features) - target.baseline(block)) / target.scale
         blocks.append(
             np.array([labels - forecasts, model.intervals.scale(features)])[:, ~np.isnan(labels)]
         )
+        # Unlike the labels, these are not clipped, so the scores are those of an evaluation.
+        outcomes = np.where(np.isnan(labels), np.nan, model.task.labels(block)) * target.scale
+        half_width = model.half_width(block, features, COVERAGE)
+        scores += day_scores(block, outcomes, forecasts * target.scale, half_width)
     errors, scales = np.hstack(blocks)
-    return errors, scales
+    return errors, scales, scores
+
+
+def _with_drift(score: DayScore, model: AuctionModel, table: Snapshots) -> DayScore:
+    if (profile := model.record.profile) is None:
+        return score
+    return replace(score, drift=profile.drift(table.on_days([score.day]).block()))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tapereader.cli import options
 from tapereader.cli.auction import days_of, saved_model
-from tapereader.cli.output import begin, show
+from tapereader.cli.output import begin, check_outputs, show
 from tapereader.cli.own_function import Function
 from tapereader.runtime.compute import Compute
+
+if TYPE_CHECKING:
+    from tapereader.auction.monitoring.history import History
+
+DECAYED = 3  # an exit status that a scheduler can tell from a failure
 
 
 def update(
@@ -28,16 +33,60 @@ def update(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Update a saved model with the days of DATA that it has not seen."""
+    """Score the days of DATA that a saved model has not seen, then learn them."""
     begin(threads, quiet)
-    from tapereader.auction import training
-    from tapereader.auction.evaluation.explanation import describe
+    from tapereader.auction.monitoring.nightly import update_folder
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
 
     refuse_overwrite(out or model, data)
     saved, compute = saved_model(model, function), Compute(threads, device, cluster)
     check_destination(out or model)
-    updated = training.update(saved, days_of(data, first, last), compute)
-    updated.save(out or model)
-    show(describe(updated, out or model), json)
+    show(update_folder(saved, days_of(data, first, last), compute, out or model), json)
+
+
+def status(
+    model: options.Model,
+    json: options.Json = False,
+    report: options.Report = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show a model's scores on days before it learnt them. Exit with 3 if they have decayed."""
+    begin(quiet=quiet)
+    check_outputs([model], report=report)
+    from tapereader.auction.monitoring.status import model_status
+    from tapereader.auction.monitoring.versions import kept_versions
+
+    saved = _history(model)
+    others = [version for version in kept_versions(model) if version != saved.version]
+    show(result := model_status(saved, model, others), json, report)
+    if result["decayed"]:
+        raise typer.Exit(DECAYED)
+
+
+def rollback(
+    model: options.Model,
+    to: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="VERSION", help="By default, the one before the present one."),
+    ] = None,
+) -> None:
+    """Go back to a version of a model from before an update."""
+    from tapereader.auction.monitoring.versions import restore_version
+
+    current = _history(model)
+    assert current.stored is not None
+    restore_version(model, current.stored, to)
+    now = _history(model)
+    print(
+        f"{model} is now version {now.version}, whose last day learnt is {now.last_day}. "
+        f"Until the next update, --to {current.version} undoes this."
+    )
+
+
+def _history(path: str) -> History:
+    from tapereader.auction.model import KIND
+    from tapereader.auction.monitoring.history import History
+    from tapereader.loading import load_model
+
+    return load_model(path, KIND, History.from_stored)

@@ -1,4 +1,4 @@
-"""`tapereader demo`: from a simulated raw feed to both reports.
+"""`tapereader demo`: from a simulated raw feed to the reports of both jobs.
 
 Each step is a child command, as a user would type it. That also keeps PyTorch and LightGBM out of
 one process, where their two copies of OpenMP can clash.
@@ -20,6 +20,7 @@ from tapereader.errors import InputError
 
 MARKER = ".tapereader-demo"
 _EARLIER, _LATER = "--until 2024-02-29", "--from 2024-03-01"
+_QUICK = "--set trees=150"
 FEED = "simulate feed --out raw --stocks 24 --days 61 --events 2000"
 JOBS = {
     "identify": (
@@ -30,9 +31,17 @@ JOBS = {
     ),
     "auction": (
         "convert auction raw --out snapshots",
-        f"auction train snapshots {_EARLIER} --model forecaster --set trees=150",
+        f"auction train snapshots {_EARLIER} --model forecaster {_QUICK}",
         f"auction predict snapshots {_LATER} --model forecaster --out forecasts.csv",
         f"auction evaluate snapshots {_LATER} --model forecaster --report auction.html",
+        *(
+            command
+            for target in ("close_price", "close_size")
+            for command in (
+                f"auction train snapshots {_EARLIER} --model {target} --target {target} {_QUICK}",
+                f"auction evaluate snapshots {_LATER} --model {target} --report {target}.html",
+            )
+        ),
     ),
 }
 _NEXT = """\
@@ -57,12 +66,12 @@ class _Steps:
     def __init__(self, folder: Path, quiet: bool) -> None:
         self.folder, self.quiet = folder, quiet
         self.children: list[subprocess.Popen[str]] = []
+        self.headlines: dict[str, str] = {}
         self.is_stopped = False
         self.lock = threading.RLock()
 
-    def run(self, commands: Sequence[str], threads: int) -> str:
-        """Run `commands` in turn, and return what the last one printed."""
-        printed = ""
+    def run(self, commands: Sequence[str], threads: int) -> None:
+        """Run `commands` in turn, and keep the headline of each that writes a report."""
         for command in commands:
             with self.lock:
                 if self.is_stopped:
@@ -85,7 +94,8 @@ class _Steps:
                     if child.returncode:
                         print(f'error: the demo failed at "{command}".', file=sys.stderr)
                         self.stop()
-        return printed
+                if report := command.partition(" --report ")[2]:
+                    self.headlines[report] = printed.partition("\n\n")[0]
 
     def stop(self) -> None:
         with self.lock:
@@ -116,13 +126,12 @@ def demo(
     steps.run([FEED], cores)
     at_once = min(cores, len(JOBS))
     with ThreadPoolExecutor(at_once) as pool:
-        results = list(pool.map(lambda job: steps.run(job, cores // at_once), JOBS.values()))
+        list(pool.map(lambda job: steps.run(job, cores // at_once), JOBS.values()))
     outputs.cleanups.remove(steps.stop)
     if steps.is_stopped:
         raise typer.Exit(1)
-    for job, printed in sorted(zip(JOBS, results, strict=True)):
-        headline = printed.partition("\n\n")[0]
-        print(f"\n{headline}\nReport: {Path(out, f'{job}.html')}")
+    for report, headline in sorted(steps.headlines.items()):
+        print(f"\n{headline}\nReport: {Path(out, report)}")
     print(f"\n{_NEXT}")
 
 

@@ -70,10 +70,8 @@ def line_chart(
         return nothing_to_draw(title)
     canvas = Canvas(x, y)
     if days is not None:
-        days = days.unique().sort()
+        days = day_axis(canvas, days)
         lines = {name: (days.search_sorted(own), values) for name, (own, values) in lines.items()}
-        named = evenly(len(days), 6 if days.dtype.is_integer() else 3).tolist()
-        name_days(canvas, {place: days[place] for place in named}, len(days) - 1)
     draw_lines(canvas, lines)
     if level:
         draw_level(canvas, *level)
@@ -111,6 +109,14 @@ def clock_time(second: int) -> str:
     """
     hour, minute = divmod(16 * 60 + (second - CLOSE) // 60, 60)
     return f"{hour}:{minute:02}"
+
+
+def day_axis(canvas: Canvas, days: pl.Series) -> pl.Series:
+    """Name some of the distinct `days` at positions 0, 1, 2 and on, and return them in order."""
+    days = days.unique().sort()
+    named = evenly(len(days), 6 if days.dtype.is_integer() else 3).tolist()
+    name_days(canvas, {place: days[place] for place in named}, len(days) - 1)
+    return days
 
 
 def name_days(canvas: Canvas, days: Mapping[Any, Any], span: float) -> None:

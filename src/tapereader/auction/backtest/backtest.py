@@ -195,7 +195,9 @@ def _comparison(every: dict[str, GroupSums], seed: int) -> pl.DataFrame:
         more = every[name]["day"]["dollars"] - every[other]["day"]["dollars"]
         rows.append((name, other, more.mean(), *resampled_interval(more, [1] * len(more), seed)))
     return pl.DataFrame(
-        rows, ["recipe", "against", "more_dollars_a_day", "low", "high"], orient="row"
+        rows,
+        ["recipe", "against", "more_dollars_a_day", "dollars_low", "dollars_high"],
+        orient="row",
     )
 
 

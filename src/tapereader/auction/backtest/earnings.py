@@ -9,7 +9,7 @@ from tapereader.validation.uncertainty import resampled_interval
 
 LEFT_OUT = "They leave out market impact, queue position and the cost of borrowing."
 _DEEDS = {
-    "timing": "timing orders that had to be filled saved",
+    "timing": "timing the orders saved",
     "taker": "taking liquidity earned",
     "cross": "trading into the cross earned",
 }
@@ -42,13 +42,13 @@ def dollars_text(dollars: float) -> str:
 
 
 def earned_text(policy: str, figures: dict[str, Any]) -> str:
-    """Such as: taking liquidity earned +0.52 bp an order (+0.10 to +0.94) on 310 orders."""
+    """Such as: taking liquidity earned +0.52 bp per order (+0.10 to +0.94) on 310 orders."""
     if not (orders := figures["orders"]):
         return f"{_DEEDS[policy]} nothing, as no order was completed"
     interval = ""
     if figures["bp_low"] is not None:
-        interval = f" ({figures['bp_low']:+.2f} to {figures['bp_high']:+.2f})"
+        interval = f" ({figures['bp_low']:+z.2f} to {figures['bp_high']:+z.2f})"
     return (
-        f"{_DEEDS[policy]} {figures['bp_per_order']:+.2f} bp an order{interval} "
+        f"{_DEEDS[policy]} {figures['bp_per_order']:+z.2f} bp per order{interval} "
         f"on {orders:,} order{'s' * (orders != 1)}"
     )

@@ -79,10 +79,10 @@ def backtest_page(result: Result) -> Layout:
     return Layout(
         f"Closing-auction backtest: {policy}",
         [
-            earned_tile("an order", own),
+            earned_tile("per order", own),
             Tile(dollars_text(own["dollars"]), "at the quoted sizes", _dollar_interval(own)),
             Tile(f"{own['orders']:,}", "orders", f"and {own['unresolved']:,} unresolved"),
-            earned_tile("an order with the wap − mid rule", rule),
+            earned_tile("per order with the wap − mid rule", rule),
         ],
         [Section("Is it steady?", over_time), Section("When, and in which stocks?", sources)],
         ("results", "comparison", "by_day", "by_second", "by_stock"),
@@ -95,7 +95,7 @@ def earned_tile(name: str, figures: dict[str, Any]) -> Tile:
         return Tile("No orders", name, "none was completed")
     detail = "too few days for an interval"
     if exists(figures["bp_low"]):
-        detail = f"95% interval {figures['bp_low']:+.2f} to {figures['bp_high']:+.2f}"
+        detail = f"95% interval {figures['bp_low']:+z.2f} to {figures['bp_high']:+z.2f}"
     return Tile(f"{number(figures['bp_per_order'], '+.2f')} bp", name, detail)
 
 

@@ -15,6 +15,8 @@ from tapereader.tables import SnapshotBlock
 
 # Each policy, and the kind of target whose forecasts it acts on.
 POLICIES: dict[str, type[Target]] = {"timing": Move, "taker": Move, "cross": ClosePrice}
+# A wap at the bid or ask is exactly half a spread from the mid, which does not exceed that cost.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Policy:
         """At most one order on each row: whether it is placed, its profit, and its size."""
         # The cross has one price, so leaving there pays no spread.
         cost = fills.spread / (2 if self.name == "cross" else 1) + 2 * self.fee_bp
-        threshold = cost.clip(min=0) if self.threshold is None else self.threshold
+        threshold = cost.clip(min=0) + _ROUNDING if self.threshold is None else self.threshold
         placed, buys = (np.abs(forecasts) > threshold) & ~np.isnan(cost), forecasts > 0
         size = np.where(buys, block.numbers("ask_size"), block.numbers("bid_size"))
         profit = fills.profit(buys) - 2 * self.fee_bp

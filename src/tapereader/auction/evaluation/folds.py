@@ -11,9 +11,10 @@ import polars as pl
 from tapereader.auction.backtest.fills import Fills
 from tapereader.auction.backtest.policies import basis_point, policies_for
 from tapereader.auction.candidates.candidate import Candidate, Forecasts
+from tapereader.auction.checks.day_scores import COVERAGE
 from tapereader.auction.evaluation.explanation import importance
 from tapereader.auction.evaluation.groupings import Grouping
-from tapereader.auction.evaluation.scores import COVERAGE, overall, score_sums
+from tapereader.auction.evaluation.scores import overall, score_sums
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
 from tapereader.auction.training import TrainingPlan, fit, update

@@ -36,9 +36,9 @@ _COVERED = Scale("Outcomes inside (%)", percent=True)
 _BASELINE, _PROMISED = ("baseline", 0.0), ("80%", 0.8)
 _SHORT_UNITS = {"basis points": "bp", "percent": "%", "natural logarithms of dollars": "log $"}
 _TRADES = {
-    "timing": "saved an order by timing",
-    "taker": "an order by taking liquidity",
-    "cross": "an order into the cross",
+    "timing": "per order saved by timing",
+    "taker": "per order from taking liquidity",
+    "cross": "per order into the cross",
 }
 _TERMS = (
     ("mae", "Mean absolute error. baseline_mae is that of the baseline."),
@@ -119,14 +119,18 @@ def _policies(tables: Tables) -> list[str]:
     return [row["policy"] for row in tables["trading"].to_dicts()]
 
 
+def gain_tile(name: str, scores: Mapping[str, Any]) -> Tile:
+    interval = "too few days for an interval"
+    if exists(scores["gain_low"]):
+        interval = f"95% interval {scores['gain_low']:.2%} to {scores['gain_high']:.2%}"
+    return Tile(number(scores["gain"], "+.2%"), name, interval)
+
+
 def _tiles(tables: Tables, record: Mapping[str, Any]) -> list[Tile]:
     it = tables["scores"].row(0, named=True)
-    interval = "too few days for an interval"
-    if exists(it["gain_low"]):
-        interval = f"95% interval {it['gain_low']:.2%} to {it['gain_high']:.2%}"
     unit = _SHORT_UNITS.get(record["unit"], "")
     tiles = [
-        Tile(number(it["gain"], "+.2%"), "gain over the baseline", interval),
+        gain_tile("gain over the baseline", it),
         Tile(
             f"{number(it['mae'], '#.4g')} {unit}",
             "mean absolute error",

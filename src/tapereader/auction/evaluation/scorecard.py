@@ -30,7 +30,7 @@ from tapereader.validation.uncertainty import resampled_interval
 
 _COMPARISON = {"recipe": str, "against": str, "mae_difference": float, "low": float, "high": float}
 _IN_SUMMARY = ("comparison", "trading", "groups", "by_fold", "by_day", "by_second", "by_stock")
-_OF_A_GROUP = ("days", "rows", "mae", "baseline_mae", "gain", "gain_low", "gain_high", "slope")
+_SHOWN_OF_A_GROUP = ("recipe", "by", "group", "days", "rows", "gain", "gain_low", "gain_high")
 # Index weights that were recovered from other days move the outcomes by much less than this.
 _SAME_OUTCOMES_WITHIN = 0.01
 
@@ -85,6 +85,8 @@ class Scorecard:
             name: figures | about | {part: _own_rows(tables[part], name) for part in _IN_SUMMARY}
             for name, figures in self.figures.items()
         }
+        if self.groupings:
+            tables["groups"] = tables["groups"].select(_SHOWN_OF_A_GROUP)
         outcomes = wording.outcomes_text(target, source, table)
         record = self.record | {name: about[name] for name in ("target", "horizon", "unit")}
         record |= {"baseline": target.baseline_name, "outcomes": outcomes, "index": source}
@@ -154,8 +156,7 @@ class Scorecard:
             for grouping in self.groupings
             for label, days in grouping.split(self.sums[name][grouping.key]).items()
         ]
-        frame = pl.DataFrame(rows, infer_schema_length=None)
-        return frame.select("by", "group", *_OF_A_GROUP) if rows else frame
+        return pl.DataFrame(rows, infer_schema_length=None)
 
     def _by_fold(self, name: str) -> pl.DataFrame:
         own = enumerate(self.folds[name], 1)
@@ -200,8 +201,8 @@ class Scorecard:
         if not np.isnan(it["gain_low"]):
             sure = f"95% interval: {it['gain_low']:.2%} to {it['gain_high']:.2%}"
         sentences = [
-            f"On {days}, {wording.name_text(name)} forecasts {wording.target_text(target)}"
-            f"{' (a stand-in)' * self.stand_in} {abs(gain):.2%} "
+            f"Forecasting {wording.target_text(target)}{' (a stand-in)' * self.stand_in} "
+            f"on {days}, {wording.name_text(name)} is {abs(gain):.2%} "
             f"{'better' if gain >= 0 else 'worse'} than {target.baseline_name} ({sure}).",
             f"Its MAE is {it['mae']:.5g}, in {target.unit}.",
         ]

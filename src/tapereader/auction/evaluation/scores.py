@@ -15,8 +15,6 @@ from tapereader.market.target import Target
 from tapereader.validation.sums import GroupSums, ratio
 from tapereader.validation.uncertainty import resampled_interval
 
-COVERAGE = 0.8
-
 
 def score_sums(
     forecasts: Forecasts,

@@ -1,0 +1,1 @@
+"""Running a saved model unattended: nightly updates, a way back, and an alarm on decay."""

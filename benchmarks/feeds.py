@@ -1,15 +1,20 @@
-"""Converting simulated feeds, beside itch-book, databento and pandas. Start-up is left out."""
+"""Converting simulated feeds, beside itch-book, databento and pandas.
+
+Start-up is left out, except in the rows that are run from the shell.
+"""
 
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Row, best_of, in_child
+from benchmarks import deep_itch
+from benchmarks.harness import Row, best_of, in_child, in_shell
 from benchmarks.inputs import feed_folder
 from benchmarks.plain.feeds import READERS
 
 MEMORY_LIMIT_MB = 2000
 # Stocks and events for each. A replace is two events but one ITCH message.
 SIZES = {"itch": (2000, 29_200), "dbn": (500, 10_000), "lobster": (4, 1_000_000)}
+DEEP_DAY = (3000, 33_000_000)  # stocks and events in all, which make about 30M messages
 WARM_UP = (20, 2000)
 
 
@@ -34,7 +39,24 @@ def run(quick):
             print(f"{name}: peak {our_mb:,.0f} MB against {plain_mb:,.0f} MB", flush=True)
             if our_mb > MEMORY_LIMIT_MB:
                 print(f"  MISSED the limit of {MEMORY_LIMIT_MB:,} MB")
-    return rows
+    return rows + list(_from_the_shell(quick))
+
+
+def _from_the_shell(quick):
+    stocks, events = DEEP_DAY
+    days = deep_itch.folders(*((stocks // 20, events // 100) if quick else DEEP_DAY))
+    for kind, folder in days.items():
+        plain = _best_in_shell("benchmarks.plain.feeds", "itch", folder)
+        for task, target in (("auction", 2 if kind == "gzipped" else 2.5), ("events", 1.5)):
+            ours = _best_in_shell("tapereader", "convert", task, folder, "--quiet", "--out")
+            name = f"deep itch, {kind}: convert {task} from the shell, against itch-book"
+            yield Row(name, plain, ours, None if quick else target)
+
+
+def _best_in_shell(module, *arguments):
+    """The faster of two runs, each given a new path to write."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return min(in_shell("-m", module, *arguments, Path(scratch, it))[0] for it in "ab")
 
 
 def _timed(function, warm_up, folder):

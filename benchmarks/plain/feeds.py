@@ -13,7 +13,7 @@ def itch(folder, out):
     """itch-book's best quotes"""
     import itch_book
 
-    with itch_book.open(str(next(folder.glob("*.gz"))), date=datetime.date(2024, 1, 2)) as feed:
+    with itch_book.open(str(next(folder.iterdir())), date=datetime.date(2024, 1, 2)) as feed:
         for _ in feed.batches(tables=("bbo",)):
             pass
 

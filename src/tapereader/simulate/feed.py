@@ -43,12 +43,12 @@ class Scenario:
     """All that decides a day's messages, beside its number and its auction."""
 
     stocks: list[Stock]
-    events: int
+    events: list[int]  # by stock
     spec: AuctionSpec
-    halts: int
-    listed_elsewhere: int
-    gap: tuple[float, float] | None
-    gap_in: str
+    halts: int = 0
+    listed_elsewhere: int = 0
+    gap: tuple[float, float] | None = None
+    gap_in: str = "both"
 
 
 def simulate_feed(
@@ -99,7 +99,7 @@ def simulate_feed(
         raise InputError(f"{folder} is a file. Name a folder.")
     auctions = enumerate(auction_days(stocks, days, seed, signal, spec))
     universe = [Stock(number, seed) for number in range(stocks)]
-    scenario = Scenario(universe, events, spec, halts, listed_elsewhere, gap, gap_in)
+    scenario = Scenario(universe, [events] * stocks, spec, halts, listed_elsewhere, gap, gap_in)
     write_day = partial(_write_day, folder, format, scenario)
     paths = []
     with bar("Simulating", days) as advance:
@@ -111,7 +111,7 @@ def simulate_feed(
 
 def feed_day(scenario: Scenario, number: int, auction: pl.DataFrame) -> FeedDay:
     """One day's messages, given that day's rows of the simulated auction table."""
-    stocks, events, spec = scenario.stocks, scenario.events, scenario.spec
+    stocks, events, spec = scenario.stocks, np.array(scenario.events), scenario.spec
     dates = (FIRST_DATE + timedelta(days) for days in count())
     day = next(islice(filter(calendar.is_trading_day, dates), number, None))
     random = np.random.default_rng([stocks[0].seed, 7, number])
@@ -119,7 +119,7 @@ def feed_day(scenario: Scenario, number: int, auction: pl.DataFrame) -> FeedDay:
     flows, prices = [], np.empty(len(stocks))
     for stock in stocks:
         end = auction_start / calendar.SECOND - 3
-        tape = market.order_flow(stock, number, events, venues=1, end=end)
+        tape = market.order_flow(stock, number, scenario.events[stock.number], venues=1, end=end)
         prices[stock.number] = np.median(tape["price"][-100:])
         flows.append(_continuous(tape, stock.number, auction_start - 2 * calendar.SECOND))
     grid = _grid(auction, len(stocks), spec)
@@ -223,7 +223,7 @@ def _grid(auction: pl.DataFrame, stocks: int, spec: AuctionSpec) -> dict[str, np
 def _closing_quotes(
     grid: dict[str, np.ndarray],
     prices: np.ndarray,
-    first_id: int,
+    first_ids: np.ndarray,
     instants: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
@@ -242,7 +242,11 @@ def _closing_quotes(
         # The side that is moving away goes first, so that the two never cross.
         rows["time"] = times[cut, stock] + (rising == is_bid)
         shares = np.maximum(np.rint(1e4 * value[cut, stock] / price[cut, stock]), 1)
-        new = {"id": first_id + 2 * cut + is_bid, "price": price[cut, stock], "shares": shares}
+        new = {
+            "id": first_ids[stock] + 2 * cut + is_bid,
+            "price": price[cut, stock],
+            "shares": shares,
+        }
         for (name, values), old_name in zip(
             new.items(), ("order_id", "price", "shares"), strict=True
         ):
@@ -297,16 +301,16 @@ def _crosses(
     return rows
 
 
-def _numbered(orders: np.ndarray, ids_per_stock: int) -> np.ndarray:
+def _numbered(orders: np.ndarray, ids_per_stock: np.ndarray) -> np.ndarray:
     """Give each message a time of its own, and number all stocks' orders as they arrive."""
     steps = np.arange(len(orders))
     orders["time"] = np.maximum.accumulate(orders["time"] - steps) + steps
-    base = orders["stock"] * np.int64(ids_per_stock)
+    base = (ids_per_stock.cumsum() - ids_per_stock)[orders["stock"]]
     is_replace = orders["kind"] == REPLACE
     arriving = (base + np.where(is_replace, orders["new_id"], orders["order_id"]))[
         is_replace | (orders["kind"] == ADD)
     ]
-    numbers = np.zeros(int(base.max()) + ids_per_stock, np.uint32)
+    numbers = np.zeros(ids_per_stock.sum(), np.uint32)
     numbers[arriving] = np.arange(1, len(arriving) + 1)
     for name in ("order_id", "new_id"):
         orders[name] = numbers[base + orders[name]]

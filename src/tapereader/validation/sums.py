@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tapereader.runtime.jit import kernel
+
 
 @dataclass(frozen=True)
 class GroupSums:
@@ -23,20 +25,18 @@ class GroupSums:
     @classmethod
     def of(cls, keys: Mapping[str, np.ndarray], terms: Mapping[str, np.ndarray]) -> GroupSums:
         """Empty terms count as zero, and true ones as one."""
-        terms = {
-            name: np.where(np.isnan(it), 0, it) if it.dtype.kind == "f" else it.astype(np.int64)
-            for name, it in terms.items()
-        }
-        return cls({by: _summed(by, own, terms) for by, own in keys.items()})
+        kinds = {name: float if it.dtype.kind == "f" else int for name, it in terms.items()}
+        values = np.array(list(terms.values()), np.float64)
+        return cls({by: _summed(by, own, values, kinds) for by, own in keys.items()})
 
     @classmethod
     def merged(cls, parts: Sequence[GroupSums]) -> GroupSums:
         if len(parts) == 1:
             return parts[0]
-        frames = {}
+        frames: dict[str, pl.DataFrame] = {}
         for by in parts[0].frames:
             columns = {it.name: it.to_numpy() for it in pl.concat(part[by] for part in parts)}
-            frames[by] = _summed(by, columns.pop(by), columns)
+            frames |= cls.of({by: columns.pop(by)}, columns).frames
         return cls(frames)
 
     def __getitem__(self, by: str) -> pl.DataFrame:
@@ -49,10 +49,27 @@ def ratio(above: str | pl.Expr, below: str | pl.Expr) -> pl.Expr:
     return pl.when(below > 0).then(above / below)
 
 
-def _summed(by: str, keys: np.ndarray, terms: Mapping[str, np.ndarray]) -> pl.DataFrame:
-    """Summed in the rows' order, so that the last digits do not vary with the thread count."""
-    groups, group = np.unique(keys, return_inverse=True)
-    sums = {
-        name: np.bincount(group, it, len(groups)).astype(it.dtype) for name, it in terms.items()
-    }
+def _summed(
+    by: str, keys: np.ndarray, terms: np.ndarray, kinds: Mapping[str, type]
+) -> pl.DataFrame:
+    if len(keys) and np.ptp(keys) < len(keys):
+        # Keys such as days and seconds lie close together, which spares a sort.
+        is_present = np.bincount(places := keys - keys.min()) > 0
+        groups = np.flatnonzero(is_present).astype(keys.dtype) + keys.min()
+        group = (np.cumsum(is_present) - 1)[places]
+    else:
+        groups, group = np.unique(keys, return_inverse=True)
+    totals = _totals(group, len(groups), terms).T
+    sums = {name: it.astype(kind) for (name, kind), it in zip(kinds.items(), totals, strict=True)}
     return pl.DataFrame({by: groups, **sums})
+
+
+@kernel
+def _totals(group: np.ndarray, groups: int, terms: np.ndarray) -> np.ndarray:
+    """Summed in the rows' order, so that the last digits do not vary with the thread count."""
+    totals = np.zeros((groups, len(terms)))
+    for row in range(len(group)):
+        for term in range(len(terms)):
+            value = terms[term, row]
+            totals[group[row], term] += 0.0 if np.isnan(value) else value
+    return totals

@@ -77,3 +77,9 @@ def test_forecasts_that_cannot_be_matched_are_refused(later, forecasts, change, 
 def test_forecasts_in_another_unit_get_a_warning(later, forecasts):
     with pytest.warns(tr.DataWarning, match="times the size of the outcomes"):
         tr.evaluate_auction(later, forecasts=forecasts.with_columns(pl.col("forecast") / 1e4))
+
+
+def test_a_stock_that_the_data_lacks_is_named(later, forecasts):
+    with pytest.warns(tr.DataWarning, match="1 stocks that the frame lacks, such as 3"):
+        result = tr.evaluate_auction(later.filter(pl.col("stock_id") != 3), forecasts=forecasts)
+    assert result["rows"] == 11 * 3 * 55

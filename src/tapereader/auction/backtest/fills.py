@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Fills:
             return cls.at_quotes(block, spec, target.horizon)
         return cls.into_cross(block, spec) if isinstance(target, ClosePrice) else None
 
-    @property
+    @cached_property
     def mid(self) -> np.ndarray:
         return (self.bid + self.ask) / 2
 
@@ -52,7 +53,7 @@ class Fills:
         """A difference of prices, in basis points of the mid at the decision."""
         return BASIS_POINTS * difference / self.mid
 
-    @property
+    @cached_property
     def spread(self) -> np.ndarray:
         return self.in_bp(self.ask - self.bid)
 

@@ -150,6 +150,14 @@ def _matched(rows: pl.DataFrame, table: Snapshots, source: str) -> tuple[pl.Data
             f"no forecast in {source} is for a stock and day of {table.name}. Its first is for "
             f"stock {stock_id}, day {calendar.text(day)}."
         )
+    unknown = rows["stock_id"].filter(stock.is_null() & rows["date_id"].is_in(table.days))
+    if len(unknown):
+        warnings.warn(
+            f"{source} has forecasts for {unknown.n_unique():,} stocks that {table.name} lacks, "
+            f"such as {unknown[0]}. They are left out.",
+            DataWarning,
+            stacklevel=2,
+        )
     notes = []
     if others := int((~is_kept).sum()):
         notes.append(f"{others:,} forecasts in {source} are for other stocks or days.")

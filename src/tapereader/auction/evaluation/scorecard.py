@@ -103,11 +103,7 @@ class Scorecard:
 
     def _tables(self) -> dict[str, pl.DataFrame]:
         def stacked(part: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
-            frames = (part(name).cast({pl.Null: pl.Float64}) for name in self.folds)
-            return pl.concat(
-                frame.select(pl.repeat(name, len(frame), dtype=pl.String).alias("recipe"), pl.all())
-                for name, frame in zip(self.folds, frames, strict=True)
-            )
+            return pl.concat(_labelled(name, part(name)) for name in self.folds)
 
         return {
             "scores": stacked(lambda name: pl.DataFrame([self.figures[name]])),
@@ -116,9 +112,7 @@ class Scorecard:
             "groups": stacked(self._groups),
             "by_fold": stacked(self._by_fold),
             "by_day": stacked(self._by_day),
-            "by_second": stacked(
-                lambda name: self.sums[name]["second"].select("second", **scores())
-            ),
+            "by_second": stacked(self._by_second),
             "by_stock": stacked(self._by_stock),
             "deciles": stacked(lambda name: deciles(self.sums[name], self.target)),
             "importance": stacked(lambda name: self.folds[name][-1].importance),
@@ -164,18 +158,23 @@ class Scorecard:
 
     def _by_day(self, name: str) -> pl.DataFrame:
         days = self.sums[name]["day"]
-        error, baseline = pl.col("error"), pl.col("baseline_error")
-        return days.select(
-            self.lineup.table.calendar.written(days["day"]),
-            **scores(),
-            cumulative_gain=1 - error.cum_sum() / baseline.cum_sum(),
-            cumulative_saving=((baseline - error) / pl.col("rows")).cum_sum(),
-        )
+        error, baseline, rows = (days[it].to_numpy() for it in ("error", "baseline_error", "rows"))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            cumulative = [
+                pl.Series("cumulative_gain", 1 - error.cumsum() / baseline.cumsum()),
+                pl.Series("cumulative_saving", ((baseline - error) / rows).cumsum()),
+            ]
+        written = self.lineup.table.calendar.written(days["day"])
+        return pl.DataFrame([written, *scores(days), *cumulative])
+
+    def _by_second(self, name: str) -> pl.DataFrame:
+        seconds = self.sums[name]["second"]
+        return pl.DataFrame([seconds["second"], *scores(seconds)])
 
     def _by_stock(self, name: str) -> pl.DataFrame:
         stocks = self.sums[name]["stock"]
         ids = self.lineup.table.stocks.gather(stocks["stock"]).alias("stock_id")
-        return stocks.select(ids, **scores())
+        return pl.DataFrame([ids, *scores(stocks)])
 
     def _timeline(self) -> pl.DataFrame:
         """Each fold's runs of consecutive training and scored days."""
@@ -233,8 +232,14 @@ class Scorecard:
         return tuple(notes)
 
 
+def _labelled(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    """A score that no row has is still a column of numbers."""
+    columns = (it.cast(pl.Float64) if it.dtype == pl.Null else it for it in table)
+    return pl.DataFrame([pl.Series("recipe", [name] * len(table), pl.String), *columns])
+
+
 def _own_rows(table: pl.DataFrame, name: str) -> list[dict[str, Any]]:
-    return table.filter(recipe=name).drop("recipe").to_dicts()
+    return [row for row in table.to_dicts() if row.pop("recipe") == name]
 
 
 def _same_outcomes(days: pl.DataFrame, others: pl.DataFrame) -> bool:

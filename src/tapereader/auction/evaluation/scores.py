@@ -54,31 +54,38 @@ def score_sums(
     return GroupSums.of(keys, terms)
 
 
-def scores() -> dict[str, pl.Expr]:
-    """Each score, from a frame of sums."""
-    mean = ratio("forecast", "rows")
-    squares = pl.col("forecast_squared")
-    variation = squares - mean * pl.col("forecast")
-    covariation = pl.col("forecast_by_outcome") - mean * pl.col("outcome")
+def scores(sums: pl.DataFrame) -> pl.DataFrame:
+    """Each score, for each row of a frame of sums."""
+    return pl.DataFrame(_scores({it.name: it.to_numpy() for it in sums}), nan_to_null=True)
+
+
+def _scores(sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def over(above: str, below: str) -> np.ndarray:
+        return sums[above] / np.where(sums[below] > 0, sums[below], np.nan)
+
+    mean, squares = over("forecast", "rows"), sums["forecast_squared"]
+    variation = squares - mean * sums["forecast"]
+    covariation = sums["forecast_by_outcome"] - mean * sums["outcome"]
     return {
-        "rows": pl.col("rows"),
-        "mae": ratio("error", "rows"),
-        "baseline_mae": ratio("baseline_error", "rows"),
-        "zero_mae": ratio("zero_error", "rows"),
-        "gain": 1 - ratio("error", "baseline_error"),
+        "rows": sums["rows"],
+        "mae": over("error", "rows"),
+        "baseline_mae": over("baseline_error", "rows"),
+        "zero_mae": over("zero_error", "rows"),
+        "gain": 1 - over("error", "baseline_error"),
         # Forecasts that are all the same vary only by rounding, and have no slope.
-        "slope": pl.when(variation > 1e-9 * squares).then(covariation / variation),
-        "hit_rate": ratio("hits", "called"),
-        "rank_correlation": ratio("rank_product", "rank_weight"),
-        "top_less_bottom": ratio("leg_move", "leg_weight"),
-        "after_spread": ratio("leg_profit", "leg_weight"),
-        "band_coverage": ratio("covered", "intervals"),
+        "slope": covariation / np.where(variation > 1e-9 * squares, variation, np.nan),
+        "hit_rate": over("hits", "called"),
+        "rank_correlation": over("rank_product", "rank_weight"),
+        "top_less_bottom": over("leg_move", "leg_weight"),
+        "after_spread": over("leg_profit", "leg_weight"),
+        "band_coverage": over("covered", "intervals"),
     }
 
 
 def overall(days: pl.DataFrame, seed: int | None = None) -> dict[str, Any]:
     """The scores of these days' sums. With a `seed`, also the gain's interval over days."""
-    figures = days.sum().select(**scores()).row(0, named=True)
+    totals = _scores({it.name: it.to_numpy().sum() for it in days})
+    figures = {name: None if np.isnan(it) else it.item() for name, it in totals.items()}
     if seed is None:
         return figures
     saved = days["baseline_error"] - days["error"]

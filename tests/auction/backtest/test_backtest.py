@@ -150,8 +150,8 @@ def test_stand_in_crosses_are_labelled(later):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"policy": "taker", "horizon": 25}, "multiple of 10, from 10 to 540"),
-        ({"policy": "timing", "horizon": 600}, "multiple of 10, from 10 to 540"),
+        ({"policy": "taker", "horizon": 25}, "multiple of 10, and at most its last second, 540"),
+        ({"policy": "timing", "horizon": 600}, "multiple of 10, and at most its last second, 540"),
         ({"policy": "cross", "horizon": 60}, "give no horizon"),
         ({"policy": "taker", "threshold": -1}, "0 or more"),
         ({"policy": "taker", "fee_bp": float("nan")}, "the fee is nan"),

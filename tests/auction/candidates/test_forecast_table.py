@@ -83,3 +83,12 @@ def test_a_stock_that_the_data_lacks_is_named(later, forecasts):
     with pytest.warns(tr.DataWarning, match="1 stocks that the frame lacks, such as 3"):
         result = tr.evaluate_auction(later.filter(pl.col("stock_id") != 3), forecasts=forecasts)
     assert result["rows"] == 11 * 3 * 55
+
+
+def test_an_index_is_used_only_where_outcomes_are_worked_out(later, forecasts):
+    with pytest.raises(tr.InputError, match="give no index"):
+        tr.evaluate_auction(later, forecasts=forecasts, index="none")
+    raw = tr.evaluate_auction(later.drop("target"), forecasts=forecasts, index="none")
+    wap = pl.col("wap")
+    moves = later.select(1e4 * (wap.shift(-6) / wap - 1).over("stock_id", "date_id")).to_series()
+    assert raw["zero_mae"] == pytest.approx(moves.abs().mean())

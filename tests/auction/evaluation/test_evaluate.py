@@ -201,7 +201,6 @@ def test_models_of_different_questions_are_not_compared(earlier, later):
         ({"settings": QUICK}, "give no settings"),
         ({"index": "none"}, "give no index"),
         ({"folds": 2}, "give no folds"),
-        ({"checkpoints": "kept"}, "give no checkpoints"),
         ({"horizon": 30}, "give no other target or horizon"),
         ({"threads": 0}, "threads is 0"),
     ],
@@ -209,3 +208,10 @@ def test_models_of_different_questions_are_not_compared(earlier, later):
 def test_a_keyword_beside_a_model_is_used_or_refused(default, later, keywords, message):
     with pytest.raises(tr.InputError, match=message):
         tr.evaluate_auction(later, model=default, **keywords)
+
+
+def test_a_forecaster_or_a_name_in_the_wrong_place_is_refused(default, later):
+    with pytest.raises(tr.InputError, match="give a fitted forecaster as model="):
+        tr.evaluate_auction(later, default)
+    with pytest.raises(tr.InputError, match='"mine" must name an AuctionForecaster'):
+        tr.evaluate_auction(later, {"mine": "default"})

@@ -60,10 +60,8 @@ def backtest_auction(
     chosen, table = Policy(policy, fee_bp, threshold), read_snapshots(data)
     if "index" in params:
         raise InputError("a backtest is not hedged, so give no index with it.")
-    if model is None and forecasts is not None:
-        params["index"] = "none"
     usual_target = "close_price" if policy == "cross" else "wap"
-    lineup = trained_lineup(table, model, forecasts, params, usual_target)
+    lineup = trained_lineup(table, model, forecasts, params, usual_target, usual_index="none")
     table, horizon = lineup.table, _holding_time(chosen, lineup, horizon)
     own, rules = {}, {}
     for name, candidate in lineup.candidates.items():
@@ -106,7 +104,7 @@ def _holding_time(policy: Policy, lineup: Lineup, horizon: int | None) -> int | 
     if horizon % spec.step or not 0 < horizon <= spec.last_second:
         raise InputError(
             f"the horizon is {horizon} s. For {table.name} it must be a multiple of {spec.step}, "
-            f"from {spec.step} to {spec.last_second}."
+            f"and at most its last second, {spec.last_second}."
         )
     return horizon
 

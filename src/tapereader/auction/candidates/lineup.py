@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tapereader.auction.candidates.candidate import Candidate, Forecaster
 from tapereader.auction.candidates.forecast_table import ForecastTable, read_forecasts
-from tapereader.auction.candidates.wording import UNNAMED_TABLE, target_text
+from tapereader.auction.candidates.wording import UNNAMED_TABLE, target_text, uses_index
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
 from tapereader.auction.training import TrainingPlan
@@ -65,6 +65,7 @@ def trained_lineup(
     forecasts: OutsideForecasts | None,
     params: Mapping[str, Any],
     usual_target: str = "wap",
+    usual_index: str | None = None,
 ) -> Lineup:
     """Models and tables of forecasts, on the days that no model has seen and every table has."""
     if forecasts is None:
@@ -74,16 +75,21 @@ def trained_lineup(
     candidates, notes = _named_models(model), list[str]()
     for name, candidate in candidates.items():
         _check_asked(name, candidate.target, params.get("target"), params.get("horizon"))
-    asked = {name: params.get(name) for name in ("target", "horizon", "index")}
+    asked = {name: params.get(name) for name in ("target", "horizon")}
+    asked["index"] = usual_index
     for candidate in list(candidates.values())[:1]:
         # Beside a model, forecasts are taken to be of what it forecasts.
         asked["target"], asked["horizon"] = candidate.target.name, _horizon(candidate.target)
-        asked["index"] = candidate.index if asked["index"] is None else asked["index"]
+        asked["index"] = candidate.index
+    if (index := params.get("index")) is not None:
+        asked["index"] = index
     outside, named = {}, _named_tables(forecasts)
     for name, data in named.items():
         for column, own in read_forecasts(data, table, usual_target=usual_target, **asked).items():
             prefix = f"{name}: " * (len(named) + len(candidates) > 1)
             outside[prefix + column if column else name] = own
+    if index is not None and not any(uses_index(it.target, table) for it in outside.values()):
+        raise InputError(f"the outcomes are read from {table.name}, so give no index with them.")
     for name in outside.keys() & candidates.keys():
         raise InputError(f'a model and a table of forecasts are both named "{name}". Rename one.')
     scored = _unseen([it.model for it in candidates.values()], table, notes)

@@ -82,7 +82,10 @@ def evaluate_auction(
     trains = isinstance(lineup.first.model, TrainingPlan)
     options = {"split": split, "folds": folds, "test_days": test_days, "gap": gap}
     if not trains:
-        _refuse_unused(lineup, options | {"checkpoints": checkpoints}, refit_every)
+        _refuse_unused(lineup, options, refit_every)
+        if checkpoints is not None:
+            log.info("note: no fold is trained, so nothing is kept in %s.", checkpoints)
+            checkpoints = None
     names = dict.fromkeys([by] if isinstance(by, str) else by)
     groupings = tuple(Grouping.of(name, table) for name in names)
     survey = Survey.of(table, target, needs_digest=checkpoints is not None)
@@ -129,8 +132,10 @@ def _lineup(
             raise InputError("what is already trained is scored as it stands: give no recipe.")
         return trained_lineup(read_snapshots(data), model, forecasts, params)
     if not isinstance(recipes, Mapping):
-        names = [recipes] if isinstance(recipes, str) else recipes or ["default"]
+        names = [recipes] if isinstance(recipes, str | Forecaster) else recipes or ["default"]
         return Lineup(_planned(names, params), read_snapshots(data), [], is_single=False)
+    for name in (name for name, it in recipes.items() if not isinstance(it, Forecaster)):
+        raise InputError(f'"{name}" must name an AuctionForecaster.')
     candidates = {name: it.as_candidate() for name, it in recipes.items()}
     if not any(isinstance(it.model, TrainingPlan) for it in candidates.values()):
         return trained_lineup(read_snapshots(data), recipes, None, params)
@@ -141,7 +146,7 @@ def _lineup(
     return Lineup(candidates, read_snapshots(data), [], is_single=False)
 
 
-def _planned(recipes: Sequence[str], params: dict[str, Any]) -> dict[str, Candidate]:
+def _planned(recipes: Sequence[Any], params: dict[str, Any]) -> dict[str, Candidate]:
     check_params(params, PLANNED, "a recipe")
     compute = Compute(**{name: params[name] for name in WHERE if name in params})
     planned = {name: params[name] for name in PLANNED if params.get(name) is not None}

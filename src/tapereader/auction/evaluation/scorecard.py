@@ -71,7 +71,9 @@ class Scorecard:
     def result(self) -> Result:
         table, target = self.lineup.table, self.target
         if not all(len(it["day"]) for it in self.sums.values()):
-            raise InputError(f"{table.name} has no targets to score on the days chosen.")
+            raise InputError(f"no row of {table.name} has both a target and every forecast.")
+        if self.figures[self.first]["gain"] is None:
+            raise InputError(f"every target of {table.name} equals its baseline: nothing can gain.")
         tables, weights = self._tables(), self.folds[self.first][-1].weights
         source = weights["source"][0] if len(weights) else "none"
         about = {
@@ -195,7 +197,7 @@ class Scorecard:
         name, it, target = self.first, self.figures[self.first], self.target
         days = wording.days_text(it["days"], self.record["simulated"])
         days += " that it had not seen" * (not isinstance(self.lineup.first.model, ForecastTable))
-        gain = it["gain"] or 0.0
+        gain = it["gain"]
         sure = "one day is too few to say how sure that is"
         if not np.isnan(it["gain_low"]):
             sure = f"95% interval: {it['gain_low']:.2%} to {it['gain_high']:.2%}"

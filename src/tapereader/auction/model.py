@@ -13,6 +13,7 @@ import numpy as np
 from tapereader.auction.checks.day_scores import DayScore, scores_from_stored, scores_to_files
 from tapereader.auction.checks.profile import sampled, warn_of_drift
 from tapereader.auction.checks.record import TrainingRecord
+from tapereader.auction.features.history import History
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.forest import Forest
@@ -34,6 +35,7 @@ KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.
 _NEARLY_WHOLE = 0.9
 _DAYS_COMPARED = 5
+_HISTORY_FILE = "history.msgpack"
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,13 @@ class AuctionModel:
     @property
     def days(self) -> tuple[int, ...]:
         return self.record.days
+
+    def with_history(self, history: History) -> AuctionModel:
+        return replace(self, task=replace(self.task, space=replace(self.space, history=history)))
+
+    def seeing(self, table: Snapshots, compute: Compute) -> AuctionModel:
+        """Ready for `table`, whose days read the summaries of its earlier ones."""
+        return self.with_history(self.space.seeing(table, compute).history)
 
     def features(self, block: SnapshotBlock) -> np.ndarray:
         """Of whole days, which must be of the kind that was learnt."""
@@ -153,6 +162,8 @@ class AuctionModel:
 
     def to_stored(self) -> StoredModel:
         files = {"bands.txt": self.intervals.forest.text.encode(), **scores_to_files(self.scores)}
+        if self.space.reads_history:
+            files[_HISTORY_FILE] = self.space.history.latest().to_bytes()
         metadata = {
             "recipe": self.recipe_name,
             "settings": asdict(self.task.recipe),
@@ -173,14 +184,17 @@ class AuctionModel:
     def from_stored(cls, stored: StoredModel, function: Callable[..., Any] | None) -> AuctionModel:
         about = stored.metadata
         recipe = resolve(RECIPES, about["recipe"], about["settings"])
-        space = FeatureSpace.from_dict(about["features"], recipe.feature_set, function, stored.path)
+        record = TrainingRecord.from_stored(stored)
+        built_in = recipe.feature_set(record.calendar.dated)
+        space = FeatureSpace.from_dict(about["features"], built_in, function, stored.path)
+        if space.reads_history:
+            space = replace(space, history=History.from_bytes(stored.files[_HISTORY_FILE]))
         task = Task(recipe, space, restored(AnyTarget, about.get("target", {"kind": "wap"})))
         intervals = Intervals(
             Forest(stored.files["bands.txt"].decode()),
             np.array(restored(list[float], about["bands"]["quantiles"])),
             restored(int, about["bands"]["days"]),
         )
-        record = TrainingRecord.from_stored(stored)
         model = cls(
             recipe_name=about["recipe"],
             seed=restored(int, about["seed"]),

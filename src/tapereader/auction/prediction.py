@@ -51,7 +51,7 @@ def map_days(
     label: str,
 ) -> Iterator[Answer]:
     """`work`'s answer for each batch of days, side by side on single threads."""
-    running = model.running_on(Compute(1, compute.device))
+    running = model.seeing(table, compute).running_on(Compute(1, compute.device))
     return each_batch(compute, partial(work, running), table, label)
 
 

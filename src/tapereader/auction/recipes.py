@@ -53,9 +53,9 @@ class AuctionRecipe:
     width: int = setting(48, "a network's width", low=8, high=1024)
     epochs: float = setting(0.0, "a network's passes; 0 sizes it to the data", low=0, high=1000)
 
-    @property
-    def feature_set(self) -> FeatureSet:
-        return FeatureSet(self.features == "published", self.version, self.groups)
+    def feature_set(self, is_dated: bool) -> FeatureSet:
+        groups = tuple(name for name in self.groups if is_dated or name != "calendar")
+        return FeatureSet(self.features == "published", self.version, groups)
 
 
 RECIPES = {

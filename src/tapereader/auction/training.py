@@ -56,7 +56,10 @@ class TrainingPlan:
         """Unless it `learns`, nothing is estimated from the table, which may hold days to score."""
         outcomes = OUTCOMES if self.target in (*NAMED, *OUTCOMES) else (*OUTCOMES, self.target)
         own = (self.index, self.columns, self.function, outcomes)
-        return FeatureSpace.fitted(table, self.recipe.feature_set, compute, *own, learns)
+        space = FeatureSpace.fitted(
+            table, self.recipe.feature_set(table.calendar.dated), compute, *own, learns
+        )
+        return space.seeing(table, compute) if learns else space
 
 
 def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
@@ -80,7 +83,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     intervals = Intervals.uncalibrated(scale_model(earlier, seed, compute))
     held_out = HoldOut.of(latest, [it.running_on(compute) for it, _ in pairs], intervals)
     weights = held_out.weights(shrinks=recipe.validation == "latest")
-    return AuctionModel(
+    model = AuctionModel(
         recipe_name=plan.recipe_name,
         seed=seed,
         task=task,
@@ -91,6 +94,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
         intervals=intervals.calibrated(held_out.scaled_errors(weights), len(latest.table.days)),
         record=TrainingRecord.of(data),
     )
+    return model.with_history(space.history.latest())
 
 
 class NothingNew(InputError):
@@ -99,6 +103,8 @@ class NothingNew(InputError):
 
 def update(model: AuctionModel, table: Snapshots, compute: Compute) -> AuctionModel:
     """The model, having also learnt the rows of `table` that it has not seen."""
+    model.record.check_calendar(table)
+    model = model.seeing(table, compute)
     new, seed = _new_rows(model, table), model.seed + 1000 * model.version
     errors, scales, scores = _errors(model.running_on(compute), new)
     updated = replace(
@@ -115,13 +121,12 @@ def update(model: AuctionModel, table: Snapshots, compute: Compute) -> AuctionMo
         raise InputError(
             f"learning {table.name} made the model worse even there, so it is kept as it was."
         )
-    return updated
+    return updated.with_history(model.space.history.latest())
 
 
 def _new_rows(model: AuctionModel, table: Snapshots) -> TrainingData:
     """Refuses rows that would spoil the model: of another kind, clock or unit."""
     record = model.record
-    record.check_calendar(table)
     if table.origin.simulated and not record.origin.simulated:
         raise InputError(f"{table.name} is simulated, and the model trained on data that is not.")
     new = TrainingData.of(table, model.task, record.rows, record.rows_learnt)

@@ -16,6 +16,7 @@ from tapereader.io.files import PathLike
 from tapereader.io.tabular.ids import id_text
 from tapereader.market.target import Move
 from tapereader.result import Result
+from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
 from tapereader.version import __version__
 
@@ -67,6 +68,8 @@ def explain(
 ) -> Result:
     recipe = model.recipe_name
     table = None if data is None else read_snapshots(data)
+    if table is not None:
+        model = model.seeing(table, Compute())
     simulated = (table or model.record).origin.simulated
     record = {
         "data": table.name if table else "the model's training days",

@@ -7,7 +7,8 @@ Lags are in seconds, but a number at the end of a name counts tens of seconds.
 from collections.abc import Callable, Iterable
 from functools import reduce
 
-from tapereader.auction.features.formulas import Formula, column, imbalance
+from tapereader.auction.features.formulas import Formula, column, earlier, imbalance
+from tapereader.market.day_types import DAY_TYPES
 from tapereader.market.spec import NASDAQ
 
 Features = dict[str, Formula]
@@ -135,8 +136,56 @@ def index() -> tuple[Features, Features]:
     return directional, {}
 
 
+def history() -> tuple[Features, Features]:
+    """Today against the stock's earlier days. "Typical" is its median over the last 20."""
+    closing, typical_quoted = earlier("closing_size"), earlier("quoted_size")
+    opening_to_typical = (matched.at(0) / earlier("opening_size")).log()
+    directional = {
+        "imbalance_to_typical": signed / earlier("imbalance_size"),
+        "imbalance_to_closing_size": signed / closing,
+        "imbalance_to_typical_quoted": signed / typical_quoted,
+        "imbalance_change_to_typical_quoted": signed.change(10) / typical_quoted,
+        "yesterday_opening_imbalance": earlier("opening_imbalance", 1),
+        "yesterday_cutoff_imbalance": earlier("cutoff_imbalance", 1),
+        "yesterday_closing_imbalance": earlier("closing_imbalance", 1),
+        "yesterday_move": earlier("move", 1),
+        "recent_closing_imbalance": earlier("closing_imbalance", 5),
+        "typical_cutoff_imbalance": earlier("cutoff_imbalance"),
+    }
+    even = {
+        "tick": earlier("tick"),
+        "typical_spread": earlier("spread"),
+        "typical_volatility": earlier("volatility"),
+        "typical_closing_size": closing.log(),
+        "typical_depth": (typical_quoted / closing).log(),
+        "typical_growth": earlier("growth").log(),
+        "typical_late_growth": earlier("late_growth").log(),
+        "recent_late_growth": earlier("late_growth", 5).log(),
+        "yesterday_late_growth": earlier("late_growth", 1).log(),
+        "yesterday_size_to_typical": (earlier("closing_size", 1) / closing).log(),
+        "spread_to_typical": spread / earlier("spread"),
+        "spread_in_ticks": spread / earlier("tick"),
+        "quoted_to_typical": (quoted / typical_quoted).log(),
+        "matched_to_typical": (matched / closing).log(),
+        "matched_to_recent": (matched / earlier("closing_size", 5)).log(),
+        "opening_to_typical": opening_to_typical,
+        "index_opening_to_typical": opening_to_typical.mean_across(weight),
+        "index_matched_since_start": (matched / matched.at(0)).log().mean_across(weight),
+        "index_yesterday_late_growth": (earlier("late_growth", 1) / earlier("late_growth"))
+        .log()
+        .mean_across(weight),
+        "index_unmatched_share": abs(share).mean_across(weight),
+    }
+    return directional, even
+
+
+def calendar() -> tuple[Features, Features]:
+    """Only for a table with dates."""
+    return {}, {name: column(name) for name in DAY_TYPES}
+
+
 GROUPS: dict[str, Callable[[], tuple[Features, Features]]] = {
-    group.__name__: group for group in (returns, flow, book, phase, index)
+    group.__name__: group for group in (returns, flow, book, phase, index, history, calendar)
 }
 
 

@@ -7,11 +7,13 @@ from functools import reduce
 
 import numpy as np
 
+from tapereader.auction.features.history import LONGEST_WINDOW
 from tapereader.auction.features.step import Op, run_instants
 from tapereader.market.spec import CLOSE, AuctionSpec
 
 # Rolling statistics read a value every 10 s on any clock, so finer rows cost no more for each row.
 SAMPLED_EVERY = 10
+EARLIER = "earlier:"
 
 
 class Formula:
@@ -59,6 +61,10 @@ class Formula:
     def root(self) -> Formula:
         return Formula(Op.ROOT, self)
 
+    def log(self) -> Formula:
+        """The natural logarithm; empty unless the value is above zero."""
+        return Formula(Op.LOG, self)
+
     def known(self) -> Formula:
         """1 where there is a value, and 0 where it is empty."""
         return self.exceeds(-np.inf).or_else(0)
@@ -100,6 +106,11 @@ class Formula:
 
 def column(name: str) -> Formula:
     return Formula(Op.INPUT, detail=name)
+
+
+def earlier(summary: str, days: int = LONGEST_WINDOW) -> Formula:
+    """The median of one of the stock's daily summaries, over that many days before today."""
+    return column(f"{EARLIER}{summary}:{days}")
 
 
 def larger(a: Formula, b: Formula | float) -> Formula:
@@ -193,7 +204,7 @@ def _place(known: list, item: float | str) -> int:
 
 
 _READS_NONE = (Op.INPUT, Op.CONSTANT, Op.AGO, Op.AT)
-_READS_ONE = (Op.OUTPUT, Op.REMEMBER, Op.ROOT, Op.FLOOR, Op.SUM_ACROSS)
+_READS_ONE = (Op.OUTPUT, Op.REMEMBER, Op.ROOT, Op.LOG, Op.FLOOR, Op.SUM_ACROSS)
 
 
 def _with_registers(lines: list[tuple[Op, int, int, int]]) -> tuple[np.ndarray, int]:

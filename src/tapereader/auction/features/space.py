@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,22 @@ from tapereader.auction.features.custom import (
     function_name,
 )
 from tapereader.auction.features.default import default_features
-from tapereader.auction.features.formulas import Formula, Program, column
+from tapereader.auction.features.formulas import EARLIER, Formula, Program, column
+from tapereader.auction.features.history import History, Medians
 from tapereader.auction.features.published import published_features
 from tapereader.auction.features.statistics import stock_statistics
 from tapereader.auction.index_recovery import find_index
 from tapereader.errors import InputError, suggest
 from tapereader.io.stored_values import require, restored
 from tapereader.io.tabular.chunks import stacked
+from tapereader.io.tabular.dates import as_date
 from tapereader.io.tabular.frames import FrameKind
+from tapereader.market.day_types import DAY_TYPES, day_types
 from tapereader.market.index import Index, IndexLike
 from tapereader.market.spec import AuctionSpec
 from tapereader.market.target import OUTCOMES
 from tapereader.runtime.compute import Compute
-from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.tables import SnapshotBlock, Snapshots, day_batches
 from tapereader.tables.snapshots import KEY
 
 Made = dict[str, np.ndarray]  # the columns that the user's function made
@@ -53,6 +56,7 @@ class FeatureSpace:
     statistics: dict[str, dict[str, float]]
     columns: tuple[str, ...]
     function: DayFunction | None
+    history: History = field(default_factory=History)
 
     @classmethod
     def fitted(
@@ -111,6 +115,21 @@ class FeatureSpace:
         """Which features change sign when buying and selling swap places."""
         return np.isin(self.names, _formulas(self.built_in)[1])
 
+    @property
+    def reads_history(self) -> bool:
+        return bool(self._summaries_read)
+
+    def seeing(self, table: Snapshots, compute: Compute) -> FeatureSpace:
+        """With the table's days in its history, for each of them to read the earlier ones."""
+        if not self.reads_history:
+            return self
+        return replace(
+            self, history=self.history.merged(*compute.map(_history_of, day_batches(table)))
+        )
+
+    def medians_before(self, day: int) -> Medians:
+        return self.history.before(day, list(self._summaries_read.values()))
+
     def check_columns(self, block: SnapshotBlock) -> None:
         for name in self.columns:
             if not block.has(name):
@@ -131,7 +150,9 @@ class FeatureSpace:
         `made` spares calling the user's function, if `made_for` has done so already.
         """
         program, edges = self.program, block.instant_edges
-        inputs = self._inputs(block, self.made_for(block) if made is None else made)
+        inputs = self._inputs(
+            block, self.made_for(block) if made is None else made, self.medians_before
+        )
         if out is None:
             out = np.empty((len(self.names), len(block)), np.float32)
         for day in block.day_spans():
@@ -152,7 +173,7 @@ class FeatureSpace:
         if self.function and made is None:
             rows = [stacked([*rows, self.function.visible_rows(block)])]
             made = {name: it[-len(block) :] for name, it in self.function.of_day(rows[0]).items()}
-        inputs = self._inputs(block, made or {})
+        inputs = self._inputs(block, made or {}, day.medians_before)
         # Nothing can fail from here on, so a refused instant leaves the day as it was.
         day.rows = rows
         slots = day.slots_of(block.stock_names)
@@ -208,10 +229,25 @@ class FeatureSpace:
             raise InputError(f"{source} uses features that this tapereader does not have.")
         return space
 
-    def _inputs(self, block: SnapshotBlock, made: Made) -> np.ndarray:
+    @cached_property
+    def _summaries_read(self) -> dict[int, tuple[str, int]]:
+        """By place among the program's inputs: which summary, over how many days."""
+        named = (
+            name.split(":") if name.startswith(EARLIER) else None for name in self.program.inputs
+        )
+        return {place: (it[1], int(it[2])) for place, it in enumerate(named) if it}
+
+    def _inputs(
+        self, block: SnapshotBlock, made: Made, medians_before: Callable[[int], Medians]
+    ) -> np.ndarray:
         self.check_columns(block)
         inputs = np.empty((len(self.program.inputs), len(block)))
+        for day in block.day_spans() if self.reads_history else ():
+            by_stock = medians_before(int(block.day[day.start])).of_stocks(block.stock_names)
+            inputs[list(self._summaries_read), day] = by_stock[:, block.stock[day]]
         for values, name in zip(inputs, self.program.inputs, strict=True):
+            if name.startswith(EARLIER):
+                continue
             if name.startswith(_OWN):
                 own = name.removeprefix(_OWN)
                 values[:] = made[own] if own in made else block.numbers(own)
@@ -221,9 +257,11 @@ class FeatureSpace:
                 values[:] = self.index.of_rows(block)
             elif name == "seconds_in_bucket":
                 values[:] = block.second
-            elif name in ("dow", "dom"):
+            elif name in ("dow", "dom", *DAY_TYPES):
                 for day in block.day_spans():
-                    values[day] = _place_in_calendar(name, block, int(block.day[day.start]))
+                    values[day] = _place_in_calendar(
+                        name, block.calendar.dated, int(block.day[day.start])
+                    )
             else:
                 values[:] = block.numbers(name)
         return inputs
@@ -234,6 +272,7 @@ class DaySoFar:
 
     def __init__(self, space: FeatureSpace) -> None:
         self._program = space.program
+        self.medians_before = cache(space.medians_before)
         self._slots: dict[str, int] = {}
         self.memory = self._program.blank_day(0)
         self.rows: list[pl.DataFrame] = []
@@ -250,11 +289,20 @@ class DaySoFar:
         return np.array(slots, np.uint32)
 
 
-def _place_in_calendar(name: str, block: SnapshotBlock, day: int) -> int:
-    if not block.calendar.dated:
-        return day % (5 if name == "dow" else 20)
-    date = np.datetime64(day, "D").item()
-    return date.weekday() if name == "dow" else date.day
+def _history_of(batch: Snapshots) -> History:
+    return History.of(batch.block())
+
+
+@lru_cache(maxsize=4096)
+def _place_in_calendar(name: str, is_dated: bool, day: int) -> int:
+    if not is_dated:
+        return {"dow": day % 5, "dom": day % 20}.get(name, 0)
+    date = as_date(day)
+    return (
+        {"dow": date.weekday(), "dom": date.day}[name]
+        if name not in DAY_TYPES
+        else day_types(date)[name]
+    )
 
 
 def _stored_index(index: Index) -> dict[str, Any]:

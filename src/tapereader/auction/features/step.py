@@ -1,7 +1,7 @@
 """The one feature step: from an instant's rows and the day so far to that instant's features.
 
 Batch runs it over each day and live calls it once an instant, so they agree bit for bit. No
-operation can reach a later instant, another day or a target.
+operation can reach a later instant or a target, and earlier days come in only as inputs.
 
 An instruction is (operation, result, a, b). It works on all of the instant's stocks at once, in
 a loop that the compiler vectorises. NaN marks an empty value.
@@ -32,6 +32,7 @@ class Op(IntEnum):
     AGO = 14
     AT = 15
     SUM_ACROSS = 16
+    LOG = 17
 
 
 @formula
@@ -140,6 +141,9 @@ def run_instants(
             elif op == Op.ROOT:
                 for i in range(count):
                     work[to, i] = np.sqrt(work[a, i])
+            elif op == Op.LOG:
+                for i in range(count):
+                    work[to, i] = finite(np.log(work[a, i]))
             elif op == Op.FLOOR:
                 for i in range(count):
                     work[to, i] = np.floor(work[a, i])

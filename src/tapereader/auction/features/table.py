@@ -42,7 +42,7 @@ def feature_matrix(space: FeatureSpace, table: Snapshots, threads: int | None) -
     require_memory(4 * len(space.names) * len(table), "The whole feature table")
     out = np.empty((len(space.names), len(table)), np.float32)
     # Threads, even where there is a cluster: the answer has to end up in this process.
-    fill = partial(_fill, space, row_positions(table), out)
+    fill = partial(_fill, space.seeing(table, Compute(threads)), row_positions(table), out)
     list(each_batch(Compute(threads), fill, table, "Features"))
     return out
 
@@ -50,11 +50,13 @@ def feature_matrix(space: FeatureSpace, table: Snapshots, threads: int | None) -
 def feature_blocks(
     space: FeatureSpace, table: Snapshots, compute: Compute
 ) -> Iterator[tuple[SnapshotBlock, np.ndarray]]:
-    return each_batch(compute, partial(_block_features, space), table, "Features")
+    return each_batch(
+        compute, partial(_block_features, space.seeing(table, compute)), table, "Features"
+    )
 
 
 def write_features(space: FeatureSpace, table: Snapshots, compute: Compute, path: PathLike) -> int:
-    frames = each_batch(compute, partial(_keyed, space), table, "Features")
+    frames = each_batch(compute, partial(_keyed, space.seeing(table, compute)), table, "Features")
     return write_table(in_input_order(table, frames), path)
 
 

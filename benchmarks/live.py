@@ -11,8 +11,8 @@ from benchmarks.harness import Row
 from benchmarks.inputs import SEED
 from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, live, shaped_booster
 from benchmarks.plain.features import pandas_statistics
-from tapereader.auction.learners.forest import Forest
-from tapereader.auction.learners.trees import TreeLearner
+from tapereader.auction.learners.trees.forest import Forest
+from tapereader.auction.learners.trees.learner import TreeLearner
 from tapereader.simulate.auction import auction_days
 
 

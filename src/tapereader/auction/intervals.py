@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tapereader.auction.learners.forest import Forest
+from tapereader.auction.learners.trees.forest import Forest
 
 LEVELS = np.linspace(0, 1, 401)[1:-1]
 # New days count in full until the intervals rest on this many, and then replace old ones.

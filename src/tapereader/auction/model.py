@@ -16,10 +16,10 @@ from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.history import History
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
-from tapereader.auction.learners.forest import Forest
 from tapereader.auction.learners.learner import DayState, Learner
 from tapereader.auction.learners.registry import learners_of
-from tapereader.auction.learners.trees import TreeLearner
+from tapereader.auction.learners.trees.forest import Forest
+from tapereader.auction.learners.trees.learner import TreeLearner
 from tapereader.auction.recipes import RECIPES, AuctionRecipe
 from tapereader.auction.task import Task
 from tapereader.errors import DataWarning, InputError

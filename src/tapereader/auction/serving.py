@@ -90,7 +90,7 @@ class ServedModel:
 
     def prepare_refits(self) -> None:
         # Loading LightGBM takes a second, which must not fall among forecasts.
-        importlib.import_module("tapereader.auction.learners.boosting")
+        importlib.import_module("tapereader.auction.learners.trees.boosting")
 
     def refitted(self, days: Snapshots) -> ServedModel:
         # One core is left for forecasts.

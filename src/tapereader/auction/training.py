@@ -64,7 +64,7 @@ class TrainingPlan:
 
 def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     """Fit each learner, then let the latest held-out days set the blend and the intervals."""
-    from tapereader.auction.learners.boosting import scale_model
+    from tapereader.auction.learners.trees.boosting import scale_model
 
     recipe, seed = plan.recipe, plan.seed
     day_folds(recipe, table.days)  # which refuses too few days before any work

@@ -15,12 +15,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compiled = partial(njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
-def kernel(function: Function) -> Function:
-    """Compile a loop that Python calls, on any thread."""
+def kernel(function: Function, fused: bool = False) -> Function:
+    """Compile a loop that Python calls, on any thread. `fused` allows fused multiply-adds."""
+    options = {"nogil": True, "fastmath": {"contract"} if fused else False}
     try:
-        return cast(Function, _compiled(function, nogil=True, cache=True))
+        return cast(Function, _compiled(function, cache=True, **options))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, _compiled(function, nogil=True))
+        return cast(Function, _compiled(function, **options))
 
 
 def formula(function: Function) -> Function:

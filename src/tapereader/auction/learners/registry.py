@@ -1,7 +1,7 @@
 """Which learners a recipe blends."""
 
 from tapereader.auction.learners.learner import Learner
-from tapereader.auction.learners.trees import TreeLearner
+from tapereader.auction.learners.trees.learner import TreeLearner
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.runtime.host import brief_spinning
 
@@ -11,7 +11,7 @@ def learners_of(recipe: AuctionRecipe) -> list[type[Learner]]:
     learners: list[type[Learner]] = [TreeLearner]
     if recipe.networks:
         with brief_spinning():
-            from tapereader.auction.learners.networks import NetworkLearner
+            from tapereader.auction.learners.day_networks.learner import DayNetworkLearner
 
-        learners.append(NetworkLearner)
+        learners.append(DayNetworkLearner)
     return learners

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tapereader.auction.learners.day_network import DayNetwork, PaddedIndex, day_groups
+from tapereader.auction.learners.day_networks.network import DayNetwork, PaddedIndex, day_groups
 from tapereader.auction.learners.training_data import REFERENCE_ROWS, TrainingData
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar

@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from tapereader.auction.learners.day_network import DayNetwork, PaddedIndex, day_groups
+from tapereader.auction.learners.day_networks.network import DayNetwork, PaddedIndex, day_groups
+from tapereader.auction.learners.day_networks.training import fine_tuned, new_network
 from tapereader.auction.learners.learner import DayState
-from tapereader.auction.learners.network_training import fine_tuned, new_network
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.task import Task
 from tapereader.io.model_folder import StoredModel
@@ -31,7 +31,7 @@ _RENAMED = {"recall": "gru", "ask": "qkv", "read": "input", "think": "hidden", "
 
 
 @dataclass(frozen=True)
-class NetworkLearner:
+class DayNetworkLearner:
     """The sum of its members' forecasts, each times its share."""
 
     members: tuple[DayNetwork, ...]
@@ -40,8 +40,8 @@ class NetworkLearner:
     @classmethod
     def fit(
         cls, data: TrainingData, seed: int, compute: Compute
-    ) -> tuple[NetworkLearner, NetworkLearner]:
-        def trained(days: TrainingData) -> NetworkLearner:
+    ) -> tuple[DayNetworkLearner, DayNetworkLearner]:
+        def trained(days: TrainingData) -> DayNetworkLearner:
             seeds = range(seed, seed + data.task.recipe.networks)
             return cls(tuple(compute.map_jobs(partial(new_network, days, compute), seeds)))
 
@@ -49,9 +49,9 @@ class NetworkLearner:
 
     def update(
         self, new: TrainingData, version: int, seed: int, compute: Compute
-    ) -> NetworkLearner:
+    ) -> DayNetworkLearner:
         members = (fine_tuned(it, new, compute, seed + n) for n, it in enumerate(self.members))
-        return NetworkLearner(tuple(members))
+        return DayNetworkLearner(tuple(members))
 
     def predict(
         self, block: SnapshotBlock, features: np.ndarray, state: DayState | None = None
@@ -75,17 +75,17 @@ class NetworkLearner:
                     state.update(zip(block.stock_names, by_stock.cpu().numpy(), strict=True))
         return forecasts
 
-    def weighted(self, weight: float, is_alone: bool) -> NetworkLearner:
+    def weighted(self, weight: float, is_alone: bool) -> DayNetworkLearner:
         with torch_session(self.compute):
             members = copy.deepcopy(self.members)
             for member in members:
                 member.share *= weight
         return replace(self, members=members)
 
-    def running_on(self, compute: Compute) -> NetworkLearner:
+    def running_on(self, compute: Compute) -> DayNetworkLearner:
         with torch_session(compute) as device:
             members = tuple(copy.deepcopy(member).to(device) for member in self.members)
-        return NetworkLearner(members, compute)
+        return DayNetworkLearner(members, compute)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         weights = nn.ModuleList(self.members).state_dict()
@@ -93,7 +93,7 @@ class NetworkLearner:
         return {}, {_FILE: safetensors.torch.save(on_cpu)}
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, task: Task) -> NetworkLearner:
+    def from_stored(cls, stored: StoredModel, task: Task) -> DayNetworkLearner:
         with torch_session(Compute(device="cpu")), seeded(0):
             members = [DayNetwork(task) for _ in range(task.recipe.networks)]
             weights = {

@@ -6,7 +6,7 @@ is written anew from checked numbers.
 
 import numpy as np
 
-from tapereader.auction.learners.forest import Forest, tree_fields
+from tapereader.auction.learners.trees.forest import Forest, tree_fields
 from tapereader.errors import InputError
 from tapereader.io.stored_values import require
 from tapereader.runtime.host import brief_spinning

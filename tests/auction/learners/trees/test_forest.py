@@ -2,8 +2,8 @@ import lightgbm
 import numpy as np
 import pytest
 
-from tapereader.auction.learners.forest import Forest
-from tapereader.auction.learners.shapley import shapley_values
+from tapereader.auction.learners.trees.forest import Forest
+from tapereader.auction.learners.trees.shapley import shapley_values
 
 
 def trained(seed=0, categorical=(), **parameters):

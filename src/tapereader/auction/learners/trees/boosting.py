@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tapereader.auction.learners.forest import Forest
-from tapereader.auction.learners.mirror import Mirror
 from tapereader.auction.learners.training_data import REFERENCE_ROWS, TrainingData
+from tapereader.auction.learners.trees.forest import Forest
+from tapereader.auction.learners.trees.mirror import Mirror
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.host import brief_spinning

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapereader.auction.features.default import ANCHORS
-from tapereader.auction.learners.forest import Forest
 from tapereader.auction.learners.learner import DayState
-from tapereader.auction.learners.mirror import Mirror
 from tapereader.auction.learners.training_data import TrainingData
+from tapereader.auction.learners.trees.forest import Forest
+from tapereader.auction.learners.trees.mirror import Mirror
 from tapereader.auction.task import Task
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import require, restored
@@ -19,7 +19,7 @@ from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock
 
 if TYPE_CHECKING:
-    from tapereader.auction.learners.boosting import BoostingRun
+    from tapereader.auction.learners.trees.boosting import BoostingRun
 
 _MOST_REFITS = 24
 # New days get this many times their share of the rows in new trees, up to a limit.
@@ -65,7 +65,7 @@ class TreeModel:
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """Shapley values: a row for each feature and a last for the base, summing to `predict`."""
-        from tapereader.auction.learners.shapley import shapley_values
+        from tapereader.auction.learners.trees.shapley import shapley_values
 
         seen, side = self.mirror.apply(features)
         shares = np.zeros((len(features) + 1, len(side)))
@@ -88,7 +88,7 @@ class TreeLearner:
         cls, data: TrainingData, seed: int, compute: Compute
     ) -> tuple[TreeLearner, TreeLearner]:
         """Each fold grows a member, which stops early on that fold's held-out days."""
-        from tapereader.auction.learners.boosting import BoostingRun, grow, sized_trees
+        from tapereader.auction.learners.trees.boosting import BoostingRun, grow, sized_trees
 
         task, folds = data.task, data.folds()
         mirrors = [Mirror.of(task.space, it if task.mirrored else None) for it in ANCHORS]
@@ -118,7 +118,7 @@ class TreeLearner:
 
     def update(self, new: TrainingData, version: int, seed: int, compute: Compute) -> TreeLearner:
         """Grow a few more trees on the new days' errors, for each member in turn."""
-        from tapereader.auction.learners.boosting import grow
+        from tapereader.auction.learners.trees.boosting import grow
 
         members, turn = list(self.members), version % len(self.members)
         members[turn] = members[turn].bounded()
@@ -173,7 +173,7 @@ class TreeLearner:
     def _refit_of(
         self, member: TreeModel, new: TrainingData, seed: int, compute: Compute
     ) -> BoostingRun:
-        from tapereader.auction.learners.boosting import BoostingRun
+        from tapereader.auction.learners.trees.boosting import BoostingRun
 
         share = min(_RECENCY * len(new.labels()) / new.all_rows, _MOST_NEW_TREES)
         trees = max(1, round(share * member.first_size))

@@ -1,0 +1,1 @@
+"""Boosted trees: grown by LightGBM, and evaluated without it."""

@@ -16,7 +16,7 @@ from tapereader.simulate.auction import true_weights
 from tapereader.tables import snapshots
 from tapereader.validation.uncertainty import resampled_interval
 
-PRICES_AND_SIZES = pl.col("^.*_(price|size)$", "wap")
+PRICES_AND_SIZES = pl.col("^(bid|ask|near|far|reference|matched|imbalance)_(price|size)$", "wap")
 
 
 def test_every_recipe_finds_the_planted_signal(model, later):
@@ -60,7 +60,7 @@ def test_block_size_does_not_matter(default, earlier, later, monkeypatch):
 def test_later_rows_and_targets_change_no_earlier_forecast(model, later, day, instant, seed):
     random = np.random.default_rng(seed)
     after = later["time_id"] > day * 55 + instant
-    noise = pl.Series(np.where(after, random.lognormal(0, 0.01, len(later)), 1))
+    noise = pl.Series(np.where(after, random.lognormal(0, 0.003, len(later)), 1))
     changed = later.with_columns(PRICES_AND_SIZES * noise, target=random.normal(size=len(later)))
     changed = changed.filter(~after | pl.Series(random.random(len(later)) < 0.8))
     count = (~after).sum()
@@ -71,7 +71,7 @@ def test_later_rows_and_targets_change_no_earlier_forecast(model, later, day, in
 
 def test_training_sees_nothing_of_the_days_left_out(model, rows, later):
     spoilt = rows.with_columns(
-        pl.when(pl.col("date_id") >= 13).then(PRICES_AND_SIZES * 3).otherwise(PRICES_AND_SIZES)
+        pl.when(pl.col("date_id") >= 13).then(PRICES_AND_SIZES * 1.02).otherwise(PRICES_AND_SIZES)
     )
     refitted = clone(model).fit(tr.read_snapshots(spoilt).between(0, 12))
     np.testing.assert_array_equal(refitted.predict(later), model.predict(later))

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.auction import training
+from tapereader.auction import updating
 from tapereader.live.json_lines import replay
 from tests.live.driving import KEY, assert_as_batch, instants, served, through
 
@@ -96,7 +96,7 @@ def test_a_refused_refit_leaves_the_model_until_the_targets_are_mended(
 
 def test_days_that_await_a_refit_outlive_their_messages(default, days, tmp_path, monkeypatch):
     learnt = []
-    monkeypatch.setattr(training, "update", lambda model, table, _: learnt.append(table) or model)
+    monkeypatch.setattr(updating, "update", lambda model, table, _: learnt.append(table) or model)
     short = pl.concat(days[0].head(36).with_columns(date_id=day) for day in range(20, 29))
     for day in short.partition_by("date_id"):
         served(default.live(9, tmp_path), replay(day))

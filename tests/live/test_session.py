@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tapereader as tr
-from tapereader.auction import training
+from tapereader.auction import updating
 from tapereader.live import json_lines
 from tapereader.live.journal import DAYS_AWAITED
 from tapereader.live.json_lines import replay
@@ -138,8 +138,8 @@ def test_live_intervals_equal_batch_intervals(default, later):
 def test_a_refit_never_delays_a_forecast_and_takes_over_only_between_days(
     default, later, monkeypatch
 ):
-    update, release = training.update, threading.Event()
-    monkeypatch.setattr(training, "update", lambda *it: release.wait(30) and update(*it))
+    update, release = updating.update, threading.Event()
+    monkeypatch.setattr(updating, "update", lambda *it: release.wait(30) and update(*it))
     first, second, third = later.partition_by("date_id")
     session = default.live(refit_every=1)
     through(session, first)

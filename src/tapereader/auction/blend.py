@@ -7,47 +7,73 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import Learner
 from tapereader.auction.learners.training_data import TrainingData
+
+# What is believed before the held-out days are seen. The learners' weights sum to about 1, give or
+# take the first figure, and each differs from its part of that by about the second.
+_SIZE_SPREAD, _MIX_SPREAD = 0.4, 0.12
+# Learners trained on noise are so timid that they usually need a little more than full size.
+_USUAL_SIZE = 1.1
+_CHANCE_OF_SIGNAL = 0.6
+_LEAST_WEIGHT = 0.02
+_FEWEST_STOCK_DAYS, _STOCK_DAYS_TO_TRUST = 5, 30
+_ROWS_OVERLAPPING = 6
 
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Held-out rows: their labels, scales and stock-days, and a row of forecasts a learner."""
+    """Held-out rows: their labels and stock-days, and a row of forecasts for each learner."""
 
     labels: np.ndarray
-    scales: np.ndarray
     stock_days: np.ndarray
     forecasts: np.ndarray
 
     @classmethod
-    def of(cls, days: TrainingData, learners: Sequence[Learner], intervals: Intervals) -> HoldOut:
+    def of(cls, days: TrainingData, learners: Sequence[Learner]) -> HoldOut:
         blocks = []
         for block, features, labels in days.blocks():
             stock_days = block.day.astype(np.int64) * len(block.stocks) + block.stock
             forecasts = (learner.predict(block, features) for learner in learners)
-            columns = np.array([labels, intervals.scale(features), stock_days, *forecasts])
-            blocks.append(columns[:, ~np.isnan(labels)])
-        labels, scales, stock_days, *each = np.hstack(blocks)
-        return cls(labels, scales, stock_days, np.array(each))
+            blocks.append(np.array([labels, stock_days, *forecasts])[:, ~np.isnan(labels)])
+        labels, stock_days, *each = np.hstack(blocks)
+        return cls(labels, np.unique(stock_days, return_inverse=True)[1], np.array(each))
 
-    def weights(self, shrinks: bool) -> np.ndarray:
-        """Halfway between equal weights and the best few dozen days can tell, then shrunk."""
-        weights = np.ones(1)
-        for count in range(2, len(self.forecasts) + 1):
-            mixes = [np.r_[(1 - share) * weights, share] for share in np.linspace(0, 1, 11)]
-            errors = [np.abs(self.labels - mix @ self.forecasts[:count]).sum() for mix in mixes]
-            weights = (mixes[np.argmin(errors)] + 1 / count) / 2
-        return weights * self._shrinkage(weights @ self.forecasts) if shrinks else weights
+    def weights(self, shares: np.ndarray) -> np.ndarray:
+        """The posterior mean of the learners' weights, where `shares` is the mix expected.
 
-    def scaled_errors(self, weights: np.ndarray) -> np.ndarray:
-        return (self.labels - weights @ self.forecasts) / self.scales
+        So many days give a regression's answer, a few give `shares`, and days that look like noise
+        shrink the forecasts toward the baseline.
+        """
+        prior = _USUAL_SIZE * shares
+        if self.stock_days.max() + 1 < _FEWEST_STOCK_DAYS or not self.forecasts.any():
+            return prior * _CHANCE_OF_SIGNAL / 2
+        estimate, noise = self._regression()
+        spread = _SIZE_SPREAD**2 * np.outer(shares, shares) + _MIX_SPREAD**2 * np.eye(len(shares))
+        posterior = prior + spread @ np.linalg.solve(spread + noise, estimate - prior)
+        log_odds = _log_density(estimate - prior, spread + noise) - _log_density(estimate, noise)
+        odds = np.exp(np.clip(log_odds, -30, 30)) * _CHANCE_OF_SIGNAL / (1 - _CHANCE_OF_SIGNAL)
+        return np.maximum(posterior * odds / (1 + odds), _LEAST_WEIGHT)
 
-    def _shrinkage(self, forecasts: np.ndarray) -> float:
-        """Less than 1 unless the gain over the baseline stands well clear of its noise."""
-        group = np.unique(self.stock_days, return_inverse=True)[1]
-        gains = np.bincount(group, np.abs(self.labels) - np.abs(self.labels - forecasts))
-        noise = gains.std() * np.sqrt(len(gains))
-        t_statistic = gains.sum() / noise if noise and len(gains) > 4 else 0.0
-        return float(np.clip(0.25 + t_statistic / 4, 0.1, 1))
+    def _regression(self) -> tuple[np.ndarray, np.ndarray]:
+        """Huber's regression of labels on forecasts, and its covariance, clustered by stock-day."""
+        x, count = self.forecasts, len(self.forecasts)
+        # Keeps a learner that forecasts nothing, or two that agree, from making this singular.
+        ridge = 1e-6 * np.mean(x * x) * np.eye(count)
+        estimate = np.full(count, 1 / count)
+        for _ in range(10):
+            errors = self.labels - estimate @ x
+            knee = np.median(np.abs(errors)) + 1e-12
+            trust = knee / np.maximum(np.abs(errors), knee)
+            estimate = np.linalg.solve((x * trust) @ x.T + ridge, (x * trust) @ self.labels)
+        inverse = np.linalg.inv((x * (trust == 1)) @ x.T + ridge)
+        by_row = x * trust * errors
+        by_day = np.array([np.bincount(self.stock_days, it) for it in by_row])
+        # A few stock-days tell their own spread badly, so rows that overlap stand in for them.
+        share = by_day.shape[1] / (by_day.shape[1] + _STOCK_DAYS_TO_TRUST)
+        middle = share * by_day @ by_day.T + (1 - share) * _ROWS_OVERLAPPING * by_row @ by_row.T
+        return estimate, inverse @ (middle + ridge * knee**2) @ inverse
+
+
+def _log_density(gaps: np.ndarray, covariance: np.ndarray) -> float:
+    return float(-(gaps @ np.linalg.solve(covariance, gaps) + np.linalg.slogdet(covariance)[1]) / 2)

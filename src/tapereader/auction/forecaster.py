@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from tapereader.auction import prediction, training
+from tapereader.auction import prediction, training, updating
 from tapereader.auction.candidates.candidate import Candidate
 from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
@@ -75,7 +75,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Also learn from newly revealed days, at a small part of the cost of `fit`."""
-        self.model_ = training.update(self._model, self._labelled(new_days, y), self.compute)
+        self.model_ = updating.update(self._model, self._labelled(new_days, y), self.compute)
         return self
 
     def predict(self, X: Data | Snapshots) -> np.ndarray:

@@ -18,9 +18,8 @@ from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import DayState, Learner
 from tapereader.auction.learners.registry import learners_of
-from tapereader.auction.learners.trees.forest import Forest
 from tapereader.auction.learners.trees.learner import TreeLearner
-from tapereader.auction.recipes import RECIPES, AuctionRecipe
+from tapereader.auction.recipes import FIRST_RELEASE, RECIPES, AuctionRecipe
 from tapereader.auction.task import Task
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.files import PathLike
@@ -111,7 +110,8 @@ class AuctionModel:
 
     def half_width(self, block: SnapshotBlock, features: np.ndarray, coverage: float) -> np.ndarray:
         """How far each row's prediction interval reaches on either side of its forecast."""
-        return abs(self.task.target.scale) * self.intervals.half_width(features, coverage)
+        half_width = self.intervals.half_width(features, block.second, coverage)
+        return abs(self.task.target.scale) * half_width
 
     def running_on(self, compute: Compute) -> AuctionModel:
         return replace(self, learners=tuple(it.running_on(compute) for it in self.learners))
@@ -161,7 +161,7 @@ class AuctionModel:
         )
 
     def to_stored(self) -> StoredModel:
-        files = {"bands.txt": self.intervals.forest.text.encode(), **scores_to_files(self.scores)}
+        files = scores_to_files(self.scores)
         if self.space.reads_history:
             files[_HISTORY_FILE] = self.space.history.latest().to_bytes()
         metadata = {
@@ -169,12 +169,12 @@ class AuctionModel:
             "settings": asdict(self.task.recipe),
             "target": msgspec.to_builtins(self.task.target),
             "features": self.space.to_dict(),
-            "bands": {"quantiles": self.intervals.quantiles.tolist(), "days": self.intervals.days},
             "seed": self.seed,
             "version": self.version,
         }
         for entries, own_files in (
             self.record.to_stored(),
+            self.intervals.to_stored(),
             *(it.to_stored() for it in self.learners),
         ):
             metadata, files = metadata | entries, files | own_files
@@ -183,31 +183,25 @@ class AuctionModel:
     @classmethod
     def from_stored(cls, stored: StoredModel, function: Callable[..., Any] | None) -> AuctionModel:
         about = stored.metadata
-        recipe = resolve(RECIPES, about["recipe"], about["settings"])
+        recipe = resolve(RECIPES, about["recipe"], FIRST_RELEASE | about["settings"])
         record = TrainingRecord.from_stored(stored)
         built_in = recipe.feature_set(record.calendar.dated)
         space = FeatureSpace.from_dict(about["features"], built_in, function, stored.path)
         if space.reads_history:
             space = replace(space, history=History.from_bytes(stored.files[_HISTORY_FILE]))
         task = Task(recipe, space, restored(AnyTarget, about.get("target", {"kind": "wap"})))
-        intervals = Intervals(
-            Forest(stored.files["bands.txt"].decode()),
-            np.array(restored(list[float], about["bands"]["quantiles"])),
-            restored(int, about["bands"]["days"]),
-        )
         model = cls(
             recipe_name=about["recipe"],
             seed=restored(int, about["seed"]),
             task=task,
             learners=tuple(kind.from_stored(stored, task) for kind in learners_of(recipe)),
-            intervals=intervals,
+            intervals=Intervals.from_stored(stored, len(space.names)),
             record=record,
             version=restored(int, about["version"]),
             scores=scores_from_stored(stored, record.days),
             stored=stored,
             revision=stored.revision,
         )
-        require(intervals.forest.features == len(space.names), "the intervals miss the features")
         require(model.version > 0 and task.target.scale, "a size is not above zero")
         return model
 

@@ -49,7 +49,9 @@ class AuctionRecipe:
     mirror: bool = setting(True, "learn buying and selling as mirror images (default features)")
     centre: bool = setting(True, "centre forecasts on the index, where the stocks are all of it")
     clip: float = setting(0.0, "largest forecast in basis points; 0 is no limit", low=0)
-    networks: int = setting(0, "networks to blend with the trees", low=0, high=16)
+    tree_models: int = setting(1, "tree models to average, with validation latest", low=1, high=16)
+    row_networks: int = setting(4, "networks that read one row, to blend in", low=0, high=64)
+    networks: int = setting(0, "networks that also read the day and other stocks", low=0, high=16)
     width: int = setting(48, "a network's width", low=8, high=1024)
     epochs: float = setting(0.0, "a network's passes; 0 sizes it to the data", low=0, high=1000)
 
@@ -60,7 +62,7 @@ class AuctionRecipe:
 
 RECIPES = {
     "default": AuctionRecipe(),
-    "ensemble": AuctionRecipe(networks=3),
+    "ensemble": AuctionRecipe(tree_models=2, row_networks=8, networks=3),
     "published": AuctionRecipe(
         features="published",
         validation="purged",
@@ -78,8 +80,13 @@ RECIPES = {
         mirror=False,
         centre=False,
         clip=64.0,
+        row_networks=0,
     ),
 }
+
+
+# What a model of the first release, which had no such settings, was trained with.
+FIRST_RELEASE = {"tree_models": 2, "row_networks": 0}
 
 
 def recipe_named(name: str, settings: dict[str, Any] | None = None) -> AuctionRecipe:

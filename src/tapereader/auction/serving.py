@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.auction import training
+from tapereader.auction import updating
 from tapereader.auction.features.space import DaySoFar, Made
 from tapereader.auction.learners.learner import DayState
 from tapereader.auction.model import AuctionModel
@@ -96,7 +96,7 @@ class ServedModel:
         # One core is left for forecasts.
         compute = self._compute
         spare = Compute(max(1, compute.cores - 1), compute.device, compute.cluster)
-        return ServedModel(training.update(self.model, days, spare), compute)
+        return ServedModel(updating.update(self.model, days, spare), compute)
 
     def save(self, path: PathLike) -> None:
         self.model.save(path)

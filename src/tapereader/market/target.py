@@ -152,6 +152,12 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
     def outcome_columns(self) -> tuple[str, ...]:
         return ("cross_price",)
 
+    def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
+        """The whole market's move to the close, and the stock's own after its next minute."""
+        own = index.excess(rows, outcomes := self.outcomes(rows, index))
+        early = index.excess(rows, returns(rows, mid_prices(rows), HORIZON))
+        return np.nan_to_num(outcomes - np.where(np.isnan(early), own, early))
+
     def extra_columns(self, rows: AuctionRows, forecasts: np.ndarray) -> dict[str, np.ndarray]:
         if not rows.has("opening_wap"):
             return {}

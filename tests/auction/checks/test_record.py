@@ -67,8 +67,9 @@ def test_one_wild_row_moves_no_model(default, earlier, later, column, wild):
     new, last = later.filter(pl.col("date_id") < 15), later.filter(date_id=15)
     clean, wilder = (copy.copy(default).update(it) for it in (new, spoilt(new)))
     assert wilder.score(last) == pytest.approx(clean.score(last), abs=0.003)
-    widths = [np.ptp(it.predict_interval(last), axis=1).mean() for it in (clean, wilder, fitted)]
-    assert widths == pytest.approx([widths[0]] * 3, rel=0.1)
+    for pair in ((default, fitted), (clean, wilder)):
+        one, other = (np.ptp(it.predict_interval(last), axis=1).mean() for it in pair)
+        assert other == pytest.approx(one, rel=0.05)
 
 
 def test_of_two_updates_at_once_the_second_is_refused(default, later, tmp_path):

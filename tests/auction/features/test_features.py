@@ -18,7 +18,7 @@ from benchmarks.plain.polars_features import polars_features
 
 
 def assert_equals_pandas(frame, weights):
-    ours = tr.auction_features(frame, "published", index=weights.to_dict())
+    ours = tr.auction_features(frame, "published", fit_on=frame, index=weights.to_dict())
     frame = frame.replace({name: {0: np.nan} for name in ("wap", "ask_price", "reference_price")})
     plain = pandas_features(frame, weights / weights.sum(), pandas_statistics(frame))
     assert sorted(ours.columns) == sorted(plain.columns) and ours.shape[1] == 183
@@ -49,14 +49,18 @@ def test_shuffled_rows_with_gaps_zeros_and_empty_values_equal_pandas(later, seed
 
 def test_the_polars_baseline_computes_the_same_features(later):
     weights = pl.DataFrame({"stock_id": range(12), "weight": 1 / 12})
-    ours = tr.auction_features(later.sort("date_id", "stock_id"), "published", index=weights)
+    ours = tr.auction_features(
+        later.sort("date_id", "stock_id"), "published", fit_on=later, index=weights
+    )
     plain = polars_features(later, weights)
     for name in ours.columns:
         np.testing.assert_allclose(ours[name], plain[name], 1e-6, 1e-6, err_msg=name)
 
 
 def test_versions_0_and_1_have_147_features(later):
-    assert tr.auction_features(later, "published", settings={"version": 0}).width == 147
+    assert (
+        tr.auction_features(later, "published", fit_on=later, settings={"version": 0}).width == 147
+    )
 
 
 def test_lags_go_by_the_clock_when_a_stock_misses_an_instant(later):
@@ -118,7 +122,8 @@ def test_directional_features_flip_in_the_mirror_and_even_ones_do_not(default, l
         ask_size="bid_size",
         imbalance_buy_sell_flag=-pl.col("imbalance_buy_sell_flag"),
     )
-    straight, turned = (tr.auction_features(it, fit_on=later) for it in (later, mirrored))
+    weights = default.index_weights_
+    straight, turned = (tr.auction_features(it, index=weights) for it in (later, mirrored))
     for name, flips in zip(straight.columns, default.model_.space.directional, strict=True):
         np.testing.assert_allclose(
             turned[name], straight[name] * (-1 if flips else 1), 1e-4, 1e-4, err_msg=name
@@ -128,7 +133,7 @@ def test_directional_features_flip_in_the_mirror_and_even_ones_do_not(default, l
 @given(second=st.integers(0, 53), recipe=st.sampled_from(["default", "published"]))
 def test_no_feature_changes_when_later_rows_are_removed(later, second, recipe):
     maker = tr.AuctionFeatures(recipe).fit(later)
-    kept = later["seconds_in_bucket"] <= 10 * second
+    kept = later["time_id"] <= 14 * 55 + second
     np.testing.assert_array_equal(
         maker.transform(later.filter(kept)), maker.transform(later).filter(kept)
     )

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapereader.auction.checks.profile import sampled
+from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.task import Task
 from tapereader.errors import InputError
 from tapereader.market.target import HORIZON, mid_prices, returns
-from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.tables import SnapshotBlock
 from tapereader.tables.snapshots import MARKET
 
 _SAMPLED_ROWS, _FEWEST_ROWS = 8_000, 100
@@ -18,11 +19,12 @@ _COPY_WITHIN = 0.1
 _LONG_LEADS = (90, 120, 180, 240, 300)
 
 
-def refuse_copies(task: Task, table: Snapshots) -> None:
+def refuse_copies(data: TrainingData) -> None:
+    task = data.task
     if not task.space.own_names:
         return
-    block = sampled(table, rows=_SAMPLED_ROWS)
-    made = task.space.made_for(block)
+    block = sampled(data.table, rows=_SAMPLED_ROWS)
+    made = data.made_for(block)
     own = {
         name: made[name] if name in made else block.numbers(name) for name in task.space.own_names
     }

@@ -17,7 +17,7 @@ from tapereader.io.tabular.ids import id_text
 from tapereader.market.target import Move
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
-from tapereader.tables import SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables import Data, Day, SnapshotBlock, Snapshots, read_snapshots
 from tapereader.version import __version__
 
 _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
@@ -56,14 +56,15 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
 
 def importance(model: AuctionModel) -> pl.DataFrame:
     """Each feature's share of the loss that the trees' splits removed in training."""
-    return _shares(model, np.sum([trees.gains() for trees in model.trees.members], axis=0))
+    gains = [member.gains(len(model.space.names)) for member in model.trees.members]
+    return _shares(model, np.sum(gains, axis=0))
 
 
 def explain(
     model: AuctionModel,
-    data: Any = None,
-    stock: Any = None,
-    day: Any = None,
+    data: Data | Snapshots | None = None,
+    stock: str | int | None = None,
+    day: Day | None = None,
     second: int | None = None,
 ) -> Result:
     recipe = model.recipe_name
@@ -88,12 +89,13 @@ def explain(
             raise InputError("explaining one forecast needs data, a stock, a day and a second.")
         return _one_forecast(model, *_find_row(table, *row), record, notes)
     shares = importance(model) if table is None else _shares(model, _mean_effects(model, table))
-    basis = (
-        "the loss that the trees removed in training" if table is None else "the trees' forecasts"
-    )
+    basis = "the loss that the trees removed in training" if table is None else "the forecasts"
     top = shares.head(3)
     headline = f"{', '.join(top['feature'])} matter most, with {top['share'].sum():.0%} of {basis}."
-    notes += ("Only the trees are explained, not the networks.",) * (len(model.learners) > 1)
+    if table is None and len(model.learners) > 1:
+        notes += ("Without data, only the trees are explained. Give data to include the networks.",)
+    elif model.recipe.networks:
+        notes += ("The networks that read other rows are not explained.",)
     summary, tables = {"importance": shares.to_dicts()}, {"importance": shares}
     return Result(
         "auction explanation",
@@ -112,17 +114,21 @@ def _shares(model: AuctionModel, sizes: np.ndarray) -> pl.DataFrame:
     return frame.sort("share", descending=True, maintain_order=True)
 
 
-def _contributions(model: AuctionModel, features: np.ndarray) -> np.ndarray:
-    return np.sum([trees.contributions(features) for trees in model.trees.members], axis=0)
+def _contributions(
+    model: AuctionModel, block: SnapshotBlock, features: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    chosen = features.take(rows, 1), block.second[rows]
+    return np.sum([learner.contributions(*chosen) for learner in model.learners], axis=0)
 
 
 def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
     random = np.random.default_rng(0)
     samples = []
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
-        features = model.features(table.on_days([day]).block())
-        samples.append(features[:, random.permutation(features.shape[1])[:_ROWS_A_DAY]])
-    return np.abs(_contributions(model, np.hstack(samples))[:-1]).mean(axis=1)
+        block = table.on_days([day]).block()
+        rows = random.permutation(len(block))[:_ROWS_A_DAY]
+        samples.append(_contributions(model, block, model.features(block), rows))
+    return np.abs(np.hstack(samples)[:-1]).mean(axis=1)
 
 
 def _find_row(
@@ -145,7 +151,7 @@ def _one_forecast(
     features = model.features(block)
     forecast = float(model.forecast(block, features)[row])
     target = model.task.target
-    *effects, base = target.scale * _contributions(model, features[:, [row]])[:, 0]
+    *effects, base = target.scale * _contributions(model, block, features, np.array([row]))[:, 0]
     base += target.baseline(block)[row]
     columns = {"feature": model.space.names, "value": features[:, row].astype(float)}
     parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)
@@ -160,7 +166,7 @@ def _one_forecast(
     )
     note = (
         f"Contributions add up to {forecast:+.4g} with {base:+.4g} of base value, and {rest:+.3g} "
-        "from centring, clipping and networks."
+        "from centring, clipping and any networks that read other rows."
     )
     summary = {"forecast": shown, "unit": target.unit, "base": base, "rest": rest}
     summary["contributions"] = parts.to_dicts()

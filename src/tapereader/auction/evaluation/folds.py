@@ -17,7 +17,8 @@ from tapereader.auction.evaluation.groupings import Grouping
 from tapereader.auction.evaluation.scores import overall, score_sums
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
-from tapereader.auction.training import TrainingPlan, fit, update
+from tapereader.auction.training import TrainingPlan, fit
+from tapereader.auction.updating import update
 from tapereader.errors import InputError
 from tapereader.io.checkpoints import Arrays
 from tapereader.market.index import Index

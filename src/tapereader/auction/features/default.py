@@ -145,12 +145,6 @@ def history() -> tuple[Features, Features]:
         "imbalance_to_closing_size": signed / closing,
         "imbalance_to_typical_quoted": signed / typical_quoted,
         "imbalance_change_to_typical_quoted": signed.change(10) / typical_quoted,
-        "yesterday_opening_imbalance": earlier("opening_imbalance", 1),
-        "yesterday_cutoff_imbalance": earlier("cutoff_imbalance", 1),
-        "yesterday_closing_imbalance": earlier("closing_imbalance", 1),
-        "yesterday_move": earlier("move", 1),
-        "recent_closing_imbalance": earlier("closing_imbalance", 5),
-        "typical_cutoff_imbalance": earlier("cutoff_imbalance"),
     }
     even = {
         "tick": earlier("tick"),

@@ -25,6 +25,9 @@ class Formula:
             part if isinstance(part, Formula) else Formula(Op.CONSTANT, detail=float(part))
             for part in parts
         )
+        self.reads_history: bool = str(detail).startswith(EARLIER) or any(
+            part.reads_history for part in self.parts
+        )
 
     def __add__(self, other: Formula | float) -> Formula:
         return Formula(Op.ADD, self, other)

@@ -42,11 +42,6 @@ class _Grids:
         return grid
 
     @cached_property
-    def share(self) -> np.ndarray:
-        unmatched = self["imbalance_size"]
-        return unmatched * self["imbalance_buy_sell_flag"] / (self["matched_size"] + unmatched)
-
-    @cached_property
     def closing_size(self) -> np.ndarray:
         return _last(self["matched_size"])
 
@@ -62,7 +57,9 @@ def _last(grid: np.ndarray) -> np.ndarray:
 
 
 def _tick(grids: _Grids) -> np.ndarray:
-    steps = BASIS_POINTS * np.abs(np.diff(grids["bid_price"]))
+    steps = BASIS_POINTS * np.abs(
+        np.hstack([np.diff(grids[it]) for it in ("bid_price", "ask_price")])
+    )
     # Anything under a twentieth of a basis point is rounding.
     return np.where(steps > 0.05, steps, np.inf).min(axis=1)
 
@@ -78,10 +75,6 @@ SUMMARIES: dict[str, Callable[[_Grids], np.ndarray]] = {
     "closing_size": lambda it: it.closing_size,
     "growth": lambda it: it.closing_size / it["matched_size"][:, 0],
     "late_growth": lambda it: it.closing_size / it["matched_size"][:, _CUTOFF - 1],
-    "opening_imbalance": lambda it: it.share[:, 0],
-    "cutoff_imbalance": lambda it: it.share[:, _CUTOFF] - it.share[:, _CUTOFF - 1],
-    "closing_imbalance": lambda it: _last(it.share),
-    "move": lambda it: BASIS_POINTS * (_last(it["wap"]) - 1),
 }
 
 

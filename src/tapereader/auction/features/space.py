@@ -119,6 +119,12 @@ class FeatureSpace:
     def reads_history(self) -> bool:
         return bool(self._summaries_read)
 
+    @cached_property
+    def is_of_earlier_days(self) -> np.ndarray:
+        """Which features read the summaries of earlier days."""
+        formulas = _formulas(self.built_in)[0]
+        return np.array([name in formulas and formulas[name].reads_history for name in self.names])
+
     def seeing(self, table: Snapshots, compute: Compute) -> FeatureSpace:
         """With the table's days in its history, for each of them to read the earlier ones."""
         if not self.reads_history:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ DayState = dict[str, Any]
 class Learner(Protocol):
     """It forecasts labels, and is never changed in place. `features` has a row for each feature."""
 
+    # Its share of a blend, against the other learners', until held-out days say otherwise.
+    usual_share: ClassVar[float]
+
     @classmethod
     def fit(cls, data: TrainingData, seed: int, compute: Compute) -> tuple[Self, Self]:
         """One learner that has not seen the latest fold's held-out days, and the final one."""
@@ -31,7 +34,10 @@ class Learner(Protocol):
     ) -> np.ndarray:
         """For whole days; or, with `state`, for the next instant of a live day."""
 
-    def weighted(self, weight: float, is_alone: bool) -> Self:
+    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """A row for each feature and a last for the base, which sum to `predict`; or zeros."""
+
+    def weighted(self, weight: float) -> Self:
         """With its forecasts multiplied by its weight in the blend."""
 
     def running_on(self, compute: Compute) -> Self:

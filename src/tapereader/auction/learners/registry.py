@@ -1,6 +1,7 @@
 """Which learners a recipe blends."""
 
 from tapereader.auction.learners.learner import Learner
+from tapereader.auction.learners.row_networks.learner import RowNetworkLearner
 from tapereader.auction.learners.trees.learner import TreeLearner
 from tapereader.auction.recipes import AuctionRecipe
 from tapereader.runtime.host import brief_spinning
@@ -9,6 +10,8 @@ from tapereader.runtime.host import brief_spinning
 def learners_of(recipe: AuctionRecipe) -> list[type[Learner]]:
     """The trees come first. PyTorch is imported only for a recipe that needs it."""
     learners: list[type[Learner]] = [TreeLearner]
+    if recipe.row_networks:
+        learners.append(RowNetworkLearner)
     if recipe.networks:
         with brief_spinning():
             from tapereader.auction.learners.day_networks.learner import DayNetworkLearner

@@ -20,6 +20,9 @@ REFERENCE_ROWS = 150_000
 _KNEE_OF_MOVES, _KNEE_OF_VALUES = 0.3, 2.0
 # In typical labels. About one real move in 20,000 is larger.
 _WILDEST_LABEL = 30
+# The wap's mean move in 10 s, in basis points: today's so far, and on earlier days.
+_VOLATILITIES = ("wap_volatility", "typical_volatility")
+_USUAL_VOLATILITY, _VOLATILITY_RANGE = 3.0, (0.5, 30.0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class TrainingData:
     # Kept, as training passes over a day many times.
     day_made: dict[int, Made] = field(default_factory=dict, repr=False)
     all_rows: int = 0
+    last_second: int = 0  # of the rows with a label
     discount: float = 0.0
     limit: float = np.inf
 
@@ -50,9 +54,10 @@ class TrainingData:
         is_learnt: Callable[[SnapshotBlock], np.ndarray] | None = None,
     ) -> TrainingData:
         """Its table keeps only the days with a label to learn, and so may be empty."""
-        data = cls(table, task, is_learnt)
+        data, last_second = cls(table, task, is_learnt), 0
         for block in table.blocks():
             labels, own = data.labels_of(block).astype(np.float32), task.space.made_for(block)
+            last_second = block.second[~np.isnan(labels)].max(initial=last_second)
             for day in block.day_spans():
                 if len(known := labels[day][~np.isnan(labels[day])]):
                     number = int(block.day[day.start])
@@ -64,6 +69,7 @@ class TrainingData:
             data,
             table=table.on_days(data.day_labels),
             all_rows=rows_before + sum(map(len, data.day_labels.values())),
+            last_second=int(last_second),
             discount=task.recipe.late_discount * fading,
             limit=data._wildest_label() if data.day_labels else np.inf,
         )
@@ -109,12 +115,25 @@ class TrainingData:
         share = _KNEE_OF_MOVES if self.task.target.directional else _KNEE_OF_VALUES
         return max(share * float(np.abs(self.labels()).mean(dtype=np.float64)), 1e-9)
 
+    def loss_weights(self, features: np.ndarray) -> np.ndarray:
+        """A calm stock's move says more than a wild one's, so each row counts by 1 / volatility."""
+        names = self.task.space.names
+        known = [names.index(name) for name in _VOLATILITIES if name in names]
+        if not (known and self.task.target.directional):
+            return np.ones(features.shape[1])
+        count = (features[known] == features[known]).sum(axis=0)
+        volatility = np.nansum(features[known], axis=0) / np.maximum(count, 1)
+        return 1 / np.where(count, volatility, _USUAL_VOLATILITY).clip(*_VOLATILITY_RANGE)
+
+    def made_for(self, block: SnapshotBlock) -> Made:
+        days = [self.day_made[block.day[day.start]] for day in block.day_spans()]
+        return {name: np.concatenate([day[name] for day in days]) for name in days[0]}
+
     def blocks(self) -> Iterator[tuple[SnapshotBlock, np.ndarray, np.ndarray]]:
         """Each block with all of its rows' features and labels, empty labels included."""
         for block in self.table.blocks():
-            days = [self.day_made[block.day[day.start]] for day in block.day_spans()]
-            made = {name: np.concatenate([day[name] for day in days]) for name in days[0]}
-            yield block, self.task.space.matrix(block, made=made), self.labels_of(block)
+            features = self.task.space.matrix(block, made=self.made_for(block))
+            yield block, features, self.labels_of(block)
 
     def batches(self) -> Iterator[Batch]:
         """The features and labels of the rows that have a label."""
@@ -124,19 +143,25 @@ class TrainingData:
                 (features, labels) if known.all() else (features.compress(known, 1), labels[known])
             )
 
-    def sample(self, rows: int, seed: int) -> Batch:
-        """About that many rows, drawn from days spread over the whole period."""
+    def sampled_blocks(
+        self, rows: int, seed: int
+    ) -> Iterator[tuple[SnapshotBlock, np.ndarray, np.ndarray, np.ndarray]]:
+        """`blocks` of days spread over the whole period, each with the labelled rows drawn from it.
+
+        About `rows` are drawn in all.
+        """
         days = self.table.days
-        stride = int(np.clip(len(self.table) // (4 * rows), 1, max(1, len(days) // 20)))
+        stride = int(np.clip(len(self.table) // (2 * rows), 1, max(1, len(days) // 20)))
         # A stride that is a multiple of 5 would see only one weekday.
         chosen = self.on_days(days[:: -(stride - (stride % 5 == 0))])
         random, share = np.random.default_rng(seed), rows / len(chosen.labels())
-        features, labels = [], []
-        for batch_features, batch_labels in chosen.batches():
-            kept = random.random(len(batch_labels)) < share
-            features.append(batch_features.compress(kept, 1))
-            labels.append(batch_labels[kept])
-        return np.hstack(features), np.concatenate(labels)
+        for block, features, labels in chosen.blocks():
+            known = np.flatnonzero(~np.isnan(labels))
+            yield block, features, labels, known[random.random(len(known)) < share]
+
+    def sample(self, rows: int, seed: int) -> np.ndarray:
+        """The features of about that many labelled rows."""
+        return np.hstack([it.take(drawn, 1) for _, it, _, drawn in self.sampled_blocks(rows, seed)])
 
     def _wildest_label(self) -> float:
         limit = _WILDEST_LABEL * self.typical_label()

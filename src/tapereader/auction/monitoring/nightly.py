@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tapereader.auction import training
+from tapereader.auction import updating
 from tapereader.auction.candidates.wording import days_text
 from tapereader.auction.evaluation.explanation import describe
 from tapereader.auction.model import AuctionModel
@@ -20,8 +20,8 @@ def update_folder(model: AuctionModel, table: Snapshots, compute: Compute, out: 
     assert model.stored is not None
     in_place = canonical(out) == canonical(model.stored.path)
     try:
-        updated = training.update(model, table, compute)
-    except training.NothingNew:
+        updated = updating.update(model, table, compute)
+    except updating.NothingNew:
         if not in_place:
             model.save(out)
         return _described(model, out, f"Nothing in {table.name} is new.", {"new_days": 0})

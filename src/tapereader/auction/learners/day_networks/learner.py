@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import safetensors.torch
@@ -36,6 +36,7 @@ class DayNetworkLearner:
 
     members: tuple[DayNetwork, ...]
     compute: Compute = field(default_factory=Compute)
+    usual_share: ClassVar[float] = 1
 
     @classmethod
     def fit(
@@ -75,7 +76,11 @@ class DayNetworkLearner:
                     state.update(zip(block.stock_names, by_stock.cpu().numpy(), strict=True))
         return forecasts
 
-    def weighted(self, weight: float, is_alone: bool) -> DayNetworkLearner:
+    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """None: these forecasts also rest on other rows."""
+        return np.zeros((len(features) + 1, len(seconds)))
+
+    def weighted(self, weight: float) -> DayNetworkLearner:
         with torch_session(self.compute):
             members = copy.deepcopy(self.members)
             for member in members:

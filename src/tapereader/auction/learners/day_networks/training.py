@@ -34,7 +34,7 @@ def new_network(data: TrainingData, compute: Compute, seed: int) -> DayNetwork:
     with torch_session(compute, gradients=True) as device:
         with seeded(seed):
             network = DayNetwork(data.task, seed)
-        network.learn_scales(data.sample(20_000, seed)[0])
+        network.learn_scales(data.sample(20_000, seed))
         network.share /= recipe.networks
         schedule = _Schedule(network, data, device, seed)
         schedule.on_rows(epochs, _RATE)

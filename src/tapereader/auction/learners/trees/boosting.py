@@ -20,7 +20,7 @@ with brief_spinning():
     import lightgbm
 
 _BINNING_ROWS = 30_000
-_SCALE_ROWS, _SCALE_TREES = 60_000, 50
+_SCALE_TREES = 50
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class BoostingRun:
         parameters["alpha"] = self.training.huber_knee()
         # Building on a base, a few new days' median error must not shift every forecast.
         parameters["boost_from_average"] &= self.base is None
-        sample = self.mirror.apply(self.training.sample(_BINNING_ROWS, self.seed)[0])[0]
+        sample = self.mirror.apply(self.training.sample(_BINNING_ROWS, self.seed))[0]
         bins = lightgbm.Dataset(sample.T, np.zeros(sample.shape[1]), params=parameters)
         datasets = [
             self._dataset(data, bins, parameters)
@@ -128,17 +128,16 @@ def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) ->
     }
 
 
-def scale_model(data: TrainingData, seed: int, compute: Compute) -> Forest:
-    """A small model of log |label|, which tells wild stocks and moments from calm ones."""
-    features, labels = data.undiscounted().sample(_SCALE_ROWS, seed)
+def scale_model(features: np.ndarray, errors: np.ndarray, seed: int, compute: Compute) -> Forest:
+    """A small model of the log of the mean error, which tells wild stocks and moments from calm."""
     recipe = AuctionRecipe(leaves=12, learning_rate=0.15, l2=30, bins=31, row_share=1)
-    parameters = _tree_parameters(recipe, len(labels), seed, compute.cores)
+    parameters = _tree_parameters(recipe, len(errors), seed, compute.cores)
     parameters |= {
         "objective": "poisson",
         "poisson_max_delta_step": 0.1,
         "boost_from_average": True,
     }
-    dataset = lightgbm.Dataset(features.T, np.abs(labels) + 1e-6, params=parameters)
+    dataset = lightgbm.Dataset(features.T, np.abs(errors) + 1e-6, params=parameters)
     return Forest(_boost(parameters, [dataset], _SCALE_TREES, lambda trees: None))
 
 

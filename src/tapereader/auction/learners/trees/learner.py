@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -58,10 +58,10 @@ class TreeModel:
             refits.pop(0)
         return TreeModel(self.mirror, (first, *refits))
 
-    def gains(self) -> np.ndarray:
+    def gains(self, features: int) -> np.ndarray:
         """How much the splits on each feature lowered the training loss."""
         gains = np.sum([weight * forest.gains for weight, forest in self.forests], axis=0)
-        return np.bincount(self.mirror.sources, gains)
+        return np.bincount(self.mirror.sources, gains, features)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """Shapley values: a row for each feature and a last for the base, summing to `predict`."""
@@ -78,10 +78,11 @@ class TreeModel:
 
 @dataclass(frozen=True)
 class TreeLearner:
-    """The sum of its `members`, which `weight` has multiplied if they are part of a blend."""
+    """The sum of its `members`, which its `weight` in the blend has already multiplied."""
 
     members: tuple[TreeModel, ...]
     weight: float = 1.0
+    usual_share: ClassVar[float] = 1
 
     @classmethod
     def fit(
@@ -91,7 +92,7 @@ class TreeLearner:
         from tapereader.auction.learners.trees.boosting import BoostingRun, grow, sized_trees
 
         task, folds = data.task, data.folds()
-        mirrors = [Mirror.of(task.space, it if task.mirrored else None) for it in ANCHORS]
+        mirrors = [Mirror.of(task, it if task.mirrored else None) for it in ANCHORS]
         most = sized_trees(task.recipe, data.all_rows)
         runs = [
             BoostingRun(
@@ -107,13 +108,18 @@ class TreeLearner:
         if task.recipe.validation == "latest":
             # The held-out days have said how far to go. Now let every member learn from them too.
             (first,), latest = members, data.on_days(folds[-1][1].table.days)
+            runs = [unseeing._refit_of(first, latest, seed, compute)]
             trees = min(most, round(1.25 * len(first)) + 10)
-            runs = [
-                BoostingRun(data, mirrors[1], trees, seed + 1, compute),
-                unseeing._refit_of(first, latest, seed, compute),
+            for number in range(1, task.recipe.tree_models):
+                runs.append(
+                    BoostingRun(data, mirrors[number % len(mirrors)], trees, seed + number, compute)
+                )
+            added, *others = grow(runs, compute)
+            members = [first.plus(1.0, added)]
+            members += [
+                TreeModel(run.mirror, ((1.0, it),))
+                for run, it in zip(runs[1:], others, strict=True)
             ]
-            second, added = grow(runs, compute)
-            members = [first.plus(1.0, added), TreeModel(mirrors[1], ((1.0, second),))]
         return unseeing, cls(tuple(member.scaled(1 / len(members)) for member in members))
 
     def update(self, new: TrainingData, version: int, seed: int, compute: Compute) -> TreeLearner:
@@ -131,9 +137,12 @@ class TreeLearner:
     ) -> np.ndarray:
         return self._sum(features)
 
-    def weighted(self, weight: float, is_alone: bool) -> TreeLearner:
+    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        return np.sum([member.contributions(features) for member in self.members], axis=0)
+
+    def weighted(self, weight: float) -> TreeLearner:
         members = tuple(member.scaled(weight) for member in self.members)
-        return TreeLearner(members, 1.0 if is_alone else weight)
+        return TreeLearner(members, weight)
 
     def running_on(self, compute: Compute) -> TreeLearner:
         return self
@@ -154,7 +163,7 @@ class TreeLearner:
         members, space = [], task.space
         for number, entry in enumerate(stored.metadata["trees"]):
             anchor = None if entry["anchor"] is None else space.names[entry["anchor"]]
-            mirror, texts = Mirror.of(space, anchor), stored.files[f"trees-{number}.txt"].decode()
+            mirror, texts = Mirror.of(task, anchor), stored.files[f"trees-{number}.txt"].decode()
             forests = [Forest(text) for text in texts.split(_SEPARATOR)]
             is_matched = all(forest.features == len(mirror.sources) for forest in forests)
             require(is_matched, "the trees do not match the features")
@@ -162,7 +171,7 @@ class TreeLearner:
             members.append(TreeModel(mirror, tuple(zip(weights, forests, strict=True))))
         weight = restored(float, stored.metadata["tree_share"])
         require(members and weight > 0, "it has no trees, or they have no weight")
-        return cls(tuple(members), weight if task.recipe.networks else 1.0)
+        return cls(tuple(members), weight)
 
     def _sum(self, features: np.ndarray) -> np.ndarray:
         return sum((it.predict(features) for it in self.members), np.zeros(features.shape[1]))

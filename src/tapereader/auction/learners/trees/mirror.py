@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.task import Task
 from tapereader.runtime.jit import kernel
 
 
@@ -16,7 +16,7 @@ class Mirror:
 
     Buying and selling are near mirror images, so turning each sell-side row into its buy-side
     image lets one split learn from both. The user's features enter twice, turned and not, as we
-    cannot know whether they have a direction.
+    cannot know whether they have a direction. `sources` lists the features that are read.
     """
 
     anchor: int | None
@@ -24,18 +24,22 @@ class Mirror:
     turned: np.ndarray
 
     @classmethod
-    def of(cls, space: FeatureSpace, anchor: str | None) -> Mirror:
-        every = np.arange(len(space.names))
+    def of(cls, task: Task, anchor: str | None) -> Mirror:
+        space, sources = task.space, np.arange(len(task.space.names))
+        if task.target.directional:
+            # Trees would use these to tell which day it is, and learn that day's noise.
+            sources = sources[~space.is_of_earlier_days]
         if anchor is None:
-            return cls(None, every, np.zeros(len(every), bool))
-        own = every[len(every) - len(space.own_names) :]
-        turned = np.concatenate([space.directional, np.ones(len(own), bool)])
-        return cls(space.names.index(anchor), np.concatenate([every, own]), turned)
+            return cls(None, sources, np.zeros(len(sources), bool))
+        own = sources[len(sources) - len(space.own_names) :]
+        turned = np.concatenate([space.directional[sources], np.ones(len(own), bool)])
+        return cls(space.names.index(anchor), np.concatenate([sources, own]), turned)
 
     def apply(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features as seen from here, and each row's side: 1, or -1 if it was turned."""
         if self.anchor is None:
-            return features, np.ones(features.shape[1], np.float32)
+            seen = features if len(self.sources) == len(features) else features[self.sources]
+            return seen, np.ones(features.shape[1], np.float32)
         side = np.where(features[self.anchor] < 0, np.float32(-1), np.float32(1))
         seen = np.empty((len(self.sources), len(side)), np.float32)
         _turn(np.ascontiguousarray(features), self.sources, self.turned, side, seen)

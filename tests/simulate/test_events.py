@@ -85,3 +85,22 @@ def test_a_long_day_fills_every_window_and_an_absurd_one_is_refused():
     assert len(simulate_events(3, 1, per_day=20, length=10_000)) == 600_000
     with pytest.raises(InputError, match="length is 1000000; it must be from 2 to 10,000"):
         simulate_events(length=1_000_000)
+
+
+def test_a_shift_changes_every_stock_and_none_changes_nothing():
+    def spreads(**shift):
+        events = simulate_events(stocks=3, days=2, shift=shift)
+        return (
+            events.group_by("stock")
+            .agg((pl.col("ask") - pl.col("bid")).mean())
+            .sort("stock")["ask"]
+        )
+
+    assert spreads(spread=1).equals(spreads())
+    assert (spreads(spread=4) > 1.5 * spreads()).all()
+    for shift, cause in (
+        ({"sprad": 2}, 'Did you mean "spread"'),
+        ({"lives": 0}, "from 0.05 to 20"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            spreads(**shift)

@@ -6,6 +6,7 @@ import typer
 
 from tapereader.cli import convert, options
 from tapereader.cli.output import begin, check_outputs
+from tapereader.errors import InputError
 
 app = options.group("Write simulated tables or raw feeds.")
 
@@ -53,6 +54,13 @@ def events(
     first_day: Annotated[
         int, typer.Option(metavar="N", help="Start this many days in: the same stocks, later on.")
     ] = 0,
+    shift: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND=FACTOR",
+            help="Shift every stock's spread, sizes, trades, venues, queues or lives; repeatable.",
+        ),
+    ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
@@ -63,7 +71,7 @@ def events(
     from tapereader.simulate.events import event_days
     from tapereader.tables import write_table
 
-    frames = event_days(stocks, days, per_day, seed=seed, length=length, first_day=first_day)
+    frames = event_days(stocks, days, per_day, seed, length, first_day, _factors(shift or []))
     print(f"Wrote {write_table(frames, out) // length:,} simulated windows to {out}.")
 
 
@@ -117,3 +125,14 @@ def feed(
         gap_in=gap_in,
     )
     print(f"Wrote {len(paths):,} files of a simulated feed to {out}.")
+
+
+def _factors(assignments: list[str]) -> dict[str, float]:
+    factors: dict[str, float] = {}
+    for assignment in assignments:
+        kind, _, factor = assignment.partition("=")
+        try:
+            factors[kind] = factors.get(kind, 1) * float(factor)
+        except ValueError:
+            raise InputError(f'--shift "{assignment}" needs the form KIND=FACTOR.') from None
+    return factors

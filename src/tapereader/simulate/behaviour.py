@@ -5,9 +5,13 @@ investors. Each parameter is a market-wide value moved, on a log or logit scale,
 effect, its slow drift, the market's slow drift, the day and the half hour.
 """
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+
+from tapereader.errors import InputError, suggest
 
 VENUES = 6
 PERIODS = 13
@@ -58,6 +62,20 @@ _USUAL = np.log(
 _STOCK_WIDE = 4  # price, spread, taking and herding
 _PARAMETERS = _USUAL.size + _STOCK_WIDE
 _WAVES = 6
+_NAMES = np.array(
+    ["price", "spread", "taking", "herding"]
+    + [*AMOUNTS, *PROBABILITIES, *(f"venue {it}" for it in range(VENUES))] * _KINDS
+)
+# The parameters that each kind of market-wide shift multiplies. A probability's odds are scaled.
+SHIFTS = {
+    "spread": ["spread"],
+    "sizes": ["lots", "clip", "block"],
+    "trades": ["taking"],
+    "venues": ["venue 0"],
+    "queues": ["join"],
+    "lives": ["life"],
+}
+LARGEST_SHIFT = 20
 
 
 class Behaviour(NamedTuple):
@@ -83,8 +101,10 @@ class Drift:
 class Stock:
     """A simulated stock: the same for a seed and number, whichever others are simulated."""
 
-    def __init__(self, number: int, seed: int = 0) -> None:
-        self.number, self.seed = number, seed
+    def __init__(
+        self, number: int, seed: int = 0, shift: Mapping[str, float] | None = None
+    ) -> None:
+        self.number, self.seed, self.shift = number, seed, _log_shifts(shift or {})
         random = np.random.default_rng([seed, 1, number])
         self.price = 70 * np.exp(0.8 * random.standard_normal())
         self.effects = random.standard_normal(_PARAMETERS)
@@ -97,6 +117,7 @@ class Stock:
             STOCK_EFFECT * self.effects
             + DRIFT * self.drift.on(day)
             + MARKET_DRIFT * self.market.on(day)
+            + self.shift
         )
         transient = DAILY * random.standard_normal(_PARAMETERS)
         shifts = (
@@ -106,6 +127,18 @@ class Stock:
         periods = _periods(price, shifts[:, 1:_STOCK_WIDE])
         values = np.exp(_USUAL + shifts[:, _STOCK_WIDE:].reshape(PERIODS, _KINDS, -1))
         return Behaviour(price, periods, _traders(values, venues))
+
+
+def _log_shifts(factors: Mapping[str, float]) -> np.ndarray:
+    shifts = np.zeros(_PARAMETERS)
+    for name, factor in factors.items():
+        if name not in SHIFTS:
+            raise InputError(f'no shift "{name}". {suggest(name, SHIFTS)}')
+        if not (isinstance(factor, Real) and 1 / LARGEST_SHIFT <= factor <= LARGEST_SHIFT):
+            limits = f"{1 / LARGEST_SHIFT} to {LARGEST_SHIFT}"
+            raise InputError(f"the shift of {name} is {factor}; it must be a number from {limits}.")
+        shifts[np.isin(_NAMES, SHIFTS[name])] = np.log(float(factor))
+    return shifts
 
 
 def _periods(price: float, shifts: np.ndarray) -> np.ndarray:

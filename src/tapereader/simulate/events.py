@@ -1,6 +1,6 @@
 """Windows of simulated order-book events, in CFM's shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -28,20 +28,30 @@ def simulate_events(
     seed: int = 0,
     length: int = 100,
     first_day: int = 0,
+    shift: Mapping[str, float] | None = None,
 ) -> pl.DataFrame:
     """`per_day` windows of each stock on each day, with `stock`, `date`, `time` and `source`.
 
     The same seed with a later `first_day` gives the same stocks later on, after they have drifted.
     CFM's training files have the size of 335 days, and their test files of the next 170.
 
+    `shift` changes the whole market by a factor: `{"spread": 2}` doubles every stock's spread. The
+    kinds are spread, sizes, trades, venues, queues and lives.
+
     >>> simulate_events(stocks=3, days=2, per_day=5).shape
     (3000, 16)
     """
-    return pl.concat(event_days(stocks, days, per_day, seed, length, first_day))
+    return pl.concat(event_days(stocks, days, per_day, seed, length, first_day, shift))
 
 
 def event_days(
-    stocks: int, days: int, per_day: int = 20, seed: int = 0, length: int = 100, first_day: int = 0
+    stocks: int,
+    days: int,
+    per_day: int = 20,
+    seed: int = 0,
+    length: int = 100,
+    first_day: int = 0,
+    shift: Mapping[str, float] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The rows of `simulate_events`, a day at a time."""
     refuse_if_forked()
@@ -52,7 +62,7 @@ def event_days(
     require_range("seed", seed, 0, 2**128)
     require_range("first_day", first_day, 0, MOST_DAYS)
     require_memory(400 * stocks * per_day * length, "One day of these windows")
-    market = [Stock(number, seed) for number in range(stocks)]
+    market = [Stock(number, seed, shift) for number in range(stocks)]
     return (_day(market, day, per_day, length) for day in range(first_day, first_day + days))
 
 

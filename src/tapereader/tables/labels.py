@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import as_paths, data_name, read_whole
 from tapereader.io.tabular.columns import Column, plain_name, typed
-from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.io.tabular.ids import id_text, typed_ids
 from tapereader.tables.windows import Windows
 
@@ -19,6 +20,8 @@ _LABELS = {"obs_id": Column("id"), **dict.fromkeys(_LABEL_NAMES, Column("id", re
 
 
 def labels_of(windows: Windows, labels: Any) -> pl.Series:
+    if _is_indexed_by_window(labels, windows):
+        labels = labels.rename_axis("obs_id").reset_index(name="label")
     is_table = hasattr(labels, "columns") or isinstance(labels, dict)
     one_path = len(as_paths(labels)) == 1 and not isinstance(labels, list | tuple)
     if is_table and "obs_id" not in map(plain_name, (frame := to_polars(labels)).columns):
@@ -50,3 +53,28 @@ def labels_of(windows: Windows, labels: Any) -> pl.Series:
         if len(ids):
             raise InputError(fault.format(source=source, data=windows.name, id=ids[0]))
     return typed_ids(wanted.replace_strict(offered, id_text(table[name])))
+
+
+def _is_indexed_by_window(labels: Any, windows: Windows) -> bool:
+    """Whether this is a pandas Series whose index is named obs_id, or holds just those ids."""
+    if FrameKind.of(labels).library != "pandas" or hasattr(labels, "columns"):
+        return False
+    if plain_name(str(labels.index.name)) == "obs_id":
+        return True
+    offered, wanted = labels.index.tolist(), windows.index["obs_id"].to_list()
+    is_by_position = offered == list(range(len(offered)))
+    return (
+        not is_by_position
+        and len(offered) == len(set(wanted)) == len(wanted)
+        and set(offered) == set(wanted)
+    )
+
+
+def refuse_twin_labels(source: str, labels: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted(labels):
+        if (twin := seen.setdefault(label.casefold(), label)) != label:
+            raise InputError(
+                f'{source}: the stocks "{twin}" and "{label}" differ only in letter case. Spell '
+                "one stock one way, or give two stocks different names."
+            )

@@ -18,11 +18,13 @@ from tapereader.io.tabular.ids import typed_ids
 from tapereader.io.tabular.runs import run_starts
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import origin
-from tapereader.tables.labels import labels_of
+from tapereader.tables.labels import labels_of, refuse_twin_labels
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 
 _CHUNK, _START, _LENGTH, _SOURCE = "__chunk", "__start", "__length", "__source"
+_OPENS, _GOES_BACK, _WINDOW = "__opens", "__goes_back", "__window"
+_SAME_IN_A_WINDOW = ("obs_id", "stock", "date")
 
 
 def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -> Windows:
@@ -33,7 +35,9 @@ def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -
     windows = data if isinstance(data, Windows) else _read(data)
     if labels is None:
         return windows
-    return replace(windows, index=windows.index.with_columns(stock=labels_of(windows, labels)))
+    stocks = labels_of(windows, labels)
+    refuse_twin_labels("the labels", stocks.unique().cast(pl.String))
+    return replace(windows, index=windows.index.with_columns(stock=stocks))
 
 
 def _read(data: Any) -> Windows:
@@ -46,18 +50,18 @@ def _read(data: Any) -> Windows:
     starts = stacked(runs)
     if "date" in starts.columns:
         starts = _with_dates(starts, runs, chunks)
-    index, key = _merged(starts, [_SOURCE, "obs_id"]), [_SOURCE, "obs_id"]
-    if index[_LENGTH].n_unique() > 1 and _merged(starts, ["obs_id"])[_LENGTH].n_unique() == 1:
-        # One table was cut into files in the middle of its windows.
-        index, key = _merged(starts, ["obs_id"]), ["obs_id"]
+    starts = starts.with_columns(_window_numbers(starts).alias(_WINDOW))
+    index = _merged(starts)
     length = _check_index(index, chunks)
-    if len(starts) > len(index) and len(run_starts(*starts[key])) > len(index):
-        chunks, edges = [_gathered(chunks, starts, key)], [0, edges[-1]]
+    if len(starts) > len(index) and len(run_starts(starts[_WINDOW])) > len(index):
+        chunks, edges = [_gathered(chunks, starts)], [0, edges[-1]]
         index = index.with_columns((pl.int_range(len(index)) * length).alias(_START))
-    public = index.drop(ROW, _CHUNK, _START, _LENGTH, _SOURCE)
+    public = index.drop(ROW, _CHUNK, _START, _LENGTH, _SOURCE, _OPENS, _GOES_BACK, _WINDOW)
     if "time" in public:
         public = public.cast({"time": pl.Float64})
     ids = [typed_ids(public[name]) for name in ("obs_id", "stock") if name in public.columns]
+    if "stock" in public:
+        refuse_twin_labels(data_name(data), public["stock"].unique().cast(pl.String))
     return Windows(
         name=data_name(data),
         length=length,
@@ -71,21 +75,49 @@ def _read(data: Any) -> Windows:
 
 
 def _runs(rows: pl.DataFrame) -> pl.DataFrame:
-    """One row for each run of events with the same obs_id and label."""
-    starts = run_starts(*(rows[name] for name in ("obs_id", "stock") if name in rows))
+    """One row for each run of events with the same obs_id, label and date."""
+    starts = run_starts(*(rows[name] for name in _SAME_IN_A_WINDOW if name in rows))
     kept = [cells.gather(starts) for cells in rows if cells.name not in (*EVENTS, *origin.COLUMNS)]
     lengths = np.diff(starts, append=len(rows))
-    return pl.DataFrame([*kept, pl.Series(_START, starts), pl.Series(_LENGTH, lengths)])
+    opens = (rows["order_id"].gather(starts) == 0) & (rows["bid"].gather(starts) == 0)
+    goes_back = pl.repeat(False, len(starts), eager=True)
+    if "time" in rows:
+        goes_back = rows["time"].gather(starts + lengths - 1) < rows["time"].gather(starts)
+    places = [pl.Series(_START, starts), pl.Series(_LENGTH, lengths)]
+    return pl.DataFrame([*kept, *places, opens.alias(_OPENS), goes_back.alias(_GOES_BACK)])
 
 
-def _merged(runs: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    """One row a window. A window with two labels gets none, for `_check_index` to refuse."""
+def _window_numbers(runs: pl.DataFrame) -> pl.Series:
+    """Which window each run is part of.
+
+    Each file may count obs_id afresh, and a frame may hold many such files end to end. A table may
+    also be cut into files in the middle of its windows, or have its windows interleaved.
+    """
     if runs["obs_id"].n_unique() == len(runs):
+        return pl.int_range(len(runs), eager=True)
+    changes = [_changes(name) for name in _SAME_IN_A_WINDOW if name in runs]
+    is_new = pl.any_horizontal(*changes, _changes(_SOURCE) & pl.col(_OPENS))
+    readings = [pl.col(_START).min().over(key) for key in ([_SOURCE, "obs_id"], ["obs_id"])]
+    if runs.select(pl.col(_OPENS).filter(is_new).all()).item():
+        readings.insert(0, is_new.cum_sum())
+    for reading in readings:
+        if runs.group_by(reading.alias(_WINDOW)).agg(pl.sum(_LENGTH))[_LENGTH].n_unique() == 1:
+            return runs.select(reading).to_series()
+    return runs.select(readings[0]).to_series()
+
+
+def _changes(name: str) -> pl.Expr:
+    return pl.col(name).ne_missing(pl.col(name).shift())
+
+
+def _merged(runs: pl.DataFrame) -> pl.DataFrame:
+    """One row a window. One with two labels or dates gets none, for `_check_index` to refuse."""
+    if runs[_WINDOW].n_unique() == len(runs):
         return runs
-    one_label = pl.when(pl.col("stock").n_unique() == 1).then(pl.col("stock").first())
-    return runs.group_by(key, maintain_order=True).agg(
-        *([one_label] if "stock" in runs.columns else []),
-        pl.exclude(_LENGTH, "stock").first(),
+    single = [name for name in ("stock", "date") if name in runs]
+    return runs.group_by(_WINDOW, maintain_order=True).agg(
+        *(pl.when(pl.col(it).n_unique() == 1).then(pl.col(it).first()) for it in single),
+        pl.exclude(_LENGTH, *single).first(),
         pl.col(_LENGTH).sum(),
     )
 
@@ -105,6 +137,11 @@ def _check_index(index: pl.DataFrame, chunks: list[Chunk]) -> int:
     ]
     if "stock" in index:
         faults.append((index["stock"].is_null(), "does not have one stock throughout"))
+    if "date" in index:
+        faults.insert(0, (index["date"].is_null(), "does not have one date throughout"))
+    # A few windows may run past midnight, but not most of them.
+    if (goes_back := index[_GOES_BACK].fill_null(False)).sum() > len(index) / 3:
+        faults.append((goes_back, "ends before it starts. Put its oldest event first"))
     if "time" in index:
         faults.append((index["time"].is_null(), "has no time, though others have"))
     for is_faulty, fault in faults:
@@ -129,10 +166,10 @@ def _with_dates(
     return starts.with_columns(date=numbers.cast(pl.Date if calendar.dated else pl.Int64))
 
 
-def _gathered(chunks: list[Chunk], runs: pl.DataFrame, key: list[str]) -> Chunk:
+def _gathered(chunks: list[Chunk], runs: pl.DataFrame) -> Chunk:
     """Interleaved windows, loaded and put one after another."""
     require_memory(150 * runs[_LENGTH].to_numpy().sum(), "Sorting interleaved windows")
-    firsts = runs.select(pl.col(_START).min().over(key)).to_numpy().ravel()
+    firsts = runs.select(pl.col(_START).min().over(_WINDOW)).to_numpy().ravel()
     order = np.argsort(np.repeat(firsts, runs[_LENGTH].to_numpy()), kind="stable")
     events = stacked([chunk.load().select(*EVENTS) for chunk in chunks])[order]
     return chunks[0].holding(events.rechunk())

@@ -60,6 +60,12 @@ class WindowBlock:
     ask_size: NDArray[np.float64]
     flux: NDArray[np.float64]
 
+    def first(self, length: int) -> WindowBlock:
+        """The same windows, ending after `length` events."""
+        arrays: dict[str, Any] = {name: getattr(self, name)[:, :length].copy() for name in EVENTS}
+        arrays["order_id"] = _small_order_ids(arrays["order_id"])
+        return WindowBlock(self.positions, **arrays)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Windows:
@@ -89,7 +95,9 @@ class Windows:
 
     @property
     def times(self) -> NDArray[np.float64] | None:
-        """Seconds that put the windows in time order, if they have a date or a time."""
+        """Seconds that put the windows in time order, if they have dates or one day's times."""
+        if "date" not in self.index.columns and not self._could_be_one_day():
+            return None
         seconds = {"date": 86400.0, "time": 1.0}
         parts = [
             self.index[name].to_physical().cast(pl.Float64).to_numpy() * unit
@@ -97,6 +105,14 @@ class Windows:
             if name in self.index.columns
         ]
         return np.sum(parts, axis=0) if parts else None
+
+    @property
+    def shape(self) -> tuple[int]:
+        """With indexing, this lets scikit-learn's searches and cross-validation split windows."""
+        return (len(self),)
+
+    def __getitem__(self, positions: ArrayLike | slice) -> Windows:
+        return self.take(np.atleast_1d(np.arange(len(self))[positions]))  # type: ignore[index]
 
     def take(self, positions: ArrayLike) -> Windows:
         chosen = np.arange(len(self))[np.asarray(positions) if np.size(positions) else slice(0)]
@@ -118,6 +134,14 @@ class Windows:
 
     def like_input(self, frame: pl.DataFrame) -> Any:
         return self._kind.convert(frame)
+
+    def _could_be_one_day(self) -> bool:
+        """Whether each stock's times run one way, as stored or by obs_id. Days start them anew."""
+        if "time" not in self.index.columns:
+            return False
+        steps = pl.col("time").diff().over("stock" if "stock" in self.index.columns else pl.lit(0))
+        orders = self.index[np.argsort(self._starts)], self.index.sort("obs_id")
+        return any(it.select((steps >= 0).all() | (steps <= 0).all()).item() for it in orders)
 
     def _batches(self) -> list[NDArray[np.int64]]:
         order, size = np.argsort(self._starts, kind="stable"), max(1, BLOCK_EVENTS // self.length)
@@ -160,7 +184,7 @@ def map_blocks(
             advance()
 
 
-def _small_order_ids(ids: NDArray[np.float64]) -> NDArray[np.int32]:
+def _small_order_ids(ids: NDArray[Any]) -> NDArray[np.int32]:
     """Number each window's orders below its length, if they carry the exchange's own ids."""
     if (is_large := (ids.min(axis=1) < 0) | (ids.max(axis=1) >= ids.shape[1])).any():
         from tapereader.tables.order_ids import number_orders

@@ -10,7 +10,7 @@ import polars as pl
 
 import tapereader as tr
 from benchmarks.harness import CACHE, SHARED
-from tapereader.identify.evaluation.scorecard import score
+from tapereader.identify.evaluation.scorecard import outcomes, scorecard
 from tapereader.identify.features.encoding import Encoding
 from tapereader.identify.features.tokens import Token
 from tapereader.identify.labels import numbered_stocks
@@ -61,7 +61,7 @@ def fitted(recipe, settings, seed, windows):
 
 
 def row(name, model, seconds, windows):
-    figures = score(model, windows, Compute(), seed=0).figures
+    figures = scorecard([outcomes(model, windows, Compute())], seed=0).figures
     low, high = figures["calibration_error_interval"]
     return (
         {"case": name, "cpu_seconds": seconds}

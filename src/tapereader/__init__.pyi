@@ -11,6 +11,7 @@ from .feeds import convert_auction as convert_auction
 from .feeds import convert_events as convert_events
 from .identify.classifier import StockClassifier as StockClassifier
 from .identify.evaluation.evaluate import evaluate_identify as evaluate_identify
+from .identify.evaluation.explanation import explain_identify as explain_identify
 from .identify.evaluation.profiles import profile_stocks as profile_stocks
 from .identify.evaluation.similarity import similar_stocks as similar_stocks
 from .live.contest import LocalEnvironment as LocalEnvironment

@@ -55,12 +55,12 @@ def test_train_predict_and_evaluate_agree_with_python(identify, tmp_path):
         ("predict X_test.csv", "obs_id stock probability", 120),
         (
             "predict X_test.csv --top 2 --unknown",
-            "obs_id stock probability stock_2 probability_2",
+            "obs_id stock probability stock_2 probability_2 novelty",
             120,
         ),
         (
             "predict dated.parquet --probabilities --from 7",
-            "obs_id stock probability p_0 p_1 p_2",
+            "obs_id date time stock probability p_0 p_1 p_2",
             60,
         ),
         ("predict dated.parquet --group-by stock", "group windows stock probability", 3),

@@ -1,9 +1,13 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import torch
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import VotingClassifier
+from sklearn.model_selection import GridSearchCV
 
 import tapereader as tr
 from tapereader.runtime import resources
@@ -137,3 +141,37 @@ def test_training_that_cannot_fit_is_refused_with_its_size(earlier, monkeypatch)
 def test_bad_requests_are_named(classifier, later, call, message):
     with pytest.raises(tr.InputError, match=message):
         call(classifier, later)
+
+
+def test_what_was_fitted_is_saved_whatever_is_set_afterwards(classifier, later, tmp_path):
+    changed = copy.copy(classifier).set_params(recipe="published", seed=9, settings__members=1)
+    changed.save(tmp_path / "model")
+    assert tr.load(tmp_path / "model").get_params() == classifier.get_params()
+    assert "The default recipe" in tr.evaluate_identify(later, model=changed).headline
+
+
+def test_answers_can_be_joined_back_where_days_repeat_ids(classifier, later):
+    repeating = later.with_columns(pl.col("obs_id") % 80)
+    table = classifier.predict_table(repeating.drop("stock").to_pandas())
+    joined = table.merge(
+        repeating.to_pandas(), on=["obs_id", "date", "time"], suffixes=("", "_true")
+    )
+    assert (len(table), len(joined)) == (240, 24_000)
+    assert (joined["stock"] == joined["stock_true"]).mean() == classifier.score(later)
+    with pytest.raises(tr.InputError, match="repeats an obs_id"):
+        classifier.predict_table(repeating, submission=True)
+
+
+def test_labels_that_differ_from_the_models_only_in_case_are_refused(later):
+    named = later.with_columns(pl.format("T{}", "stock").alias("stock"))
+    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(named)
+    with pytest.raises(tr.InputError, match='"T0" and "t0" differ only in letter case'):
+        classifier.score(named.with_columns(pl.col("stock").str.to_lowercase()))
+
+
+def test_scikit_learns_searches_and_ensembles_take_it(later, truth):
+    windows, tiny = tr.read_windows(later), tr.StockClassifier(settings={"members": 1, "width": 8})
+    search = GridSearchCV(tiny, {"settings__batches": [1, 30]}, cv=2).fit(windows, truth)
+    assert search.best_params_ == {"settings__batches": 30}
+    vote = VotingClassifier([("only", search.best_estimator_)], voting="soft").fit(windows, truth)
+    assert np.array_equal(vote.predict(windows), search.predict(windows))

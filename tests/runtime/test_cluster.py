@@ -115,6 +115,18 @@ def test_scoring_gives_a_cluster_a_task_for_each_batch_of_days_or_fold(cluster, 
         assert len(tasks) == expected
 
 
+def test_identify_trains_and_scores_on_a_cluster(cluster):
+    earlier, later = (tr.simulate_events(3, 2, first_day=day) for day in (0, 2))
+    classifier = tr.StockClassifier(settings={"batches": 5, "members": 2}, cluster=cluster)
+    with tasks_run(cluster) as tasks:
+        classifier.fit(earlier)
+    assert len(tasks) >= 4  # two members, each trained and then fine-tuned
+    with tasks_run(cluster) as tasks:
+        scored = tr.evaluate_identify(later, model=classifier, cluster=cluster)
+    assert (len(tasks), scored["accuracy"]) == (1, classifier.score(later))
+    assert len(classifier.set_params(device="cuda").predict(later)) == 120
+
+
 def test_features_and_folds_equal_a_local_run(cluster, days, run, tmp_path):
     outputs = []
     for where in ([], ["--cluster", cluster.scheduler.address]):

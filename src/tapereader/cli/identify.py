@@ -23,6 +23,12 @@ GroupBy = Annotated[
     str | None,
     typer.Option("--group-by", metavar="COLUMN", help="Pool windows with equal values of COLUMN."),
 ]
+Mix = Annotated[
+    str | None,
+    typer.Option(
+        metavar="equal|A=2,B=1", help="The stocks' shares when adapting, if you know them."
+    ),
+]
 
 
 @app.command()
@@ -56,10 +62,7 @@ def train(
         list[str] | None,
         typer.Option(metavar="DATA", help="Also learn from these later, unlabelled windows."),
     ] = None,
-    mix: Annotated[
-        str | None,
-        typer.Option(metavar="equal|A=2,B=1", help="The stocks' shares there, if you know them."),
-    ] = None,
+    mix: Mix = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     checkpoints: options.Checkpoints = None,
@@ -85,6 +88,30 @@ def train(
     )
     windows, stocks = classifier.model_.history.windows, len(classifier.classes_)
     print(f"Trained {recipe} on {windows:,} windows of {stocks:,} stocks, and saved it in {model}.")
+
+
+@app.command()
+def update(
+    data: options.Data,
+    model: options.Model,
+    labels: Labels = None,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Teach a saved model newer labelled windows and new stocks, in place."""
+    begin(threads, quiet)
+    from tapereader.identify.storage import save_model
+    from tapereader.identify.training.updating import update_model
+    from tapereader.runtime.compute import Compute
+
+    old, windows = _model(model), _windows(data, labels, first, last)
+    new = save_model(update_model(old, windows, Compute(threads, device, cluster)), model)
+    learnt, stocks = new.history.windows - old.history.windows, len(new.stocks) - len(old.stocks)
+    print(f"Updated {model} with {learnt:,} windows and {stocks:,} new stock(s).")
 
 
 @app.command()
@@ -132,11 +159,26 @@ def evaluate(
     ] = None,
     split: Annotated[
         str | None,
-        typer.Option(metavar="time|regime|random", help="By default time if known, else regime."),
+        typer.Option(
+            metavar="time|walk-forward|regime|random", help="By default time if known, else regime."
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many walk-forward folds.")
+    ] = None,
+    test_days: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Days scored in each fold.")
+    ] = None,
+    gap: Annotated[
+        int | None, typer.Option(min=0, metavar="DAYS", help="Days left out before each fold.")
+    ] = None,
+    refit_every: Annotated[
+        int | None, typer.Option(min=1, metavar="DAYS", help="Learn from scored days this often.")
     ] = None,
     adapt: Annotated[
         bool, typer.Option("--adapt", help="Adapt to the scored windows, without their labels.")
     ] = False,
+    mix: Mix = None,
     assignments: options.Set = None,
     config: options.Config = None,
     first: options.FromDay = None,
@@ -161,14 +203,54 @@ def evaluate(
         data=_windows(data, labels, first, last),
         recipes=recipe or (),
         split=split,
+        folds=folds,
+        test_days=test_days,
+        gap=gap,
+        refit_every=refit_every,
         adapt=adapt,
+        mix=mix,
         seed=seed,
         threads=threads,
         device=device,
         cluster=cluster,
-        checkpoints=checkpoint_folder(checkpoints),
+        checkpoints=checkpoints if model else checkpoint_folder(checkpoints),
     )
     show(result, json, report)
+
+
+@app.command()
+def explain(
+    data: options.Data,
+    model: options.Model,
+    labels: Labels = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="ID", help="Say why this window was named as it was.")
+    ] = None,
+    between: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Say what tells these two stocks apart.")
+    ] = None,
+    since_training: Annotated[
+        bool, typer.Option("--since-training", help="Say what has changed since training.")
+    ] = False,
+    first: options.FromDay = None,
+    last: options.UntilDay = None,
+    json: options.Json = False,
+    report: options.Report = None,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    quiet: options.Quiet = False,
+) -> None:
+    """Show what gives each stock away, and how many events it takes."""
+    begin(threads, quiet)
+    check_outputs([*data, labels, model], report=report)
+    from tapereader.identify.evaluation import explanation
+    from tapereader.runtime.compute import Compute
+
+    fitted, windows = _model(model), _windows(data, labels, first, last)
+    compute = Compute(threads, device)
+    show(
+        explanation.explain(fitted, windows, compute, window, between, since_training), json, report
+    )
 
 
 @app.command()
@@ -212,6 +294,7 @@ def embed(
     check_outputs([*data, model], out)
     import polars as pl
 
+    from tapereader.identify.predictions import window_keys
     from tapereader.runtime.compute import Compute
     from tapereader.tables import write_table
 
@@ -220,9 +303,7 @@ def embed(
     columns = pl.from_numpy(
         vectors, [f"e{place}" for place in range(vectors.shape[1])], orient="row"
     )
-    print(
-        f"Wrote {write_table(windows.index.select('obs_id').hstack(columns), out):,} rows to {out}."
-    )
+    print(f"Wrote {write_table(window_keys(windows).hstack(columns), out):,} rows to {out}.")
 
 
 def _windows(data: list[str], labels: str | None, first: str | None, last: str | None) -> Windows:
@@ -233,7 +314,7 @@ def _windows(data: list[str], labels: str | None, first: str | None, last: str |
 
 def _model(folder: str) -> Model:
     """The fitted model itself, as its estimator would take a second to import scikit-learn."""
-    from tapereader.identify.model import KIND, restore_model
+    from tapereader.identify.storage import KIND, restore_model
     from tapereader.loading import load_model
 
     return load_model(folder, KIND, restore_model)

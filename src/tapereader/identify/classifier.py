@@ -11,16 +11,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from tapereader.errors import InputError
-from tapereader.identify.labels import numbered_stocks, places_among
-from tapereader.identify.model import Model, restore_model, save_model
-from tapereader.identify.predictions import OutputOptions, prediction_table
+from tapereader.identify.labels import known_stocks, numbered_stocks
+from tapereader.identify.model import Model
+from tapereader.identify.predictions import OutputOptions, predicted_stocks, prediction_table
 from tapereader.identify.recipes import RECIPES
-from tapereader.identify.training.adaptation import Mix, adapt_model, check_adaptable, stated_mix
+from tapereader.identify.storage import restore_model, save_model
+from tapereader.identify.training.adaptation import adapt_model, check_adaptable
 from tapereader.identify.training.fitting import fit_model
+from tapereader.identify.training.mix import Mix, read_mix
+from tapereader.identify.training.updating import update_model
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel, check_destination
 from tapereader.io.tabular.ids import typed_ids
+from tapereader.runtime.compute import Compute
 from tapereader.runtime.estimator import Estimator
 from tapereader.settings import resolve
 from tapereader.tables import Data, Frame, Windows, read_windows
@@ -66,7 +70,7 @@ class StockClassifier(ClassifierMixin, Estimator):
         windows = read_windows(X, y)
         later = None if adapt_to is None else read_windows(adapt_to)
         names, stocks = numbered_stocks(windows)
-        shares = None if mix is None else stated_mix(mix, names)
+        shares = None if mix is None else read_mix(mix, names)
         if later is not None:
             check_adaptable(windows, later)
         elif mix is not None:
@@ -81,6 +85,15 @@ class StockClassifier(ClassifierMixin, Estimator):
         checkpoint.discard()
         return self
 
+    def update(self, X: Data | Windows, y: Data | ArrayLike | None = None) -> Self:
+        """Also learn from newer labelled windows, which may be of new stocks.
+
+        It takes a small part of the time of `fit`, and needs none of the earlier windows. If it
+        fails, the classifier is as it was.
+        """
+        self.model_ = update_model(self._model, read_windows(X, y), self.compute)
+        return self
+
     @property
     def classes_(self) -> np.ndarray:
         """The stocks, in the order of `predict_proba`'s columns."""
@@ -93,12 +106,11 @@ class StockClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Data | Windows) -> np.ndarray:
         """Each window's likeliest stock."""
-        table = prediction_table(self._model, read_windows(X), OutputOptions(), self.compute)
-        return table["stock"].to_numpy()
+        return predicted_stocks(self._model, read_windows(X), self._here).to_numpy()
 
     def predict_proba(self, X: Data | Windows) -> np.ndarray:
         """Each window's probability of being each of `classes_`."""
-        return self._model.probabilities(read_windows(X), self.compute)
+        return self._model.probabilities(read_windows(X), self._here)
 
     def predict_table(
         self,
@@ -110,31 +122,30 @@ class StockClassifier(ClassifierMixin, Estimator):
         unknown: bool = False,
         submission: bool = False,
     ) -> Frame:
-        """A frame of obs_id, stock and probability, of the kind that `X` is.
+        """A frame of obs_id, any date and time, stock and probability, of the kind that `X` is.
 
         `top` adds runners-up as stock_2, probability_2 and so on, and `probabilities` a column
         p_STOCK for every stock. `group_by` names a column whose equal values mark windows of one
         stock, and gives a row for each group. `unknown` gives that answer where the windows are
-        unlike every stock trained on. `submission` gives only CFM's obs_id and eqt_code_cat.
+        unlike every stock trained on, and each window's novelty.
+        `submission` gives only CFM's obs_id and eqt_code_cat.
         """
         windows = read_windows(X)
         options = OutputOptions(top, probabilities, group_by, unknown, submission)
-        return windows.like_input(prediction_table(self._model, windows, options, self.compute))
+        return windows.like_input(prediction_table(self._model, windows, options, self._here))
 
     def embed(self, X: Data | Windows) -> np.ndarray:
         """A vector for each window; windows that trade alike lie close together."""
-        return self._model.embeddings(read_windows(X), self.compute)
+        return self._model.embeddings(read_windows(X), self._here)
 
     def score(self, X: Data | Windows, y: Data | ArrayLike | None = None) -> float:
         """Accuracy. Unlike `evaluate_identify`, it also scores windows that it trained on."""
         windows = read_windows(X, y)
-        names, stocks = numbered_stocks(windows)
-        return float(
-            np.mean(places_among(names, pl.Series(self.predict(windows).tolist())) == stocks)
-        )
+        truth = known_stocks(self._model.stocks, windows)
+        return float(np.mean((truth >= 0) & (self.predict(windows) == self.classes_[truth])))
 
     def save(self, path: PathLike) -> None:
-        save_model(self._model, path)
+        self.model_ = save_model(self._model, path)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Self:
@@ -150,3 +161,8 @@ class StockClassifier(ClassifierMixin, Estimator):
     def _model(self) -> Model:
         self._require_fitted()
         return self.model_
+
+    @property
+    def _here(self) -> Compute:
+        """Predicting is quick, so it needs no cluster, which may be closed by then."""
+        return Compute(self.threads, self.compute.torch_device().type)

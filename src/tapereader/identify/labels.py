@@ -6,6 +6,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.tabular.ids import id_order, id_text
 from tapereader.tables import Windows
+from tapereader.tables.labels import refuse_twin_labels
 
 
 def numbered_stocks(windows: Windows) -> tuple[list[str], np.ndarray]:
@@ -25,3 +26,9 @@ def places_among(names: list[str], labels: pl.Series) -> np.ndarray:
     """
     place = {name: number for number, name in enumerate(names)}
     return np.array([place.get(text, -1) for text in id_text(labels).to_list()], np.int64)
+
+
+def known_stocks(names: list[str], windows: Windows) -> np.ndarray:
+    """Each window's place among a model's stocks, or -1 for a stock that it does not know."""
+    refuse_twin_labels(windows.name, {*names, *numbered_stocks(windows)[0]})
+    return places_among(names, windows.index["stock"])

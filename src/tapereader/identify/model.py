@@ -1,35 +1,36 @@
-"""A trained stock classifier as plain data, and its way into and out of a model folder."""
+"""A trained stock classifier as plain data, and its outputs for windows."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import polars as pl
-from safetensors.numpy import save
 from scipy.special import log_softmax
 
 from tapereader.errors import InputError
 from tapereader.identify.features.units import Units
 from tapereader.identify.networks.base import NetworkConfig
 from tapereader.identify.networks.ensemble import Ensemble
-from tapereader.identify.recipes import RECIPES, Recipe
-from tapereader.io.checkpoints import Arrays, prefixed, under
-from tapereader.io.files import PathLike
-from tapereader.io.model_folder import StoredModel, write_model
-from tapereader.io.stored_values import finite_arrays, require, restored
+from tapereader.identify.profile import Measurements, TrainingProfile, warn_of_drift
+from tapereader.identify.recipes import Recipe
+from tapereader.identify.references import References
+from tapereader.io.checkpoints import Arrays
+from tapereader.io.model_folder import Revision
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
-from tapereader.settings import resolve
+from tapereader.tables import WindowBlock, Windows, map_blocks
 from tapereader.tables.origin import Origin
-from tapereader.tables.windows import WindowBlock, Windows, map_blocks
 
-KIND = "identify"
 CurveRow = tuple[str, int, int, float | None, float | None, float | None]
 _CURVE = {
     "stage": pl.String,
     **dict.fromkeys(["member", "batch"], pl.Int64),
     **dict.fromkeys(["loss", "held_out_loss", "held_out_accuracy"], pl.Float64),
 }
+# Some windows' positions, their logits before calibration, and their embeddings.
+Outputs = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+_BLOCKS_SENT_TO_A_CLUSTER = 256
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,13 @@ class History:
     clock: list[str]  # the kinds of column that `last_time` came from
     adapted_to: str | None
     curve: list[CurveRow]
+    updated_with: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Model:
+    """The fields with defaults are absent from the first release's models."""
+
     recipe_name: str
     recipe: Recipe
     stocks: list[str]
@@ -57,11 +61,16 @@ class Model:
     history: History
     members: list[Arrays]
     temperature: float
-    familiarity: np.ndarray  # percentiles of the held-out windows' highest logits
+    familiarity: np.ndarray  # percentiles of `familiarity_of` the held-out windows
     stock_windows: np.ndarray  # how many each stock had in training
     centres: np.ndarray  # each stock's mean embedding in training
     centre_noise: np.ndarray  # the squared error to expect in each of those
     fingerprints: np.ndarray
+    profile: TrainingProfile | None = None
+    references: References | None = None
+    # Lengths of window up to training's, and how much each multiplies the temperature.
+    softening: list[tuple[int, float]] = field(default_factory=list)
+    revision: Revision | None = None  # of the folder that it was read from
 
     @property
     def config(self) -> NetworkConfig:
@@ -71,28 +80,61 @@ class Model:
     def curve(self) -> pl.DataFrame:
         return pl.DataFrame(self.history.curve, _CURVE, orient="row")
 
-    def outputs(
-        self, windows: Windows, compute: Compute
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each block's positions, logits before calibration, and embeddings."""
-        self.origin.warn_if_other(windows.origin)
-        ensemble = Ensemble(self.config, self.members, compute)
+    def outputs(self, windows: Windows, compute: Compute) -> Outputs:
+        """Block by block. At the end, windows unlike training's are refused or warned of."""
+        measured, predicted = Measurements(windows, self.units), np.empty(len(windows), np.int64)
+        for positions, logits, embeddings in self.measured_outputs(measured, compute):
+            predicted[positions] = logits.argmax(axis=1)
+            yield positions, logits, embeddings
+        if self.profile and self.is_comparable(windows):
+            changes = self.profile.changes(measured.summaries, predicted, measured.columns)
+            warn_of_drift(windows.name, changes, labelled=False)
 
-        def predicted(block: WindowBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            logits, embeddings = ensemble(self.recipe.encoding(block, self.units))
+    def measured_outputs(self, measured: Measurements, compute: Compute) -> Outputs:
+        """As `outputs`, filling in `measured`, from which the caller judges drift."""
+        windows, ensemble = measured.windows, Ensemble(self.config, self.members, compute)
+        self.origin.warn_if_other(windows.origin)
+
+        def encoded(block: WindowBlock) -> tuple[np.ndarray, np.ndarray]:
+            measured.add(block)
+            return block.positions, self.recipe.encoding(block, self.units)
+
+        def predicted(
+            positions: np.ndarray, inputs: np.ndarray
+        ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            logits, embeddings = ensemble(inputs)
             if not (np.isfinite(logits).all() and np.isfinite(embeddings).all()):
                 raise InputError(f"the model's weights overflow on {windows.name}. Train it anew.")
-            return block.positions, logits, embeddings
+            return positions, logits, embeddings
 
-        return map_blocks(windows, predicted, compute, "Reading windows")
+        if compute.cluster is None:
+            yield from map_blocks(
+                windows, lambda it: predicted(*encoded(it)), compute, "Predicting"
+            )
+        else:
+            blocks = map_blocks(windows, encoded, compute, "Predicting")
+            while some := list(islice(blocks, _BLOCKS_SENT_TO_A_CLUSTER)):
+                yield predicted(*map(np.concatenate, zip(*some, strict=True)))
+        measured.check(self.profile)
 
-    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return log_softmax(logits.astype(np.float64) / self.temperature, axis=1)
+    def is_comparable(self, windows: Windows) -> bool:
+        """Whether summaries compare with training's. Orders' lives depend on a window's length."""
+        return 0.8 <= windows.length / self.history.length <= 1.25
+
+    def log_probabilities(self, logits: np.ndarray, length: int) -> np.ndarray:
+        """Calibrated for windows of `length` events."""
+        lengths, factors = np.log(self.softening or [(length, 1)]).T
+        temperature = self.temperature * np.exp(np.interp(np.log(length), lengths, factors))
+        return log_softmax(logits.astype(np.float64) / temperature, axis=1)
+
+    def familiarity_of(self, logits: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+        """Higher for a window that is more like those of the trained stocks."""
+        return self.references.familiarity(embeddings) if self.references else logits.max(axis=1)
 
     def probabilities(self, windows: Windows, compute: Compute) -> np.ndarray:
         result = _room_for(len(windows), len(self.stocks), np.float64)
         for positions, logits, _ in self.outputs(windows, compute):
-            result[positions] = np.exp(self.log_probabilities(logits))
+            result[positions] = np.exp(self.log_probabilities(logits, windows.length))
         return result
 
     def embeddings(self, windows: Windows, compute: Compute) -> np.ndarray:
@@ -114,60 +156,14 @@ def clock_of(windows: Windows) -> list[str]:
     return [f"{name}: {schema[name]}" for name in ("date", "time") if name in schema]
 
 
-_ARRAYS = ("familiarity", "stock_windows", "centres", "centre_noise", "fingerprints")
-
-
-def save_model(model: Model, path: PathLike) -> None:
-    metadata = {
-        "recipe": model.recipe_name,
-        "settings": asdict(model.recipe),
-        "stocks": model.stocks,
-        "units": asdict(model.units),
-        "origin": model.origin.to_dict(),
-        "history": asdict(model.history),
-        "temperature": model.temperature,
+def time_since_training(history: History, windows: Windows) -> np.ndarray | None:
+    """Seconds from the last training window to each of these, if both keep the same clock."""
+    last, times = history.last_time, windows.times
+    # Dates and day numbers differ, but seconds are seconds in any type.
+    clocks = {
+        tuple("time" if it.startswith("time") else it for it in clock)
+        for clock in (clock_of(windows), history.clock)
     }
-    networks: Arrays = {}
-    for number, weights in enumerate(model.members):
-        networks |= prefixed(str(number), weights)
-    contents = {
-        "networks.safetensors": save(networks),
-        "training.safetensors": save({name: getattr(model, name) for name in _ARRAYS}),
-    }
-    write_model(path, KIND, metadata, contents)
-
-
-def restore_model(stored: StoredModel) -> Model:
-    metadata, networks = stored.metadata, finite_arrays(stored.files["networks.safetensors"])
-    recipe = resolve(RECIPES, metadata["recipe"], metadata["settings"])
-    model = Model(
-        recipe_name=metadata["recipe"],
-        recipe=recipe,
-        stocks=restored(list[str], metadata["stocks"]),
-        units=restored(Units, metadata["units"]),
-        origin=restored(Origin, metadata["origin"]),
-        history=restored(History, metadata["history"]),
-        members=[under(str(number), networks) for number in range(recipe.members)],
-        temperature=restored(float, metadata["temperature"]),
-        **finite_arrays(stored.files["training.safetensors"]),
-    )
-    _check_parts(model)
-    return model
-
-
-def _check_parts(model: Model) -> None:
-    count, encoding = len(model.stocks), model.recipe.encoding
-    ensemble = Ensemble(model.config, model.members, Compute(1, "cpu"))  # which checks their shapes
-    width = ensemble(np.zeros((1, 1, encoding.columns), encoding.dtype))[1].shape[1]
-    require(count == len({it.strip().encode() for it in model.stocks} - {b""}) > 1, "stocks repeat")
-    require(model.temperature > 1e-3 and model.history.length > 0, "a size is not above zero")
-    steps = np.array([row[1:3] for row in model.history.curve], np.int64)
-    require(len(steps), "it has no record of its training")
-    require(
-        model.centres.shape == (count, width)
-        and model.stock_windows.shape == model.centre_noise.shape == (count,)
-        and model.familiarity.ndim == model.fingerprints.ndim == 1
-        and model.fingerprints.dtype == np.uint64
-        and len(model.fingerprints),
-        "the arrays do not match the stocks and networks",
-    )
+    if last is None or times is None or len(clocks) > 1:
+        return None
+    return times - last

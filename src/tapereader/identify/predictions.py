@@ -55,16 +55,30 @@ def prediction_table(
     options.check(model)
     if options.probabilities:
         require_memory(12 * len(windows) * len(model.stocks), "A table of every probability")
-    evidence = _evidence(model, windows, compute)
+    if options.submission and windows.index["obs_id"].is_duplicated().any():
+        raise InputError(f"{windows.name} repeats an obs_id, and a submission needs each once.")
+    evidence = _evidence(model, windows, options, compute)
     if options.group_by is not None:
         return _pooled(model, windows, options, evidence)
     places, parts = [], []
-    for positions, logs, ranks in evidence:
+    for positions, logs, familiarity in evidence:
+        part = _columns(model, options, np.exp(logs), _ranks(model, familiarity) < RAREST_WINDOW)
         places.append(positions)
-        parts.append(_columns(model, options, np.exp(logs), ranks < RAREST_WINDOW))
+        parts.append(
+            part.with_columns(novelty=_novelty(model, familiarity)) if options.unknown else part
+        )
     named = pl.concat(parts)[np.argsort(np.concatenate(places))]
-    table = windows.index.select("obs_id").hstack(named)
+    table = window_keys(windows).hstack(named)
     return table.select("obs_id", eqt_code_cat="stock") if options.submission else table
+
+
+def predicted_stocks(model: Model, windows: Windows, compute: Compute) -> pl.Series:
+    return prediction_table(model, windows, OutputOptions(), compute)["stock"]
+
+
+def window_keys(windows: Windows) -> pl.DataFrame:
+    """The columns that join an answer back to its window, as separate files may repeat ids."""
+    return windows.index.select(it for it in ("obs_id", "date", "time") if it in windows.index)
 
 
 def groups_of(windows: Windows, column: str) -> tuple[pl.Series, np.ndarray]:
@@ -83,11 +97,22 @@ def groups_of(windows: Windows, column: str) -> tuple[pl.Series, np.ndarray]:
 Evidence = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
-def _evidence(model: Model, windows: Windows, compute: Compute) -> Evidence:
-    """Each block's positions, calibrated log probabilities, and ranks of familiarity (0 to 1)."""
-    for positions, logits, _ in model.outputs(windows, compute):
-        ranks = np.searchsorted(model.familiarity, logits.max(axis=1))
-        yield positions, model.log_probabilities(logits), ranks / max(1, len(model.familiarity))
+def _evidence(model: Model, windows: Windows, options: OutputOptions, compute: Compute) -> Evidence:
+    """Each block's positions, calibrated log probabilities, and familiarity if it is needed."""
+    for positions, logits, embeddings in model.outputs(windows, compute):
+        familiarity = model.familiarity_of(logits, embeddings) if options.unknown else 0 * positions
+        yield positions, model.log_probabilities(logits, windows.length), familiarity
+
+
+def _ranks(model: Model, familiarity: np.ndarray) -> np.ndarray:
+    """Among the held-out windows, from 0 to 1."""
+    return np.searchsorted(model.familiarity, familiarity) / max(1, len(model.familiarity))
+
+
+def _novelty(model: Model, familiarity: np.ndarray) -> np.ndarray:
+    """0 for a typical held-out window, and 1 where "unknown" begins."""
+    limit, typical = np.quantile(model.familiarity, [RAREST_WINDOW, 0.5])
+    return (typical - familiarity) / max(typical - limit, 1e-9)
 
 
 def _pooled(
@@ -96,9 +121,9 @@ def _pooled(
     names, groups = groups_of(windows, str(options.group_by))
     counts = np.bincount(groups)
     logs, ranks = np.zeros((len(names), len(model.stocks))), np.zeros(len(names))
-    for positions, block_logs, block_ranks in evidence:
+    for positions, block_logs, familiarity in evidence:
         np.add.at(logs, groups[positions], block_logs)
-        np.add.at(ranks, groups[positions], block_ranks)
+        np.add.at(ranks, groups[positions], _ranks(model, familiarity))
     # Every window's probabilities already hold the training mix, which should count only once.
     prior = np.log(model.stock_windows)
     logs = prior + (logs - counts[:, None] * prior) / (1 + (counts[:, None] - 1) * SHARED_ERROR)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 BINS = 10
-TEMPERATURES = (0.5, 30.0)
+TEMPERATURES = (0.5, 300.0)
 
 
 def log_losses(logits: np.ndarray, stocks: np.ndarray) -> np.ndarray:

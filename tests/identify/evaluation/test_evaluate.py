@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -107,3 +109,52 @@ def test_a_planted_temperature_is_found_and_mends_calibration():
     correct = logits.argmax(axis=1) == stocks
     assert calibration_gaps(softmax(logits, axis=1).max(axis=1), correct).mean() < 0.03
     assert calibration_gaps(softmax(3 * logits, axis=1).max(axis=1), correct).mean() > 0.15
+
+
+def test_walking_forward_scores_each_block_after_the_days_before_it(earlier):
+    result = tr.evaluate_identify(earlier, settings=TINY, folds=2, test_days=2, gap=1)
+    folds = result.tables["folds"]
+    assert folds.select("first_day", "last_day", "windows").rows() == [(4, 5, 160), (6, 7, 160)]
+    alone = tr.StockClassifier(settings=TINY).fit(earlier.filter(pl.col("date") < 3))
+    assert folds["accuracy"][0] == alone.score(earlier.filter(pl.col("date").is_between(4, 5)))
+    assert result["default"]["accuracy"] == pytest.approx(folds["accuracy"].mean())
+
+
+def test_refitting_learns_from_a_day_only_after_scoring_it(classifier):
+    days = [tr.simulate_events(4, 1, first_day=day) for day in (200, 201)]
+    result = tr.evaluate_identify(pl.concat(days), model=classifier, refit_every=1)
+    by_hand = classifier.score(days[0]), copy.copy(classifier).update(days[0]).score(days[1])
+    assert result["accuracy"] == pytest.approx(np.mean(by_hand))
+    assert result["accuracy"] > classifier.score(pl.concat(days))
+
+
+def test_times_that_start_again_are_not_taken_for_one_day(earlier):
+    days = tr.evaluate_identify(earlier.drop("date"), settings=TINY)
+    assert days["default"]["split"] == "regime"
+    assert "several days" in days.notes[1] and "later windows" not in days.headline
+    with pytest.raises(tr.InputError, match="Add a date column"):
+        tr.evaluate_identify(earlier.drop("date"), split="time")
+    day = tr.evaluate_identify(earlier.filter(date=0).drop("date"), settings=TINY)
+    assert day["default"]["split"] == "time" and "assumed to be from one day" in day.notes[0]
+
+
+@pytest.mark.parametrize(
+    "option", [{"folds": 2}, {"mix": "equal"}, {"checkpoints": "kept"}, {"split": "time"}]
+)
+def test_an_option_that_a_saved_model_cannot_use_is_refused(classifier, later, option):
+    with pytest.raises(tr.InputError, match=f"takes no {next(iter(option))}"):
+        tr.evaluate_identify(later, model=classifier, **option)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"mix": "equal"}, "takes no mix"),
+        ({"mix": "9=1", "adapt": True}, 'the mix has "9"'),
+        ({"split": "random", "folds": 2}, "takes no folds"),
+        ({"split": "random", "refit_every": 1}, "later days"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(later, options, cause):
+    with pytest.raises(tr.InputError, match=cause):
+        tr.evaluate_identify(later, **options)

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import tapereader as tr
@@ -25,3 +26,13 @@ def test_unlabelled_windows_without_adds_are_profiled_together(window):
     (stock,) = result["stocks"]
     assert (stock["stock"], stock["trade_share"], stock["mean_order"]) == ("all", 0.5, None)
     assert stock["mean_spread"] == pytest.approx(0.02)
+
+
+def test_a_few_wild_values_move_no_mean(later):
+    is_wild = pl.int_range(pl.len()) % 2500 == 7
+    wild = later.with_columns(
+        pl.when(is_wild).then(199_976_000).otherwise(name).alias(name)
+        for name in ("bid", "flux", "ask_size")
+    )
+    clean, found = (tr.profile_stocks(it).tables["profiles"] for it in (later, wild))
+    assert np.allclose(found, clean, rtol=0.03)

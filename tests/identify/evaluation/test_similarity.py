@@ -44,3 +44,11 @@ def test_unlabelled_windows_are_grouped_by_the_models_answer(classifier, later):
 
 def test_the_training_windows_are_said_not_to_have_drifted(classifier, earlier):
     assert "No stock has drifted" in tr.similar_stocks(earlier, classifier).headline
+
+
+def test_a_stray_window_makes_no_headline(classifier, later):
+    stray = tr.simulate_events(4, 1, 1, first_day=900).filter(stock=3)
+    result = tr.similar_stocks(pl.concat([later.filter(pl.col("stock") < 3), stray]), classifier)
+    assert result.tables["drift"]["drift"].is_null().to_list() == [False, False, False, True]
+    assert " 3 " not in result.headline
+    assert "No stock has the 10 windows" in tr.similar_stocks(stray, classifier).headline

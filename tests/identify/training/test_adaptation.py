@@ -1,9 +1,13 @@
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.base import clone
 
 import tapereader as tr
-from tapereader.identify.training.adaptation import balanced, smoothed, stated_mix
+from tapereader.identify.training.adaptation import smoothed
+from tapereader.identify.training.mix import balanced, read_mix
 
 
 def test_adapting_recovers_accuracy_lost_to_drift_without_reading_labels():
@@ -43,4 +47,26 @@ def test_a_window_takes_its_neighbours_stock():
 @pytest.mark.parametrize("mix", ["even", "A=1,B=x", "A=-1,B=2", "A=0", "Z=1", {}])
 def test_a_bad_mix_is_refused(mix):
     with pytest.raises(tr.InputError, match="the mix"):
-        stated_mix(mix, ["A", "B"])
+        read_mix(mix, ["A", "B"])
+
+
+def deepened(events):
+    return events.with_columns(pl.col("bid_size", "ask_size") * 4)
+
+
+def test_a_shift_of_every_queue_is_found_removed_and_saved(earlier, later, quick, tmp_path):
+    classifier = tr.StockClassifier(settings=quick | {"members": 1})
+    undisturbed = classifier.fit(earlier).score(later)
+    classifier.fit(earlier, adapt_to=deepened(later), save_to=tmp_path / "model")
+    loaded = tr.load(tmp_path / "model")
+    assert loaded.model_.units.queue_shift == 6  # three steps to a doubling
+    with warnings.catch_warnings(action="error"):
+        assert loaded.score(deepened(later)) > undisturbed - 0.02
+
+
+def test_adapting_to_one_stock_declines_unless_the_mix_is_stated(earlier, later, classifier):
+    alone, fresh = deepened(later.filter(stock=2)), clone(classifier)
+    with pytest.warns(tr.DataWarning, match="not adapted.*cannot be told from a change of stock"):
+        fresh.fit(earlier, adapt_to=alone)
+    assert np.array_equal(fresh.predict_proba(later), classifier.predict_proba(later))
+    assert fresh.fit(earlier, adapt_to=alone, mix={2: 1}).score(alone) > 0.95

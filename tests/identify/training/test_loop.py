@@ -12,7 +12,8 @@ from tapereader.identify.networks.registry import build_network
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.training import loop
 from tapereader.identify.training.augmentation import cropped, drifted
-from tapereader.identify.training.fitting import encode_all, planned_batches, recency_weights
+from tapereader.identify.training.encoded import encode_all
+from tapereader.identify.training.fitting import planned_batches, recency_weights
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
 
@@ -43,11 +44,13 @@ SHORT = {"batches": 10, "members": 2, "width": 8, "catch_up": 0.5}
 
 @pytest.mark.parametrize("fatal", [4, 16, 28])
 def test_a_killed_run_resumes_to_the_same_model(earlier, later, steps, fatal, tmp_path):
-    unbroken = tr.StockClassifier(settings=SHORT).fit(earlier)
+    unbroken = tr.StockClassifier(settings=SHORT, threads=1).fit(earlier)
     steps.count, steps.fatal = 0, fatal
     with pytest.raises(Killed):
-        tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path / "work")
-    resumed = tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path / "work")
+        tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path / "work")
+    resumed = tr.StockClassifier(settings=SHORT, threads=1).fit(
+        earlier, checkpoints=tmp_path / "work"
+    )
     assert steps.count == 2 * (10 + 5) + 1
     assert np.array_equal(resumed.predict_proba(later), unbroken.predict_proba(later))
     assert resumed.curve_.equals(unbroken.curve_)
@@ -58,12 +61,12 @@ def test_a_killed_run_resumes_to_the_same_model(earlier, later, steps, fatal, tm
 def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(earlier, steps, change, tmp_path):
     steps.fatal = 8
     with pytest.raises(Killed):
-        tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path)
+        tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path)
     if change == "data":
         earlier = earlier.with_columns(flux=earlier["flux"] * 2)
     else:
         next(tmp_path.iterdir()).write_bytes(b"cut")
-    tr.StockClassifier(settings=SHORT).fit(earlier, checkpoints=tmp_path)
+    tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path)
     assert steps.count == 8 + 30
 
 
@@ -79,7 +82,7 @@ def test_a_killed_evaluation_keeps_its_finished_recipes(earlier, steps, tmp_path
 
 def test_training_stops_and_goes_back_when_held_out_windows_get_worse(classifier, earlier):
     model, windows = classifier.model_, tr.read_windows(earlier)
-    inputs = encode_all(windows, model.units, model.recipe).inputs
+    inputs = encode_all(windows, model.units, model.recipe, Compute()).inputs
     stocks, held = windows.labels.astype(np.int64), np.arange(len(windows)) >= 400
     wrong = np.where(held, stocks, (stocks + 1) % 4)
     plan = loop.TrainingPlan("unlearning", model.recipe, model.config, inputs, wrong, ~held, 100, 0)

@@ -11,17 +11,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from tapereader.errors import DataWarning, InputError
+from tapereader.errors import DataWarning, InputError, suggest
+from tapereader.identify.evaluation import folds as folding
 from tapereader.identify.evaluation.profiles import profile_tables
 from tapereader.identify.evaluation.results import finished
-from tapereader.identify.evaluation.scorecard import Scorecard, score, time_since_training
+from tapereader.identify.evaluation.scorecard import Outcomes, Scorecard, outcomes, scorecard
 from tapereader.identify.features.fingerprints import RUN, known_windows
 from tapereader.identify.labels import numbered_stocks
-from tapereader.identify.model import Model
+from tapereader.identify.model import Model, time_since_training
+from tapereader.identify.profile import warn_of_drift
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.training import splits
 from tapereader.identify.training.adaptation import adapt_model
 from tapereader.identify.training.fitting import fit_model
+from tapereader.identify.training.mix import Mix, read_mix
+from tapereader.identify.training.updating import update_model
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.result import Result
@@ -32,8 +36,12 @@ from tapereader.tables import Data, Windows, read_windows
 if TYPE_CHECKING:
     from tapereader.identify.classifier import StockClassifier
 
-SCORED_SHARE = 0.25
-SPLIT_WORDS = {"time": "later windows", "regime": "held-out windows", "random": "random windows"}
+SPLIT_WORDS = {
+    "time": "later windows",
+    "walk-forward": "later windows",
+    "regime": "held-out windows",
+    "random": "random windows",
+}
 SPLIT_NOTES = {
     "regime": "The scored windows are each stock's thinnest books, which stand in for a later "
     "period. Only a split by time measures later accuracy; this one may overstate it.",
@@ -49,7 +57,12 @@ def evaluate_identify(
     recipes: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     split: str | None = None,
+    folds: int | None = None,
+    test_days: int | None = None,
+    gap: int | None = None,
+    refit_every: int | None = None,
     adapt: bool = False,
+    mix: Mix | None = None,
     seed: int = 0,
     threads: int | None = None,
     device: str = "auto",
@@ -58,61 +71,119 @@ def evaluate_identify(
 ) -> Result:
     """Score a fitted `model` on labelled windows, or train and score `recipes` on one split.
 
-    A model is never scored on windows that it trained on. `split` is "time", "regime" or "random";
-    by default time where that is known, else regime. With `adapt`, each recipe also learns from the
-    scored windows without their labels. With a `checkpoints` folder, the same call resumes after a
-    kill, keeping every network that had finished.
+    A model is never scored on windows that it trained on. `split` is "time", "walk-forward",
+    "regime" or "random"; by default time where that is known, else regime. `folds`, `test_days` and
+    `gap` shape the walk forward. With `refit_every`, a model is updated after that many scored
+    days. With `adapt`, each recipe also learns from the scored windows without their labels, whose
+    `mix` may be stated. With a `checkpoints` folder, the same call resumes after a kill.
     """
     compute = Compute(threads, device, cluster)
+    walk = {"folds": folds, "test_days": test_days, "gap": gap}
     if model is not None:
-        if recipes or settings or split or adapt:
-            raise InputError(
-                "a saved model is scored as it is, so it takes no recipe, settings, split or adapt."
-            )
+        unused: dict[str, Any] = {
+            "recipe": recipes or None,
+            "settings": settings or None,
+            "split": split,
+            **walk,
+        }
+        unused |= {"adapt": adapt or None, "mix": mix, "checkpoints": checkpoints}
+        _refuse_given(unused, "a saved model is scored as it is")
         fitted = model if isinstance(model, Model) else model._model
-        return _saved_model(read_windows(data, labels), fitted, compute, seed)
+        return _saved_model(read_windows(data, labels), fitted, refit_every, compute, seed)
+    if not adapt:
+        _refuse_given({"mix": mix}, "without adapt, no recipe adapts")
     names = [recipes] if isinstance(recipes, str) else list(recipes) or ["default"]
     chosen = {name: resolve(RECIPES, name, settings) for name in names}
     windows = read_windows(data, labels)
-    stocks = numbered_stocks(windows)[1]
-    split = splits.choose_split(windows, split)
-    held = splits.held_out(windows, stocks, split, SCORED_SHARE, seed)
-    if not held.any():
-        raise InputError(f"{windows.name} has too few windows to split: a stock needs at least 3.")
-    training, scored = windows.take(~held), windows.take(held)
-    checkpoint = Checkpoint.at(checkpoints).of(stocks, held, seed)
-    cards: dict[str, Scorecard] = {}
-    notes = [SPLIT_NOTES.get(split)]
-    for name, recipe in chosen.items():
-        fitted = fit_model(training, name, recipe, seed, compute, checkpoint)
-        if not cards:
-            scored, left_out = _unseen(scored, fitted, compute)
-            notes.append(left_out)
-        if adapt:
-            fitted = adapt_model(fitted, training, scored, None, compute, checkpoint)
-        cards[name] = score(fitted, scored, compute, seed)
+    split, plan = _plan(windows, split, walk, seed)
+    folding.check_refits(windows, refit_every, split)
+    mixes = [None if mix is None else read_mix(mix, numbered_stocks(it.training)[0]) for it in plan]
+    checkpoint = Checkpoint.at(checkpoints).of(numbered_stocks(windows)[1], split, walk, seed)
+    parts: dict[str, list[Outcomes]] = {name: [] for name in chosen}
+    left_out = 0
+    for number, (fold, shares) in enumerate(zip(plan, mixes, strict=True), 1):
+        for place, (name, recipe) in enumerate(chosen.items()):
+            fitted = fit_model(fold.training, name, recipe, seed, compute, checkpoint)
+            if not place:
+                scored = _unseen(fold.scored, fitted, compute)
+            if adapt:
+                fitted = adapt_model(fitted, fold.training, scored, shares, compute, checkpoint)
+            parts[name] += _walk(fitted, scored, refit_every, compute, number)
+        left_out += len(fold.scored) - len(scored)
     checkpoint.discard()
-    if adapt:
+    notes = [SPLIT_NOTES.get(split), _clock_note(windows, split), _left_out_note(left_out)]
+    if adapt and fitted.history.adapted_to:
         notes.append("Each recipe adapted to the scored windows, without their labels.")
     record = {
         "split": split,
-        "training_windows": len(training),
+        "training_windows": len(plan[-1].training),
+        "refit_every": refit_every,
         "seed": seed,
         "settings": {name: asdict(recipe) for name, recipe in chosen.items()},
     }
+    cards = {name: scorecard(own, seed) for name, own in parts.items()}
     summary = {name: card.figures | {"split": split} for name, card in cards.items()}
     return _result(windows, scored, cards, summary, SPLIT_WORDS[split], notes, record, compute)
 
 
-def _saved_model(windows: Windows, model: Model, compute: Compute, seed: int) -> Result:
+def _refuse_given(options: dict[str, Any], reason: str) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{reason}, so it takes no {' or '.join(given)}.")
+
+
+def _plan(
+    windows: Windows, split: str | None, walk: dict[str, int | None], seed: int
+) -> tuple[str, list[folding.Fold]]:
+    if split is not None and split not in SPLIT_WORDS:
+        raise InputError(f'no split "{split}". {suggest(split, SPLIT_WORDS)}')
+    if split == folding.WALK_FORWARD or (split is None and set(walk.values()) != {None}):
+        return folding.WALK_FORWARD, folding.walk_forward_folds(windows, **walk)
+    _refuse_given(walk, f"the {split} split is no walk forward")
+    split = splits.choose_split(windows, split)
+    return split, [folding.single_fold(windows, split, seed)]
+
+
+def _walk(
+    model: Model, windows: Windows, refit_every: int | None, compute: Compute, fold: int = 1
+) -> list[Outcomes]:
+    """Score each period, and only then learn from it."""
+    *earlier, last = folding.periods(windows, refit_every)
+    parts = []
+    for period in earlier:
+        parts.append(outcomes(model, period, compute, fold))
+        model = update_model(model, period, compute)
+    return [*parts, outcomes(model, last, compute, fold)]
+
+
+def _clock_note(windows: Windows, split: str) -> str | None:
+    if "date" in windows.index.columns or "time" not in windows.index.columns:
+        return None
+    if split == "time":
+        return "There are times but no dates, so every window is assumed to be from one day."
+    if windows.times is None:
+        return "The times start again, as those of several days do. Add dates to split by time."
+    return None
+
+
+def _left_out_note(count: int) -> str | None:
+    return f"Left out {count:,} windows whose events the model trained on." if count else None
+
+
+def _saved_model(
+    windows: Windows, model: Model, refit_every: int | None, compute: Compute, seed: int
+) -> Result:
     history, name = model.history, model.recipe_name
     numbered_stocks(windows)
-    scored, left_out = _unseen(windows, model, compute)
-    card, notes = score(model, scored, compute, seed), [left_out]
+    folding.check_refits(windows, refit_every, None)
+    scored = _unseen(windows, model, compute)
+    card = scorecard(_walk(model, scored, refit_every, compute), seed)
+    notes = [_left_out_note(len(windows) - len(scored))]
     if card.figures["unseen_stock_windows"] == len(scored):
         message = f"the model knows none of the stocks in {windows.name}, so every answer is wrong."
         warnings.warn(message, DataWarning, stacklevel=3)
-    since = time_since_training(model, scored)
+    since = time_since_training(history, scored)
+    if since is not None:
+        notes.append(_clock_note(windows, "time"))
     if since is not None and (early := int((since <= 0).sum())):
         notes.append(f"{early:,} windows are no later than training, which flatters the model.")
     if windows.length != history.length and windows.length < 2 * RUN - 1:
@@ -123,6 +194,7 @@ def _saved_model(windows: Windows, model: Model, compute: Compute, seed: int) ->
         "split": "saved model",
         "trained_on": history.data,
         "training_windows": history.windows,
+        "refit_every": refit_every,
         "seed": seed,
         "settings": {name: asdict(model.recipe)},
     }
@@ -131,16 +203,15 @@ def _saved_model(windows: Windows, model: Model, compute: Compute, seed: int) ->
     return _result(windows, scored, {name: card}, summary, words, notes, record, compute)
 
 
-def _unseen(windows: Windows, model: Model, compute: Compute) -> tuple[Windows, str | None]:
-    """The windows that share no events with training, and a note if others do."""
+def _unseen(windows: Windows, model: Model, compute: Compute) -> Windows:
+    """The windows that share no events with training."""
     known = known_windows(windows, model.fingerprints, model.history.length, compute)
     if known.all():
         raise InputError(
             f"the model trained on all {len(windows):,} windows to score in {windows.name}. "
             "Score it on other windows, or evaluate a recipe."
         )
-    note = f"Left out {known.sum():,} windows whose events the model trained on."
-    return windows.take(~known), note if known.any() else None
+    return windows.take(~known)
 
 
 def _result(
@@ -163,13 +234,22 @@ def _result(
     tables["comparison"] = pl.DataFrame(gains, schema, orient="row")
     if unseen := first.figures["unseen_stock_windows"]:
         notes.append(f"{unseen:,} windows are of stocks never trained on; they count as wrong.")
-    shown = ["scores", "comparison", *(["per_stock", "over_time"] if len(cards) == 1 else [])]
+    if "changes" in first.tables:
+        warn_of_drift(windows.name, first.tables["changes"], labelled=True)
+        tables["drift"] = first.tables["changes"].filter("drifted").drop("drifted", "aspect")
+    shown = [
+        "scores",
+        "comparison",
+        "folds",
+        "drift",
+        *(["per_stock", "over_time"] if len(cards) == 1 else []),
+    ]
     result = Result(
         kind="identify evaluation",
         headline=_headline(cards, described),
         summary=summary,
         tables=tables | profile_tables(scored, compute),
-        shown=tuple(name for name in shown if len(tables[name])),
+        shown=tuple(name for name in shown if len(tables.get(name, ()))),
         notes=tuple(filter(None, notes)),
         record=record,
     )

@@ -24,11 +24,33 @@ _SCORE_TERMS = (
     ("precision", "The share of the windows given a stock's name that are its own."),
 )
 _PROFILE_TERMS = (
-    ("mean_spread", "The best ask less the best bid, in the data's price units."),
+    (
+        "mean_spread",
+        "The best ask less the best bid, in the data's price units, without wild quotes.",
+    ),
     ("median_order", "The size of a new order, in shares. So is mean_order."),
     ("mean_quote_size", "The shares at the best bid or ask."),
     ("trade_share", "The share of events that are trades."),
 )
+_DEVIATIONS = "Standard deviations of one stock's windows"
+_ASPECT_CHARTS = {
+    "difference": (
+        "How the stocks differ",
+        "Above 1, one window often tells them apart.",
+        _DEVIATIONS,
+    ),
+    "deviations": (
+        "Change since training",
+        "Beyond 0.5 either way, accuracy suffers.",
+        _DEVIATIONS,
+    ),
+    "evidence": ("Evidence in the summaries", "Above 0, it favours the stock named.", "Log odds"),
+    "reliance": (
+        "What the network relies on",
+        "What it loses when this aspect is taken from another stock's window.",
+        "Log odds lost",
+    ),
+}
 
 
 def evaluation(result: Result) -> Layout:
@@ -54,7 +76,11 @@ def evaluation(result: Result) -> Layout:
             Section("Can it be trusted?", trust),
             Section("How do the scored stocks trade?", _profiles(tables)),
         ],
-        ("scores", "comparison", "per_stock", "profiles"),
+        [
+            it
+            for it in ("scores", "comparison", "folds", "drift", "per_stock", "profiles")
+            if it in tables
+        ],
         _SCORE_TERMS + _PROFILE_TERMS,
     )
 
@@ -83,6 +109,23 @@ def similar(result: Result) -> Layout:
     )
     section = Section("Which stocks are alike, and which have changed?", [*charts, drift])
     return Layout("Similar stocks", (), [section], result.shown)
+
+
+def explanation(result: Result) -> Layout:
+    aspects = result.tables["aspects"]
+    charts = [
+        bar_chart(title, caption, aspects.select("aspect", column), Scale(axis), "Aspect")
+        for column, (title, caption, axis) in _ASPECT_CHARTS.items()
+        if column in aspects
+    ]
+    sections = [Section("Which aspects of trading matter?", charts)]
+    if (table := result.tables.get("by_events")) is not None:
+        lines = {name: (table["events"], table[name]) for name in table.columns[1:]}
+        caption = "Each window is cut short after this many events."
+        axes = Scale("Events", whole=True), Scale("Share of windows (%)", percent=True)
+        chart = line_chart("Accuracy against events", caption, lines, *axes)
+        sections.append(Section("How many events give a stock away?", [chart]))
+    return Layout("What gives a stock away", (), sections, result.shown)
 
 
 def _tiles(tables: Tables) -> list[Tile]:
@@ -187,4 +230,5 @@ LAYOUTS = {
     "identify evaluation": evaluation,
     "identify profile": profile,
     "identify similar": similar,
+    "identify explanation": explanation,
 }

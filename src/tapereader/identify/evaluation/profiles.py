@@ -20,6 +20,8 @@ Counts = tuple[np.ndarray, np.ndarray]
 # Amounts are counted without float32's last bits, so that memory stays flat. Four digits remain.
 DROPPED_BITS, DIGITS = 8, 4
 BLOCKS_BETWEEN_MERGES = 100
+# A mean leaves out values this many times a stock's 90th percentile, such as those of stub quotes.
+WILD = 100
 QUANTILES = {"p10": 0.1, "p25": 0.25, "median": 0.5, "p75": 0.75, "p90": 0.9}
 
 
@@ -59,7 +61,7 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
     names, stocks = ["all"], np.zeros(len(windows), np.int64)
     if "stock" in windows.index.columns:
         names, stocks = numbered_stocks(windows)
-    sums, parts = np.empty((len(windows), 5)), []
+    sums, parts = np.empty((len(windows), 3)), []
     tallies = map_blocks(windows, partial(_tally, stocks), compute, "Profiling")
     for positions, own_sums, counts in tallies:
         sums[positions] = own_sums
@@ -67,11 +69,11 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
         if len(parts) > BLOCKS_BETWEEN_MERGES:
             parts = [list(map(_merged, *parts))]
     spreads, sizes, venues, trade_venues = map(_merged, *parts)
-    spread, size, orders, depth, trades = (np.bincount(stocks, column) for column in sums.T)
+    orders, trades = (np.bincount(stocks, column) for column in sums.T[:2])
     events, ids = np.bincount(stocks) * windows.length, typed_ids(names).alias("stock")
     tables = {
-        "spreads": _distribution(ids, spreads, spread, events),
-        "order_sizes": _distribution(ids, sizes, size, orders),
+        "spreads": _distribution(ids, spreads, events),
+        "order_sizes": _distribution(ids, sizes, orders),
         "venues": _venues(ids, venues, trade_venues, events, trades),
     }
     profiles = {
@@ -80,18 +82,18 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
         "mean_spread": tables["spreads"]["mean"],
         "median_order": tables["order_sizes"]["median"],
         "mean_order": tables["order_sizes"]["mean"],
-        "mean_quote_size": depth / events,
+        "mean_quote_size": _mean_depths(stocks, sums[:, 2]),
         "trade_share": trades / events,
     }
     return {"profiles": pl.DataFrame(profiles)} | tables
 
 
 def _tally(stocks: np.ndarray, block: WindowBlock) -> tuple[np.ndarray, np.ndarray, list[Counts]]:
-    """The block's positions, five sums for each of its windows, and its counts of values."""
+    """The block's positions, three sums for each of its windows, and its counts of values."""
     stock = stocks[block.positions, None].astype(np.int64) << 32
     spread, is_added = block.ask - block.bid, block.action == 0
-    size, depth = np.abs(block.flux) * is_added, (block.bid_size + block.ask_size) / 2
-    sums = np.transpose([it.sum(axis=1) for it in (spread, size, is_added, depth, block.trade)])
+    size, depth = np.abs(block.flux), (block.bid_size + block.ask_size) / (2 * spread.shape[1])
+    sums = np.transpose([it.sum(axis=1) for it in (is_added, block.trade, depth)])
     spreads, sizes = (
         stock + (amounts.astype(np.float32).view(np.uint32) >> DROPPED_BITS << DROPPED_BITS)
         for amounts in (spread, size)
@@ -107,15 +109,26 @@ def _merged(*parts: Counts) -> Counts:
     return distinct, np.bincount(places, counts, len(distinct))
 
 
-def _distribution(ids: pl.Series, counts: Counts, sums: np.ndarray, n: np.ndarray) -> pl.DataFrame:
+def _mean_depths(stocks: np.ndarray, depths: np.ndarray) -> pl.Series:
+    depth = pl.col("depth")
+    mean = depth.filter(depth.abs() <= WILD * depth.abs().median()).mean()
+    by_stock = pl.DataFrame({"stock": stocks, "depth": depths}).group_by("stock").agg(mean)
+    return by_stock.sort("stock")["depth"]
+
+
+def _distribution(ids: pl.Series, counts: Counts, n: np.ndarray) -> pl.DataFrame:
     amounts = counts[0].astype(np.uint32).view(np.float32)
     order = np.lexsort((amounts, counts[0] >> 32))
     values = pl.Series(np.append(amounts[order], np.nan)).round_sig_figs(DIGITS).to_numpy()
-    reached, columns = np.cumsum(counts[1][order]), {"mean": _shares(sums, n)}
+    stock, each = counts[0][order] >> 32, counts[1][order]
+    reached, columns = np.cumsum(each), {}
     for name, level in QUANTILES.items():
         places = np.searchsorted(reached, np.cumsum(n) - n + np.ceil((level * n).round(6)))
         columns[name] = np.where(n > 0, values[places], np.nan)
-    return pl.DataFrame({"stock": ids} | columns, nan_to_null=True)
+    limits = WILD * np.where(columns["p90"] > 0, columns["p90"], np.inf)
+    kept = each * (np.abs(values[:-1]) <= limits[stock])
+    mean = _shares(*(np.bincount(stock, it, len(n)) for it in (kept * values[:-1], kept)))
+    return pl.DataFrame({"stock": ids, "mean": mean} | columns, nan_to_null=True)
 
 
 def _venues(

@@ -1,4 +1,4 @@
-"""One model's figures and tables on labelled windows that it did not train on."""
+"""Figures and tables on labelled windows, which the models that predicted them did not train on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from tapereader.identify.evaluation.similarity import Centres, stock_map
-from tapereader.identify.labels import numbered_stocks, places_among
-from tapereader.identify.model import Model, clock_of
+from tapereader.identify.labels import known_stocks, numbered_stocks, places_among
+from tapereader.identify.model import Model, time_since_training
+from tapereader.identify.profile import Measurements
 from tapereader.identify.scores import BINS, calibration_gaps, confidence_bins
-from tapereader.io.tabular.ids import id_order, typed_ids
+from tapereader.io.tabular.ids import id_order, id_text, typed_ids
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Windows
 from tapereader.validation.uncertainty import resampled_interval
@@ -34,74 +35,95 @@ class Scorecard:
         return gains.mean(), *self.interval(gains)
 
 
-def score(model: Model, windows: Windows, compute: Compute, seed: int) -> Scorecard:
+@dataclass(frozen=True)
+class Outcomes:
+    """What one model made of some windows. `rows` has one for each window."""
+
+    rows: pl.DataFrame
+    tables: dict[str, pl.DataFrame]
+
+
+def outcomes(model: Model, windows: Windows, compute: Compute, fold: int = 1) -> Outcomes:
     """Windows of a stock that the model does not know count as wrong, and have no log loss."""
-    names, stocks = numbered_stocks(windows)
-    truth = places_among(model.stocks, windows.index["stock"])
+    (names, stocks), truth = numbered_stocks(windows), known_stocks(model.stocks, windows)
     predicted, rank = np.empty((2, len(windows)), np.int64)
     confidence, loss = np.empty((2, len(windows)))
-    centres = Centres(len(names), model)
-    for positions, logits, embeddings in model.outputs(windows, compute):
-        logs = model.log_probabilities(logits)
+    centres, measured = Centres(len(names), model), Measurements(windows, model.units)
+    for positions, logits, embeddings in model.measured_outputs(measured, compute):
+        logs = model.log_probabilities(logits, windows.length)
         of_truth = logs[np.arange(len(logs)), truth[positions]]
         predicted[positions], confidence[positions] = logs.argmax(axis=1), np.exp(logs.max(axis=1))
         loss[positions], rank[positions] = -of_truth, (logs > of_truth[:, None]).sum(axis=1)
         centres.add(stocks[positions], embeddings)
-    known, correct, interval = truth >= 0, predicted == truth, _bootstrap(windows, seed)
-    gaps = calibration_gaps(confidence, correct)
+    nowhere, since = np.full(len(windows), np.nan), time_since_training(model.history, windows)
+    columns = {
+        "fold": np.full(len(windows), fold),
+        "stock": id_text(windows.index["stock"]),
+        "named": pl.Series(model.stocks).gather(predicted),
+        "correct": predicted == truth,
+        "top3": (truth >= 0) & (rank < 3),
+        "confidence": confidence,
+        "loss": np.where(truth >= 0, loss, np.nan),
+        "since": nowhere if since is None else since,
+        "seconds": nowhere if windows.times is None else windows.times,
+    }
+    rows = pl.DataFrame(columns, nan_to_null=True)
+    if "date" in windows.index.columns:
+        rows = rows.with_columns(date=windows.index["date"])
+    tables = {"training_curve": model.curve, "map": stock_map(model, names, centres)}
+    if model.profile and model.is_comparable(windows):
+        tables["changes"] = model.profile.changes(measured.summaries, truth, measured.columns)
+    return Outcomes(rows, tables)
+
+
+def scorecard(parts: list[Outcomes], seed: int) -> Scorecard:
+    """The tables that describe a model are those of the last."""
+    rows = pl.concat(part.rows for part in parts)
+    correct, interval = rows["correct"].to_numpy(), _bootstrap(rows, seed)
+    gaps = calibration_gaps(rows["confidence"].to_numpy(), correct)
     figures = {
-        "windows": len(windows),
+        "windows": len(rows),
         "accuracy": float(correct.mean()),
         "accuracy_interval": np.clip(interval(correct), 0, 1).tolist(),
-        "top3_accuracy": float(np.mean(known & (rank < 3))),
-        "log_loss": float(loss[known].mean()) if known.any() else np.nan,
+        "top3_accuracy": rows["top3"].mean(),
+        "log_loss": np.nan if (loss := rows["loss"].mean()) is None else loss,
         "calibration_error": float(gaps.mean()),
         "calibration_error_interval": np.clip(interval(gaps), 0, 1).tolist(),
-        "commonest_stock_accuracy": float(np.bincount(stocks).max() / len(windows)),
-        "unseen_stock_windows": int((~known).sum()),
+        "commonest_stock_accuracy": float(
+            rows["stock"].unique_counts().to_numpy().max() / len(rows)
+        ),
+        "unseen_stock_windows": rows["loss"].null_count(),
     }
-    outcomes = pl.DataFrame({"confidence": confidence, "correct": correct})
     tables = {
-        **_by_stock(model, windows, predicted, outcomes),
-        "calibration": _calibration(outcomes),
-        "over_time": _over_time(model, windows, outcomes),
-        "training_curve": model.curve,
-        "map": stock_map(model, names, centres),
+        **_by_stock(rows),
+        "calibration": _calibration(rows),
+        "over_time": _over_time(rows.drop_nulls("since")),
+        **parts[-1].tables,
     }
+    if rows["fold"].n_unique() > 1:
+        tables["folds"] = rows.group_by("fold", maintain_order=True).agg(
+            first_day=pl.min("date"),
+            last_day=pl.max("date"),
+            windows=pl.len(),
+            accuracy=pl.mean("correct"),
+            log_loss=pl.mean("loss"),
+        )
     return Scorecard(figures, tables, correct, interval)
 
 
-def _bootstrap(windows: Windows, seed: int) -> Callable[[np.ndarray], tuple[float, float]]:
+def _bootstrap(rows: pl.DataFrame, seed: int) -> Callable[[np.ndarray], tuple[float, float]]:
     """Resamples days, or else stretches of neighbouring windows, whose errors come together."""
-    if "date" in windows.index.columns and windows.index["date"].n_unique() >= FEWEST_DAYS:
-        units = windows.index["date"].rank("dense").to_numpy() - 1
+    if "date" in rows and rows["date"].n_unique() >= FEWEST_DAYS:
+        units = rows["date"].rank("dense").to_numpy() - 1
     else:
-        times = np.zeros(len(windows)) if windows.times is None else windows.times
+        times = rows["seconds"].fill_null(0).to_numpy()
         units = times.argsort(kind="stable").argsort() * min(STRETCHES, len(times)) // len(times)
     return lambda values: resampled_interval(np.bincount(units, values), np.bincount(units), seed)
 
 
-def time_since_training(model: Model, windows: Windows) -> np.ndarray | None:
-    """Seconds from the last training window to each of these, if both keep the same clock."""
-    last, times = model.history.last_time, windows.times
-    # Dates and day numbers differ, but seconds are seconds in any type.
-    clocks = {
-        tuple("time" if it.startswith("time") else it for it in clock)
-        for clock in (clock_of(windows), model.history.clock)
-    }
-    if last is None or times is None or len(clocks) > 1:
-        return None
-    return times - last
-
-
-def _by_stock(
-    model: Model, windows: Windows, predicted: np.ndarray, outcomes: pl.DataFrame
-) -> dict[str, pl.DataFrame]:
-    names = sorted({*model.stocks, *numbered_stocks(windows)[0]}, key=id_order)
-    pairs = outcomes.with_columns(
-        stock=places_among(names, windows.index["stock"]),
-        named=places_among(names, pl.Series(model.stocks))[predicted],
-    )
+def _by_stock(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    names = sorted({*rows["stock"].unique(), *rows["named"].unique()}, key=id_order)
+    pairs = rows.with_columns(**{it: places_among(names, rows[it]) for it in ("stock", "named")})
     confusion = (
         pairs.group_by("stock", "named")
         .agg(windows=pl.len())
@@ -121,26 +143,24 @@ def _by_stock(
     return {"per_stock": recall.with_columns(ids), "confusion": confusion.with_columns(ids)}
 
 
-def _calibration(outcomes: pl.DataFrame) -> pl.DataFrame:
-    bins = confidence_bins(outcomes["confidence"].to_numpy())
+def _calibration(rows: pl.DataFrame) -> pl.DataFrame:
+    bins = confidence_bins(rows["confidence"].to_numpy())
     return (
-        outcomes.group_by(low=pl.Series(bins / BINS), high=pl.Series((bins + 1) / BINS))
+        rows.group_by(low=pl.Series(bins / BINS), high=pl.Series((bins + 1) / BINS))
         .agg(pl.len().alias("windows"), pl.col("confidence").mean(), accuracy=pl.mean("correct"))
         .sort("low")
     )
 
 
-def _over_time(model: Model, windows: Windows, outcomes: pl.DataFrame) -> pl.DataFrame:
+def _over_time(rows: pl.DataFrame) -> pl.DataFrame:
     """Accuracy in up to ten equal spans of time since training; no rows if that is unknown."""
-    seconds = time_since_training(model, windows)
-    if seconds is None:
-        seconds, outcomes = np.empty(0), outcomes.clear()
+    seconds = rows["since"].to_numpy()
     unit, size = ("days", 86_400) if np.abs(seconds).max(initial=0) > 86_400 else ("hours", 3600)
     since = pl.col("since")
     periods = min(PERIODS, 1 + len(seconds) // 50)
     period = (since - since.min()) / (since.max() - since.min() + 1e-9) * periods
     return (
-        outcomes.with_columns(since=seconds / size)
+        rows.with_columns(since=seconds / size)
         .group_by(period=period.floor().clip(0, periods - 1))
         .agg(since_training=since.mean(), windows=pl.len(), accuracy=pl.mean("correct"))
         .sort("period")

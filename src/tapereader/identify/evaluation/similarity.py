@@ -12,7 +12,8 @@ from tapereader.errors import InputError
 from tapereader.identify.evaluation.results import finished
 from tapereader.identify.labels import numbered_stocks, places_among
 from tapereader.identify.model import Model
-from tapereader.identify.predictions import OutputOptions, groups_of, prediction_table
+from tapereader.identify.predictions import groups_of, predicted_stocks
+from tapereader.identify.profile import Measurements
 from tapereader.io.tabular.ids import id_text, typed_ids
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
@@ -21,6 +22,9 @@ from tapereader.tables import Data, Windows, read_windows
 
 if TYPE_CHECKING:
     from tapereader.identify.classifier import StockClassifier
+
+# A mean of fewer windows is mostly noise, so such a group has no drift and makes no headline.
+FEWEST_WINDOWS = 10
 
 
 class Centres:
@@ -88,7 +92,7 @@ def similar_stocks(
     Windows are grouped by `group_by`, else by their labels, else by their predicted stock.
     """
     windows = read_windows(data, labels)
-    return compare_stocks(classifier._model, windows, classifier.compute, group_by, top)
+    return compare_stocks(classifier._model, windows, classifier._here, group_by, top)
 
 
 def compare_stocks(
@@ -98,8 +102,7 @@ def compare_stocks(
         raise InputError(f"top is {top}; it must be at least 1.")
     notes = ["A distance of 1 is the typical one between two trained stocks."]
     if group_by is None and "stock" not in windows.index.columns:
-        predicted = prediction_table(model, windows, OutputOptions(), compute)["stock"]
-        windows = read_windows(windows, predicted)
+        windows = read_windows(windows, predicted_stocks(model, windows, compute))
         notes.append("Without labels, windows are grouped by prediction. That understates drift.")
     if group_by is None:
         names, groups = numbered_stocks(windows)
@@ -108,7 +111,9 @@ def compare_stocks(
         names = id_text(values).to_list()
     require_memory(40 * len(names) ** 2, f"Comparing {len(names):,} stocks")
     centres = Centres(len(names), model)
-    for positions, _, embeddings in model.outputs(windows, compute):
+    for positions, _, embeddings in model.measured_outputs(
+        Measurements(windows, model.units), compute
+    ):
         centres.add(groups[positions], embeddings)
     alike, drift = _alike(model, names, centres, top), _drift(model, names, centres)
     result = Result(
@@ -150,7 +155,7 @@ def _drift(model: Model, names: list[str], centres: Centres) -> pl.DataFrame:
         {
             "stock": typed_ids(names),
             "windows": centres.counts.astype(np.int64),
-            "drift": np.where(trained < 0, np.nan, drift),
+            "drift": np.where((trained < 0) | (centres.counts < FEWEST_WINDOWS), np.nan, drift),
             "nearest_trained": typed_ids(model.stocks).gather(squares.argmin(axis=1)),
             "distance": np.sqrt(squares.min(axis=1)),
         },
@@ -160,6 +165,12 @@ def _drift(model: Model, names: list[str], centres: Centres) -> pl.DataFrame:
 
 def _headline(alike: pl.DataFrame, drift: pl.DataFrame) -> str:
     parts = []
+    sound = drift.filter(pl.col("windows") >= FEWEST_WINDOWS)
+    if sound.is_empty():
+        return f"No stock has the {FEWEST_WINDOWS} windows that a sound comparison needs."
+    alike = alike.filter(
+        pl.col(it).is_in(sound["stock"].implode()) for it in ("stock", "neighbour")
+    )
     for pair in alike.sort("distance", maintain_order=True).head(1).to_dicts():
         parts.append(
             f"Stocks {pair['stock']} and {pair['neighbour']} trade most alike, at a distance of "
@@ -171,5 +182,5 @@ def _headline(alike: pl.DataFrame, drift: pl.DataFrame) -> str:
             if round(far["drift"], 2)
             else "No stock has drifted measurably since training."
         )
-    only = drift.row(0, named=True)
+    only = sound.row(0, named=True)
     return " ".join(parts) or f"{only['stock']} trades most like stock {only['nearest_trained']}."

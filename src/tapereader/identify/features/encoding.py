@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.identify.features.tokens import Token, describe_events, follow_orders
+from tapereader.identify.features.summaries import LIVES, QUEUES, SIZES, SPREAD, TRADES, VENUES
+from tapereader.identify.features.tokens import Token, describe_events, follow_orders, shift_queues
 from tapereader.identify.features.units import Units
 from tapereader.tables.windows import WindowBlock
 
@@ -15,6 +16,7 @@ class Encoding:
     columns: int
     dtype: type
     write: Callable[[WindowBlock, Units, np.ndarray], None]
+    aspects: dict[str, list[int]]  # the columns that each aspect of trading shows in
 
     def __call__(self, block: WindowBlock, units: Units) -> np.ndarray:
         inputs: np.ndarray = np.zeros((*block.price.shape, self.columns), self.dtype)
@@ -27,6 +29,7 @@ def _write_tokens(block: WindowBlock, units: Units, tokens: np.ndarray) -> None:
     amounts = block.price, block.bid, block.ask, block.bid_size, block.ask_size, block.flux
     describe_events(*codes, *amounts, np.array(units.ticks), units.lot, tokens)
     follow_orders(block.order_id, tokens)
+    shift_queues(tokens, -units.queue_shift)
 
 
 def _write_numbers(block: WindowBlock, units: Units, numbers: np.ndarray) -> None:
@@ -34,10 +37,29 @@ def _write_numbers(block: WindowBlock, units: Units, numbers: np.ndarray) -> Non
     sizes = [block.bid_size, block.ask_size, block.flux]
     logs = [np.sign(size) * np.log1p(np.abs(size)) for size in sizes]
     # No price is this far out; the bound keeps an absurd one from overflowing into NaN.
-    prices = [price.clip(-1e15, 1e15) for price in (block.bid, block.ask, block.price)]
+    prices = [
+        (it - block.bid[:, :1]).clip(-1e15, 1e15) for it in (block.bid, block.ask, block.price)
+    ]
     for column, values in enumerate([*codes, *prices, *logs]):
         numbers[..., column] = values
 
 
-TOKENS = Encoding(len(Token), np.uint8, _write_tokens)
-NUMBERS = Encoding(9, np.float32, _write_numbers)
+TOKENS = Encoding(
+    len(Token),
+    np.uint8,
+    _write_tokens,
+    {
+        SPREAD: [Token.TICK, Token.DEPTH, Token.SPREAD, Token.MOVE, Token.STEP],
+        SIZES: [Token.SIZE, Token.ROUNDNESS],
+        TRADES: [Token.KIND],
+        VENUES: [Token.VENUE, Token.LIKENESS],
+        QUEUES: [Token.QUEUE, Token.OTHER_QUEUE],
+        LIVES: [Token.AGE, Token.LIFE, Token.FATE],
+    },
+)
+NUMBERS = Encoding(
+    9,
+    np.float32,
+    _write_numbers,
+    {SPREAD: [3, 4, 5], SIZES: [8], TRADES: [1, 2], VENUES: [0], QUEUES: [6, 7], LIVES: []},
+)

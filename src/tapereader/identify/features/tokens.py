@@ -2,7 +2,8 @@
 
 Prices count ticks, sizes count lots, and everything is seen from the order's own side, so that a
 rising market reads like a falling one. To add a token, add its line to `Token` and `VALUES`,
-write it in `describe_events` or `follow_orders`, and list it in `augmentation.TOKEN_GROUPS`.
+write it in `describe_events` or `follow_orders`, and list it in `augmentation.TOKEN_GROUPS`
+and in the aspects of `encoding.TOKENS`.
 """
 
 from enum import IntEnum
@@ -79,6 +80,12 @@ def blurring() -> np.ndarray:
         own = slice(TABLE_STARTS[token], TABLE_STARTS[token] + len(values))
         mixing[own, own] = 0.5 * mixing[own, own] + near / np.linalg.norm(near, axis=1)[:, None]
     return mixing
+
+
+def shift_queues(tokens: np.ndarray, steps: int) -> None:
+    """Scale both queues in place, by `QUEUES_PER_DOUBLING` steps to a doubling."""
+    for token in (Token.QUEUE, Token.OTHER_QUEUE) if steps else ():
+        tokens[..., token] = (tokens[..., token].astype(np.int16) + steps).clip(0, QUEUES - 1)
 
 
 @formula

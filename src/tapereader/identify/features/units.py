@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tapereader.identify.features.tokens import MOST_TICKS, MOST_VENUES
+from tapereader.identify.features.tokens import MOST_TICKS, MOST_VENUES, QUEUES
 from tapereader.io.stored_values import require
-from tapereader.tables.windows import WindowBlock, Windows
+from tapereader.tables.windows import Windows
 
 # Powers of ten that a lot may be, largest first.
 LOTS = 10.0 ** np.arange(6, -9, -1)
@@ -18,17 +18,22 @@ SIZES_PER_BLOCK = 5000
 
 @dataclass(frozen=True)
 class Units:
-    """`ticks` ascend: there are several where stocks have different ones."""
+    """`ticks` ascend: there are several where stocks have different ones.
+
+    `queue_shift` is how far the market's queues had risen when a model adapted, in queue tokens.
+    """
 
     venues: list[int]
     ticks: list[float]
     lot: float
+    queue_shift: int = 0
 
     def __post_init__(self) -> None:
         # These become tokens, which kernels trust to lie inside the table of embeddings.
         require(0 < len(self.venues) <= MOST_VENUES, "there are no venues, or too many")
         require(0 < len(self.ticks) <= MOST_TICKS, "there are no ticks, or too many")
         require(min(*self.ticks, self.lot) > 1e-100, "a tick or the lot is not above zero")
+        require(abs(self.queue_shift) < 10 * QUEUES, "the shift of queues is absurd")
 
     def venue_codes(self, venues: np.ndarray) -> np.ndarray:
         """Each venue's place in `venues`; one past the end for a venue that is not there."""
@@ -41,7 +46,8 @@ def find_units(windows: Windows, stocks: np.ndarray) -> Units:
     """The units of windows whose stocks are numbered by `stocks`."""
     steps, venues, round_shares = np.empty(len(windows)), [], np.zeros(len(LOTS))
     for block in windows.blocks():
-        steps[block.positions] = _smallest_steps(block)
+        prices = np.hstack([block.price, block.bid, block.ask])
+        steps[block.positions] = smallest_steps(prices, block.ask - block.bid)
         venues.append(pl.Series("venue", block.venue.ravel()).value_counts())
         round_shares += _round_shares(block.flux) * len(block.positions) / len(windows)
     counts = pl.concat(venues).group_by("venue").sum().sort("count", "venue", descending=True)
@@ -53,11 +59,11 @@ def find_units(windows: Windows, stocks: np.ndarray) -> Units:
     )
 
 
-def _smallest_steps(block: WindowBlock) -> np.ndarray:
+def smallest_steps(prices: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     """The least distance between two of each window's prices; infinite where all are one."""
-    steps = np.diff(np.sort(np.hstack([block.price, block.bid, block.ask])))
+    steps = np.diff(np.sort(prices))
     # Differences of decimal prices carry rounding errors far below any tick.
-    typical = np.abs(block.ask - block.bid).max(axis=1, keepdims=True)
+    typical = np.abs(spreads).max(axis=1, keepdims=True)
     return steps.min(axis=1, where=steps > 1e-5 * typical + 1e-12, initial=np.inf)
 
 

@@ -32,6 +32,7 @@ class Network(nn.Module):
     """
 
     encoding: ClassVar[Encoding]
+    output_layer: ClassVar[str]  # the name of the `nn.Linear` from the embedding to the logits
 
     def weights(self) -> Arrays:
         return {name: as_array(value) for name, value in self.state_dict().items()}

@@ -16,7 +16,7 @@ class PublishedGRU(Network):
     A venue code of `config.venues` or more is one that training never saw, and embeds as zeros.
     """
 
-    encoding = NUMBERS
+    encoding, output_layer = NUMBERS, "head.2"
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ EMBEDDING = 96
 class TokenNetwork(Network):
     """Reads (window, event, token) values, for windows of any length."""
 
-    encoding = TOKENS
+    encoding, output_layer = TOKENS, "head"
     starts: Tensor
     blur: Tensor
     blurred_table: Tensor | None = None  # kept while the table is not being trained

@@ -1,58 +1,49 @@
 """From labelled windows to a model: encode, train, calibrate on held-out windows, fine-tune."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import replace
 
 import numpy as np
 
-from tapereader.errors import InputError
-from tapereader.identify.features.fingerprints import fingerprints
+from tapereader.errors import DataWarning, InputError
+from tapereader.identify import references
 from tapereader.identify.features.units import Units, find_units
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.model import History, Model, clock_of
 from tapereader.identify.networks.ensemble import Ensemble
+from tapereader.identify.profile import TrainingProfile
 from tapereader.identify.recipes import Recipe
+from tapereader.identify.references import References
 from tapereader.identify.scores import best_temperature
 from tapereader.identify.training import splits
+from tapereader.identify.training.encoded import encode_all, require_room, shortened
 from tapereader.identify.training.loop import TrainingPlan, train
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
-from tapereader.runtime.progress import bar
-from tapereader.runtime.resources import require_memory
 from tapereader.tables.windows import Windows
 
 MOST_STOCKS = 20_000
 # Windows drawn in training, for each unit of the cube root of windows × stocks.
 DRAWS = 1100
 # However few the windows, about this many of each stock count as the most recent.
-FEWEST_RECENT = 50
-CALIBRATING = 5000
-MOST_PER_CENTRE = 200
-# PyTorch, a block of events and the index; and the GRU's gates and states for one event.
-BASE_BYTES, ACTIVATION_BYTES = 0.8e9, 3000
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """Windows as a network reads them, with what else one pass over their events gives."""
-
-    inputs: np.ndarray
-    top_depth: np.ndarray
-    fingerprints: np.ndarray
+FEWEST_RECENT = 15
+CALIBRATING, CALIBRATING_SHORT = 5000, 600
+MOST_PER_CENTRE, CENTRES_AT_ONCE = 200, 100
+# With fewer held-out windows, their accuracy says too little to warn about.
+FEWEST_TO_JUDGE = 20
+PERCENTILES = np.linspace(0, 1, 101)
 
 
 def fit_model(
     windows: Windows, name: str, recipe: Recipe, seed: int, compute: Compute, checkpoint: Checkpoint
 ) -> Model:
     names, stocks = numbered_stocks(windows)
-    if not 2 <= len(names) <= MOST_STOCKS:
-        raise InputError(
-            f"{windows.name} gives {len(names):,} stock(s) to train on; a classifier needs from 2 "
-            f"to {MOST_STOCKS:,}."
-        )
+    require_stocks(windows, len(names))
     require_room(len(windows), windows.length, recipe)
     compute.torch_device()  # which refuses an absent device before any work
     units = find_units(windows, stocks)
-    encoded = encode_all(windows, units, recipe)
+    encoded = encode_all(windows, units, recipe, compute)
+    encoded.measured.check(None)
     split = splits.choose_split(windows)
     held = splits.held_out(windows, stocks, split, recipe.hold_out, depths=encoded.top_depth)
     # A stock that only the held-out windows have says nothing about calibration.
@@ -64,20 +55,22 @@ def fit_model(
     plan = TrainingPlan("training", recipe, config, encoded.inputs, stocks, weights, batches, seed)
     members, curve = train(replace(plan, validation=validation), None, compute, checkpoint)
 
-    temperature, familiarity, times = 1.0, np.empty(0), windows.times
+    ensemble, temperature, familiarity = Ensemble(config, members, compute), 1.0, np.empty(0)
+    calibrating = _latest(windows, validation if len(validation) else np.arange(len(windows)))
     if len(validation):
-        # The latest have drifted most. Without times, any will do.
-        times = np.random.default_rng(0).random(len(held)) if times is None else times
-        validation = validation[np.argsort(times[validation], kind="stable")[-CALIBRATING:]]
-        logits = Ensemble(config, members, compute)(encoded.inputs[validation])[0]
-        temperature = best_temperature(logits, stocks[validation])
-        familiarity = np.quantile(logits.max(axis=1), np.linspace(0, 1, 101))
+        logits, embeddings = ensemble(encoded.inputs[calibrating])
+        _warn_if_at_chance(windows, logits, stocks[calibrating])
+        temperature = best_temperature(logits, stocks[calibrating])
+        known = sampled_references(ensemble, plan)
+        familiarity = np.quantile(known.familiarity(embeddings), PERCENTILES)
+    few = calibrating[:: 1 + len(calibrating) // CALIBRATING_SHORT]
+    softening = _softening(ensemble, windows.take(few), stocks[few], units, recipe, temperature)
 
+    plan = replace(plan, sample_weights=recency_weights(windows, stocks, recipe))
     if more := round(recipe.catch_up * batches):
         plan = replace(plan, stage="fine-tuning", batches=more, seed=seed + 2**32, rate_share=0.5)
-        plan = replace(plan, sample_weights=recency_weights(windows, stocks, recipe))
         members, further = train(plan, members, compute, checkpoint)
-        curve += further
+        ensemble, curve = Ensemble(config, members, compute), curve + further
 
     history = History(
         data=windows.name,
@@ -90,7 +83,7 @@ def fit_model(
         adapted_to=None,
         curve=curve,
     )
-    centres, noise = stock_centres(Ensemble(config, members, compute), encoded.inputs, stocks)
+    centres, noise = stock_centres(ensemble, encoded.inputs, stocks)
     return Model(
         recipe_name=name,
         recipe=recipe,
@@ -105,34 +98,24 @@ def fit_model(
         centres=centres,
         centre_noise=noise,
         fingerprints=encoded.fingerprints,
+        profile=TrainingProfile.of(encoded.measured, stocks, plan.sample_weights),
+        references=sampled_references(ensemble, plan),
+        softening=softening,
     )
+
+
+def require_stocks(windows: Windows, count: int) -> None:
+    if not 2 <= count <= MOST_STOCKS:
+        raise InputError(
+            f"{windows.name} gives {count:,} stock(s) to train on; a classifier needs from 2 "
+            f"to {MOST_STOCKS:,}."
+        )
 
 
 def planned_batches(recipe: Recipe, windows: int, stocks: int) -> int:
     """Many passes over few windows, and few over many."""
     drawn = DRAWS * np.cbrt(windows * stocks)
     return recipe.batches or max(50, round(drawn / recipe.batch_size))
-
-
-def require_room(windows: int, length: int, recipe: Recipe) -> None:
-    per_window = (
-        length * (recipe.encoding.columns * np.dtype(recipe.encoding.dtype).itemsize + 1) + 200
-    )
-    batch = recipe.batch_size * length * ACTIVATION_BYTES
-    require_memory(BASE_BYTES + windows * per_window + batch, f"Training on {windows:,} windows")
-
-
-def encode_all(windows: Windows, units: Units, recipe: Recipe) -> Encoded:
-    encoding = recipe.encoding
-    inputs: np.ndarray = np.empty((len(windows), windows.length, encoding.columns), encoding.dtype)
-    top_depth, prints = np.empty(len(windows)), []
-    with bar("Encoding", len(windows)) as advance:
-        for block in windows.blocks():
-            inputs[block.positions] = encoding(block, units)
-            top_depth[block.positions] = splits.top_depth(block)
-            prints.append(fingerprints(block))
-            advance(len(block.positions))
-    return Encoded(inputs, top_depth, np.sort(np.concatenate(prints)))
 
 
 def recency_weights(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -150,13 +133,64 @@ def recency_weights(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.
     return weights * counts[stocks] / np.bincount(stocks, weights)[stocks]
 
 
+def sampled_references(ensemble: Ensemble, plan: TrainingPlan) -> References:
+    drawn = references.sample(plan.stocks, plan.sample_weights)
+    return References(ensemble(plan.inputs[drawn])[1], plan.stocks[drawn])
+
+
 def stock_centres(
     ensemble: Ensemble, inputs: np.ndarray, stocks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each stock's mean embedding over an even sample, and the squared error to expect in it."""
-    centres, noise = [], []
-    for own in np.split(np.argsort(stocks, kind="stable"), np.bincount(stocks).cumsum()[:-1]):
-        embeddings = ensemble(inputs[own[:: 1 + len(own) // MOST_PER_CENTRE]])[1]
-        centres.append(embeddings.mean(axis=0))
-        noise.append(embeddings.var(axis=0).sum() / max(len(embeddings) - 1, 1))
-    return np.array(centres), np.array(noise)
+    owns = np.split(np.argsort(stocks, kind="stable"), np.bincount(stocks).cumsum()[:-1])
+    samples = [own[:: 1 + len(own) // MOST_PER_CENTRE] for own in owns]
+    centres: list[tuple[np.ndarray, float]] = []
+    for start in range(0, len(samples), CENTRES_AT_ONCE):
+        some = samples[start : start + CENTRES_AT_ONCE]
+        embeddings = ensemble(inputs[np.concatenate(some)])[1]
+        centres += map(centre_of, np.split(embeddings, np.cumsum([len(it) for it in some])[:-1]))
+    means, noise = zip(*centres, strict=True)
+    return np.array(means), np.array(noise)
+
+
+def centre_of(embeddings: np.ndarray) -> tuple[np.ndarray, float]:
+    return embeddings.mean(axis=0), embeddings.var(axis=0).sum() / max(len(embeddings) - 1, 1)
+
+
+def _latest(windows: Windows, positions: np.ndarray) -> np.ndarray:
+    """Enough to calibrate on. The latest have drifted most; without times, any will do."""
+    times = windows.times
+    times = np.random.default_rng(0).random(len(windows)) if times is None else times
+    return positions[np.argsort(times[positions], kind="stable")[-CALIBRATING:]]
+
+
+def _softening(
+    ensemble: Ensemble,
+    windows: Windows,
+    stocks: np.ndarray,
+    units: Units,
+    recipe: Recipe,
+    temperature: float,
+) -> list[tuple[int, float]]:
+    """A network is as sure of a short window as of a whole one, so each length is calibrated."""
+    lengths = [windows.length >> n for n in range(windows.length.bit_length() - 1, 0, -1)]
+    factors = [
+        max(1.0, best_temperature(ensemble(inputs)[0], stocks) / temperature)
+        for inputs in shortened(windows, lengths, units, recipe)
+    ]
+    return [*zip(lengths, factors, strict=True), (windows.length, 1.0)]
+
+
+def _warn_if_at_chance(windows: Windows, logits: np.ndarray, stocks: np.ndarray) -> None:
+    accuracy = np.mean(logits.argmax(axis=1) == stocks)
+    commonest = np.bincount(stocks).max() / len(stocks)
+    noise = 2 * np.sqrt(commonest * (1 - commonest) / len(stocks))
+    if len(stocks) >= FEWEST_TO_JUDGE and commonest < 1 and accuracy <= commonest + noise:
+        warnings.warn(
+            f"on held-out windows of {windows.name} the accuracy is {accuracy:.1%}, no better than "
+            f"the commonest label's {commonest:.1%}. The model may have learnt nothing. The "
+            "default recipe sees both sides of the book alike, so it cannot learn a direction "
+            "such as up or down.",
+            DataWarning,
+            stacklevel=4,
+        )

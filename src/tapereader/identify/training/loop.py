@@ -1,9 +1,11 @@
 """Training an ensemble's members: anew or further, with checkpoints and early stopping."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -65,9 +67,10 @@ def train(
             _Job(n, states[n] or prefixed("weights", starts[n] if starts else {})) for n in waiting
         ]
         # A worker's disk and terminal are not ours, so there a member is kept only when finished.
-        if local:
-            jobs = [replace(job, checkpoint=places[job.number], advance=advance) for job in jobs]
         trained = compute.map_jobs(partial(_train_member, plan, compute), jobs)
+        if local:
+            jobs = [replace(job, checkpoint=places[job.number]) for job in jobs]
+            trained = _side_by_side(plan, compute, jobs, advance)
         for number, state in zip(waiting, trained, strict=True):
             states[number] = state
             places[number].write(state)
@@ -86,6 +89,26 @@ class _Job:
     state: Arrays  # its checkpoint's, or else only the weights to start from
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     advance: Callable[[int], object] = lambda batches: None
+
+
+def _side_by_side(
+    plan: TrainingPlan, compute: Compute, jobs: list[_Job], advance: Callable[[int], object]
+) -> Iterator[Arrays]:
+    """A member to each core. The layers are so small that threads sharing one would mostly wait."""
+    at_once = min(compute.cores, plan.recipe.members) if compute.is_on_cpu else 1
+    stopping, each = Event(), Compute(compute.cores // at_once, compute.device)
+
+    def advance_or_stop(batches: int) -> None:
+        if stopping.is_set():
+            raise CancelledError
+        advance(batches)
+
+    jobs = [replace(job, advance=advance_or_stop) for job in jobs]
+    with ThreadPoolExecutor(at_once) as pool:
+        try:
+            yield from (pool.map if at_once > 1 else map)(partial(_train_member, plan, each), jobs)
+        finally:
+            stopping.set()
 
 
 def _train_member(plan: TrainingPlan, compute: Compute, job: _Job) -> Arrays:

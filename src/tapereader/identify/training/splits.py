@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapereader.errors import InputError, suggest
+from tapereader.errors import InputError
 from tapereader.tables.windows import WindowBlock, Windows
 
 SPLITS = ("time", "regime", "random")
@@ -16,12 +16,10 @@ def choose_split(windows: Windows, split: str | None = None) -> str:
     timed = times is not None and times.min() < times.max()
     if split is None:
         return "time" if timed else "regime"
-    if split not in SPLITS:
-        raise InputError(f'no split "{split}". {suggest(split, SPLITS)}')
     if split == "time" and not timed:
         raise InputError(
-            f"{windows.name} has no dates or times that differ, so it cannot be split by time. "
-            "Use the regime split."
+            f"{windows.name} cannot be split by time: it needs dates, or one day's times, that "
+            "differ. Add a date column, or use the regime split."
         )
     return split
 

@@ -1,0 +1,140 @@
+"""What a model's training windows were like, and how new windows compare with them."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from tapereader.errors import DataWarning
+from tapereader.identify.features.summaries import (
+    Summary,
+    amount_text,
+    order_ages,
+    summaries_of,
+    summarise,
+)
+from tapereader.identify.features.symptoms import SYMPTOMS, refuse_symptoms, symptoms
+from tapereader.identify.features.units import Units
+from tapereader.tables.windows import WindowBlock, Windows
+
+# Drift is a change of this many standard deviations of one stock's windows. Between quiet weeks,
+# real changes stay below it; those that cost ten points of accuracy or more lie above it.
+DRIFT = 0.5
+FEWEST_WINDOWS = 20
+# Smaller differences mean nothing, however steady a summary was: 7% of an amount, or one point.
+LEAST_DEVIATION = {"share": 0.01, "ticks": 0.1, "shares": 0.1, "events": 0.1}
+# No window moves a mean by more than this many standard deviations would.
+WILDEST = 6
+# When a profile is brought up to date, a stock's past counts for this many of its new windows.
+PAST_WINDOWS = 10
+
+
+class Measurements:
+    """Every window's summaries and symptoms, taken a block at a time on any thread."""
+
+    def __init__(self, windows: Windows, units: Units) -> None:
+        self.windows, self.units = windows, units
+        self.columns = summaries_of(units, windows.origin)
+        self.summaries = np.empty((len(windows), len(self.columns)), np.float32)
+        self.symptoms = np.empty((len(windows), len(SYMPTOMS)), bool)
+
+    def add(self, block: WindowBlock) -> None:
+        ages = order_ages(block.order_id)
+        self.summaries[block.positions] = summarise(block, self.units, ages)
+        self.symptoms[block.positions] = symptoms(block, self.units, ages)
+
+    def check(self, profile: "TrainingProfile | None") -> None:
+        """Refuse windows that cannot mean what training's did."""
+        usual = {"order": 0.0} if profile is None else profile.symptom_shares
+        refuse_symptoms(self.windows, self.symptoms, usual, self.units)
+
+
+@dataclass(frozen=True)
+class TrainingProfile:
+    means: np.ndarray  # of each stock's summaries
+    deviations: np.ndarray  # of each summary, within a stock
+    symptom_shares: dict[str, float]
+
+    @classmethod
+    def of(cls, measured: Measurements, stocks: np.ndarray, weights: np.ndarray) -> Self:
+        means = _sums(measured.summaries * weights[:, None], stocks)
+        means /= np.bincount(stocks, weights)[:, None]
+        least = [LEAST_DEVIATION[column.unit] for column in measured.columns]
+        deviations = np.maximum((measured.summaries - means[stocks]).std(axis=0), least)
+        shares = measured.symptoms.mean(axis=0).tolist()
+        return cls(means, deviations, dict(zip(SYMPTOMS, shares, strict=True)))
+
+    def residuals(self, summaries: np.ndarray, stocks: np.ndarray) -> np.ndarray:
+        """How far each window lies from its stock's means, in standard deviations."""
+        return ((summaries - self.means[stocks]) / self.deviations).clip(-WILDEST, WILDEST)
+
+    def updated(self, summaries: np.ndarray, stocks: np.ndarray, places: np.ndarray) -> Self:
+        """After learning from new windows. `places` are the old stocks' among all of them now."""
+        count = max(stocks.max(), places.max()) + 1
+        means, past = np.zeros((count, len(self.deviations))), np.zeros(count)
+        means[places], past[places] = self.means, PAST_WINDOWS
+        sums = _sums(summaries, stocks, count) + means * past[:, None]
+        return replace(self, means=sums / (np.bincount(stocks, None, count) + past)[:, None])
+
+    def changes(
+        self, summaries: np.ndarray, stocks: np.ndarray, columns: list[Summary]
+    ) -> pl.DataFrame:
+        """Each summary in training and now, for the same stocks, from the largest change down.
+
+        A window whose stock is -1 is left out.
+        """
+        summaries, stocks = summaries[stocks >= 0], stocks[stocks >= 0]
+        windows = max(1, len(stocks))
+        moves = self.residuals(summaries, stocks).sum(axis=0) / windows
+        before = self.means[stocks].sum(axis=0) / windows
+        now = summaries.sum(axis=0, dtype=np.float64) / windows
+        threshold = DRIFT + 1 / np.sqrt(windows) if windows >= FEWEST_WINDOWS else np.inf
+        rows = [
+            _change(column, old, new, move) | {"drifted": bool(abs(move) > threshold)}
+            for column, old, new, move in zip(columns, before, now, moves, strict=True)
+        ]
+        return pl.DataFrame(rows).sort(pl.col("deviations").abs(), descending=True)
+
+
+def _change(column: Summary, before: float, now: float, move: float) -> dict[str, object]:
+    return {
+        "aspect": column.aspect,
+        "input": column.name,
+        "unit": column.unit,
+        "in_training": column.plain(before),
+        "now": column.plain(now),
+        "deviations": float(move),
+    }
+
+
+def _sums(values: np.ndarray, groups: np.ndarray, count: int = 0) -> np.ndarray:
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T])
+
+
+def change_text(change: dict) -> str:
+    """
+    >>> change_text({"input": "spread", "unit": "ticks", "in_training": 2.0, "now": 5.0})
+    'the spread has gone from 2 ticks to 5 ticks (2.5×)'
+    """
+    before, now, unit = change["in_training"], change["now"], change["unit"]
+    ratio = "" if unit == "share" else f" ({now / before:.2g}×)"
+    old, new = amount_text(before, unit), amount_text(now, unit)
+    return f"the {change['input']} has gone from {old} to {new}{ratio}"
+
+
+def warn_of_drift(name: str, changes: pl.DataFrame, labelled: bool) -> None:
+    drifted = changes.filter("drifted").unique("aspect", keep="first", maintain_order=True)
+    if drifted.is_empty():
+        return
+    found = " and ".join(map(change_text, drifted.head(3).to_dicts()))
+    # A drifted window is taken for a stock that it now resembles, which hides part of the change.
+    caveat = "" if labelled else " The true change may be larger."
+    warnings.warn(
+        f"{name} has drifted from the model's training: for the same stocks, {found}.{caveat} "
+        "Expect more errors than the probabilities say. Learn from newer labels with `identify "
+        "update`, or without labels with `identify train --adapt-to`.",
+        DataWarning,
+        stacklevel=4,
+    )

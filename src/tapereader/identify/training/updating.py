@@ -1,0 +1,244 @@
+"""Teaching a model new labelled days and new stocks, without the windows that it first learnt from.
+
+The networks are fine-tuned on the new windows. Their output layers are then fitted again, to those
+windows and to the model's references, so that a stock that the new days lack is not forgotten.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import torch
+from torch import nn
+
+from tapereader.errors import InputError
+from tapereader.identify import references
+from tapereader.identify.features.fingerprints import known_windows
+from tapereader.identify.labels import known_stocks, numbered_stocks, places_among
+from tapereader.identify.model import CurveRow, History, Model, time_since_training
+from tapereader.identify.networks.base import as_array
+from tapereader.identify.networks.ensemble import Ensemble
+from tapereader.identify.networks.registry import NETWORKS
+from tapereader.identify.references import References
+from tapereader.identify.scores import temperature_for
+from tapereader.identify.training import fitting
+from tapereader.identify.training.encoded import encode_all, require_room
+from tapereader.identify.training.loop import TrainingPlan, train
+from tapereader.io.checkpoints import Arrays, Checkpoint
+from tapereader.io.tabular.ids import id_order
+from tapereader.runtime.compute import Compute
+from tapereader.runtime.progress import log
+from tapereader.runtime.torch_training import Trainer, seeded, torch_session, warm_up_then_decay
+from tapereader.tables import Windows
+from tapereader.tables.origin import Origin
+
+# Training anew has two stages. An update takes this share of the batches of one.
+BATCH_SHARE, MOST_EPOCHS, RATE_SHARE = 0.25, 10, 0.7
+WINDOWS_FOR_FULL_RATE = 50  # of each stock; fewer get a lower learning rate
+# Fine-tuning on a few stocks would wipe out what tells the rest apart. So the new windows' stocks
+# must have had this share of the old ones; otherwise only the output layers learn.
+LEAST_COVERAGE = 0.7
+# However long the past, it counts for no more than this share of the new windows of a stock.
+PAST_SHARE, FEWEST_PAST = 0.25, 50
+OUTPUT_STEPS, OUTPUT_BATCH, OUTPUT_RATE, OUTPUT_DECAY = 150, 256, 0.02, 0.1
+MOST_EMBEDDED = 10_000
+FEWEST_TO_JUDGE = 50
+
+
+def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
+    """A model that has also learnt from `windows`. `model` is left as it was."""
+    windows = _checked(model, windows, compute)
+    recipe, history = model.recipe, model.history
+    encoded = encode_all(windows, model.units, recipe, compute)
+    encoded.measured.check(model.profile)
+    names = sorted({*model.stocks, *numbered_stocks(windows)[0]}, key=id_order)
+    fitting.require_stocks(windows, len(names))
+    stocks, places = (
+        places_among(names, it) for it in (windows.index["stock"], pl.Series(model.stocks))
+    )
+    weights = fitting.recency_weights(windows, stocks, recipe)
+    drawn = references.sample(stocks, weights, MOST_EMBEDDED)
+    logits, before = Ensemble(model.config, model.members, compute)(encoded.inputs[drawn])
+    _refuse_if_mislabelled(windows, places[logits.argmax(axis=1)], stocks[drawn], places)
+
+    past = model.references or _stand_ins(model, before, stocks[drawn])
+    counts, past_counts = np.bincount(stocks, None, len(names)), np.zeros(len(names), np.int64)
+    past_counts[places] = model.stock_windows
+    layer = NETWORKS[recipe.network].output_layer
+    members = [_with_rows(it, layer, places, len(names)) for it in model.members]
+    config = recipe.config(len(model.units.venues), len(names))
+    curve: list[CurveRow] = []
+    now, carried = before, past.embeddings
+    if past_counts[counts > 0].sum() >= LEAST_COVERAGE * history.windows:
+        anew = fitting.planned_batches(recipe, history.windows + len(windows), len(names))
+        batches = min(BATCH_SHARE * anew, MOST_EPOCHS * len(windows) / recipe.batch_size)
+        rate = RATE_SHARE * np.sqrt(min(1, len(windows) / (WINDOWS_FOR_FULL_RATE * len(names))))
+        plan = TrainingPlan(
+            "updating",
+            recipe,
+            config,
+            encoded.inputs,
+            stocks,
+            weights,
+            max(1, round(batches)),
+            history.seed + history.windows,
+            rate,
+        )
+        members, curve = train(plan, members, compute, Checkpoint())
+        now = Ensemble(config, members, compute)(encoded.inputs[drawn])[1]
+        carried = past.embeddings + past.embeddings @ _ridge(before, now - before)
+
+    known = References(
+        np.vstack([carried, now]), np.concatenate([places[past.stocks], stocks[drawn]])
+    )
+    mix = (past_counts + counts) / (history.windows + len(windows))
+    shares = _replay_weights(known.stocks, len(carried), past_counts, counts, mix)
+    members = _with_refitted_outputs(members, layer, known, shares, compute)
+    # With nothing held out, the model is made as sure of what it learnt as it was before.
+    was = model.log_probabilities(_logits(model.members, layer, past.embeddings), history.length)
+    kept = references.sample(known.stocks, shares)
+    known = References(known.embeddings[kept], known.stocks[kept])
+    confidence = np.exp(was.max(axis=1)).mean()
+    centres = [fitting.centre_of(known.embeddings[known.stocks == it]) for it in range(len(names))]
+    return replace(
+        model,
+        stocks=names,
+        origin=Origin.joined([model.origin, windows.origin]),
+        history=_continued(history, windows, curve),
+        members=members,
+        temperature=temperature_for(_logits(members, layer, known.embeddings), confidence),
+        familiarity=model.familiarity if model.references else _familiarity(now),
+        stock_windows=past_counts + counts,
+        centres=np.array([mean for mean, _ in centres]),
+        centre_noise=np.array([noise for _, noise in centres]),
+        fingerprints=np.union1d(model.fingerprints, encoded.fingerprints),
+        profile=model.profile and model.profile.updated(encoded.measured.summaries, stocks, places),
+        references=known,
+    )
+
+
+def _checked(model: Model, windows: Windows, compute: Compute) -> Windows:
+    """The windows that are fit to learn from and new to the model."""
+    known_stocks(model.stocks, windows)
+    if windows.length != model.history.length:
+        raise InputError(
+            f"{windows.name} has windows of {windows.length} events, and the model learnt from "
+            f"{model.history.length}. Updating needs one length."
+        )
+    if windows.origin.simulated and not model.origin.simulated:
+        raise InputError(f"{windows.name} is simulated, and the model learnt from real windows.")
+    model.origin.warn_if_other(windows.origin)
+    require_room(len(windows), windows.length, model.recipe)
+    known = known_windows(windows, model.fingerprints, model.history.length, compute)
+    if known.all():
+        raise InputError(f"the model has already learnt from every window of {windows.name}.")
+    if known.any():
+        log.warning(
+            "note: left out %d windows that the model has already learnt from.", known.sum()
+        )
+    return windows.take(~known)
+
+
+def _refuse_if_mislabelled(
+    windows: Windows, predicted: np.ndarray, stocks: np.ndarray, places: np.ndarray
+) -> None:
+    """Drift costs accuracy, but only labels that mean other stocks bring it down to chance."""
+    predicted, stocks = (it[np.isin(stocks, places)] for it in (predicted, stocks))
+    if len(stocks) < FEWEST_TO_JUDGE or len(np.unique(stocks)) < 3:
+        return
+    shares = [np.bincount(it, None, places.max() + 1) / len(it) for it in (predicted, stocks)]
+    accuracy, chance = np.mean(predicted == stocks), shares[0] @ shares[1]
+    if accuracy <= chance + 2 * np.sqrt(chance * (1 - chance) / len(stocks)):
+        raise InputError(
+            f"on {windows.name} the model's accuracy is {accuracy:.1%}, no better than chance. Do "
+            "its labels mean the same stocks as in training? If they do, train a new model."
+        )
+
+
+def _stand_ins(model: Model, embeddings: np.ndarray, stocks: np.ndarray) -> References:
+    """For a model without references: its centres, scattered as the new windows are."""
+    scatter = embeddings.copy()
+    for stock in np.unique(stocks):
+        scatter[stocks == stock] -= embeddings[stocks == stock].mean(axis=0)
+    owners = np.arange(max(references.MOST, len(model.stocks))) % len(model.stocks)
+    offsets = np.random.default_rng(0).choice(scatter, len(owners))
+    return References(model.centres[owners] + offsets, owners)
+
+
+def _familiarity(embeddings: np.ndarray) -> np.ndarray:
+    """Percentiles for a model that had no references: one half against the other."""
+    half = References(embeddings[::2], np.zeros(len(embeddings[::2]), np.int64))
+    return np.quantile(half.familiarity(embeddings[len(embeddings) > 1 :: 2]), fitting.PERCENTILES)
+
+
+def _with_rows(weights: Arrays, layer: str, places: np.ndarray, stocks: int) -> Arrays:
+    """With an output for each of `stocks`. A new stock's starts as the mean of the old ones'."""
+    grown = dict(weights)
+    for name in (f"{layer}.weight", f"{layer}.bias"):
+        grown[name] = np.repeat(weights[name].mean(axis=0, keepdims=True), stocks, axis=0)
+        grown[name][places] = weights[name]
+    return grown
+
+
+def _ridge(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    products = inputs.T.astype(np.float64) @ inputs
+    penalty = 0.01 * products.trace() / len(products) + 1e-9
+    return np.linalg.solve(products + penalty * np.eye(len(products)), inputs.T @ outputs).astype(
+        np.float32
+    )
+
+
+def _replay_weights(
+    stocks: np.ndarray, old_rows: int, past: np.ndarray, new: np.ndarray, mix: np.ndarray
+) -> np.ndarray:
+    """Weights for old references and then new ones, which give each stock its share of `mix`."""
+    remembered = np.minimum(past, np.maximum(PAST_SHARE * new, FEWEST_PAST))
+    parts = []
+    for own, windows in ((stocks[:old_rows], remembered), (stocks[old_rows:], new)):
+        parts.append((mix * windows / (remembered + new))[own] / np.bincount(own)[own])
+    return np.concatenate(parts)
+
+
+def _logits(members: list[Arrays], layer: str, embeddings: np.ndarray) -> np.ndarray:
+    weight = np.hstack([it[f"{layer}.weight"] for it in members])
+    return (embeddings @ weight.T + sum(it[f"{layer}.bias"] for it in members)) / len(members)
+
+
+def _with_refitted_outputs(
+    members: list[Arrays], layer: str, known: References, weights: np.ndarray, compute: Compute
+) -> list[Arrays]:
+    """The members' output layers act as one layer on their embeddings side by side."""
+    random, count = np.random.default_rng(0), len(members)
+    weight = np.hstack([it[f"{layer}.weight"] for it in members])
+    bias = np.mean([it[f"{layer}.bias"] for it in members], axis=0)
+    drawn = random.choice(len(weights), (OUTPUT_STEPS, OUTPUT_BATCH), p=weights / weights.sum())
+    with torch_session(compute, gradients=True):
+        with seeded(0):
+            output = nn.Linear(*weight.T.shape)
+        output.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        embeddings, stocks = torch.tensor(known.embeddings / count), torch.tensor(known.stocks)
+        steps = Trainer(output, OUTPUT_DECAY).steps(
+            warm_up_then_decay(OUTPUT_RATE, OUTPUT_STEPS, 0.05),
+            torch.from_numpy(drawn),
+            lambda rows: nn.functional.cross_entropy(output(embeddings[rows]), stocks[rows]),
+        )
+        if not list(steps)[-1].isfinite():
+            raise InputError("updating diverged, so the model is as it was. Train a new one.")
+        parts, bias = map(as_array, output.weight.chunk(count, dim=1)), as_array(output.bias)
+    return [
+        member | {f"{layer}.weight": part, f"{layer}.bias": bias}
+        for member, part in zip(members, parts, strict=True)
+    ]
+
+
+def _continued(history: History, windows: Windows, curve: list[CurveRow]) -> History:
+    since, last = time_since_training(history, windows), None
+    if since is not None and history.last_time is not None:
+        last = history.last_time + max(0.0, float(since.max()))
+    return replace(
+        history,
+        windows=history.windows + len(windows),
+        last_time=last,
+        curve=history.curve + curve,
+        updated_with=[*history.updated_with, windows.name],
+    )

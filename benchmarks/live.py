@@ -46,7 +46,8 @@ def _published(history, trees):
     features = tr.AuctionFeatures("published").fit_transform(known).to_pandas()
     booster = shaped_booster(features, known["target"].to_numpy(), trees)
     fold = replace(
-        model.model_.trees.members[0], forests=((1 / FOLDS, Forest(booster.model_to_string())),)
+        model.model_.learners[0].members[0],
+        forests=((1 / FOLDS, Forest(booster.model_to_string())),),
     )
     model.model_ = replace(model.model_, learners=(TreeLearner((fold,) * FOLDS),))
     return model, [booster] * FOLDS

@@ -28,19 +28,25 @@ def load(
     path: PathLike, function: Function = None, *, kind: None = None, **params: Any
 ) -> AuctionForecaster | StockClassifier: ...
 def load(
-    path: PathLike, function: Function = None, *, kind: str | None = None, **params: Any
+    path: PathLike,
+    function: Function = None,
+    *,
+    kind: str | None = None,
+    estimator: Any = None,
+    **params: Any,
 ) -> AuctionForecaster | StockClassifier:
     """Open a saved model. Nothing in the folder is run.
 
-    An auction model trained with a feature function needs that `function` again. `kind` refuses
-    the other job's models, and `params` (threads, device, cluster) say where this one runs.
+    An auction model trained with a feature function needs that `function` again, and one trained
+    with your own regressor needs the fitted `estimator`. `kind` refuses the other job's models, and
+    `params` (threads, device, cluster) say where this one runs.
     """
 
     def restore(stored: StoredModel) -> AuctionForecaster | StockClassifier:
         if stored.kind == "auction":
             from tapereader.auction.forecaster import AuctionForecaster
 
-            return AuctionForecaster.from_stored(stored, function)
+            return AuctionForecaster.from_stored(stored, function, estimator)
         from tapereader.identify.classifier import StockClassifier
 
         return StockClassifier.from_stored(stored)

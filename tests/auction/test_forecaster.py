@@ -163,7 +163,7 @@ def test_many_updates_keep_the_model_bounded(default, later):
     model = copy.copy(default)
     for day in range(20, 50):
         model.update(later.filter(date_id=13).with_columns(pl.col("ask_size") + day, date_id=day))
-    assert all(len(it) <= 2.5 * it.first_size for it in model.model_.trees.members)
+    assert all(len(it) <= 2.5 * it.first_size for it in model.model_.learners[0].members)
 
 
 def test_the_smallest_table_trains_and_a_pointless_one_is_refused(rows):

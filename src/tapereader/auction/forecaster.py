@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 
 from tapereader.auction import prediction, training, updating
 from tapereader.auction.candidates.candidate import Candidate
 from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
+from tapereader.auction.learners.own_estimator import Regressor
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.monitoring.history import History
 from tapereader.auction.monitoring.status import model_status
@@ -39,7 +40,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     is "wap", "mid", "close_price", "close_size" or any column's name. The first two are moves
     against the index over `horizon` seconds, 60 by default, in basis points. `index` is a file,
     frame or dict of weights. `columns` names your own columns to use as features, and `function`
-    makes more from one day's rows. `threads`, `device` and `cluster` say where the work runs.
+    makes more from one day's rows. `estimator` is any scikit-learn regressor, to learn in place of
+    the recipe's trees and networks. `threads`, `device` and `cluster` say where the work runs.
 
     >>> import tapereader as tr
     >>> table = tr.read_snapshots(tr.simulate_auction(stocks=10, days=6))
@@ -63,10 +65,12 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         function: Callable[..., Any] | None = None,
         target: str = "wap",
         horizon: int | None = None,
+        estimator: Regressor | None = None,
     ) -> None:
         super().__init__(recipe, settings, seed, threads, device, cluster, index, columns, function)
         self.target = target
         self.horizon = horizon
+        self.estimator = estimator
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Learn from the table's targets, from `y`, or else from the targets that wap implies."""
@@ -145,8 +149,10 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return Candidate(getattr(self, "model_", None) or self._plan, self.compute)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, function: Callable[..., Any] | None) -> Self:
-        model = AuctionModel.from_stored(stored, function)
+    def from_stored(
+        cls, stored: StoredModel, function: Callable[..., Any] | None, estimator: Regressor | None
+    ) -> Self:
+        model = AuctionModel.from_stored(stored, function, estimator)
         usual, used = asdict(recipe_named(model.recipe_name)), asdict(model.task.recipe)
         settings = {key: value for key, value in used.items() if value != usual[key]}
         space, target = model.space, model.task.target
@@ -160,6 +166,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
             function=function,
             target=target.name,
             horizon=None if horizon == HORIZON else horizon,
+            estimator=estimator,
         )
         forecaster.model_ = model
         return forecaster
@@ -168,6 +175,11 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     def identity(self) -> dict[str, str | int]:
         """The recipe and the seed that the model was fitted with."""
         return {"recipe": self._model.recipe_name, "seed": self._model.seed}
+
+    @property
+    def estimator_(self) -> Regressor | None:
+        """The fitted copy of `estimator`. `save` leaves it out, so keep it yourself for `load`."""
+        return self.model_.estimator
 
     @property
     def feature_names_(self) -> list[str]:
@@ -193,7 +205,13 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     @property
     def _plan(self) -> TrainingPlan:
-        return replace(super()._plan, target=self.target, horizon=self.horizon)
+        return replace(
+            super()._plan, target=self.target, horizon=self.horizon, estimator=self.estimator
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        # A search sets `estimator__alpha` on each clone, so they must not share one estimator.
+        return super().__sklearn_clone__().set_params(estimator=clone(self.estimator, safe=False))
 
     def _labelled(self, data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
         return labelled(data, y, self._model.task.target.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,8 +17,8 @@ from tapereader.auction.features.history import History
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import DayState, Learner
+from tapereader.auction.learners.own_estimator import EstimatorLearner, Regressor, check_given_again
 from tapereader.auction.learners.registry import learners_of
-from tapereader.auction.learners.trees.learner import TreeLearner
 from tapereader.auction.recipes import FIRST_RELEASE, RECIPES, AuctionRecipe
 from tapereader.auction.task import Task
 from tapereader.errors import DataWarning, InputError
@@ -65,8 +65,10 @@ class AuctionModel:
         return self.task.space
 
     @property
-    def trees(self) -> TreeLearner:
-        return cast(TreeLearner, self.learners[0])
+    def estimator(self) -> Regressor | None:
+        """The user's regressor as it was fitted, if the model has one."""
+        own = (it.estimator for it in self.learners if isinstance(it, EstimatorLearner))
+        return next(own, None)
 
     @property
     def days(self) -> tuple[int, ...]:
@@ -181,20 +183,28 @@ class AuctionModel:
         return StoredModel(KIND, metadata, files)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, function: Callable[..., Any] | None) -> AuctionModel:
+    def from_stored(
+        cls,
+        stored: StoredModel,
+        function: Callable[..., Any] | None = None,
+        estimator: Regressor | None = None,
+    ) -> AuctionModel:
+        """The user's `function` and fitted `estimator` are code, which a folder never holds."""
         about = stored.metadata
+        check_given_again(stored, estimator)
         recipe = resolve(RECIPES, about["recipe"], FIRST_RELEASE | about["settings"])
         record = TrainingRecord.from_stored(stored)
         built_in = recipe.feature_set(record.calendar.dated)
         space = FeatureSpace.from_dict(about["features"], built_in, function, stored.path)
         if space.reads_history:
             space = replace(space, history=History.from_bytes(stored.files[_HISTORY_FILE]))
-        task = Task(recipe, space, restored(AnyTarget, about.get("target", {"kind": "wap"})))
+        target = restored(AnyTarget, about.get("target", {"kind": "wap"}))
+        task = Task(recipe, space, target, estimator)
         model = cls(
             recipe_name=about["recipe"],
             seed=restored(int, about["seed"]),
             task=task,
-            learners=tuple(kind.from_stored(stored, task) for kind in learners_of(recipe)),
+            learners=tuple(kind.from_stored(stored, task) for kind in learners_of(task)),
             intervals=Intervals.from_stored(stored, len(space.names)),
             record=record,
             version=restored(int, about["version"]),

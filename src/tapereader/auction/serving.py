@@ -103,5 +103,7 @@ class ServedModel:
 
     def reopened(self, path: PathLike) -> ServedModel:
         own = self.model.space.function
-        model = AuctionModel.from_stored(read_model(path), own.function if own else None)
+        model = AuctionModel.from_stored(
+            read_model(path), own.function if own else None, self.model.estimator
+        )
         return ServedModel(model, self._compute)

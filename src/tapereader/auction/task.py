@@ -1,6 +1,7 @@
 """What every learner of one model works on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,15 @@ from tapereader.tables import SnapshotBlock
 
 @dataclass(frozen=True)
 class Task:
-    """The settings to learn with, the features to learn from, and the target to learn."""
+    """The settings to learn with, the features to learn from, and the target to learn.
+
+    `estimator` is the user's regressor, if that is to learn in place of the recipe's learners.
+    """
 
     recipe: AuctionRecipe
     space: FeatureSpace
     target: Target
+    estimator: Any = None
 
     @property
     def mirrored(self) -> bool:

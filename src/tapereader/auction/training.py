@@ -14,6 +14,7 @@ from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import Learner
+from tapereader.auction.learners.own_estimator import Regressor, check_estimator
 from tapereader.auction.learners.registry import learners_of
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.model import AuctionModel
@@ -42,10 +43,16 @@ class TrainingPlan:
     function: Callable[..., Any] | None = None
     target: str = "wap"
     horizon: int | None = None
+    estimator: Regressor | None = None
 
     @property
     def recipe(self) -> AuctionRecipe:
         return recipe_named(self.recipe_name, self.settings)
+
+    @property
+    def is_told_by_repr(self) -> bool:
+        """Whether two plans that print alike train alike, which the user's code may not."""
+        return self.function is None and self.estimator is None
 
     def feature_space(
         self, table: Snapshots, compute: Compute, learns: bool = True
@@ -63,9 +70,12 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     """Fit each learner, then let the latest held-out days set the blend and the intervals."""
     recipe, seed = plan.recipe, plan.seed
     day_folds(recipe, table.days)  # which refuses too few days before any work
+    if plan.estimator is not None:
+        check_estimator(plan.estimator)
     space = plan.feature_space(table, compute)
     require_memory(len(table) * (len(space.names) + 80) + 6e8, f"Training on {len(table):,} rows")
-    task = Task(recipe, space, choose_target(table, space.index, plan.target, plan.horizon))
+    target = choose_target(table, space.index, plan.target, plan.horizon)
+    task = Task(recipe, space, target, plan.estimator)
     data = TrainingData.of(table, task)
     if not data.day_labels:
         raise InputError(f"{table.name} has no targets to learn from.")
@@ -73,7 +83,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
         raise InputError(f"every target of {table.name} is the same, so there is nothing to learn.")
     refuse_copies(data)
 
-    kinds, (earlier, latest) = learners_of(recipe), data.folds()[-1]
+    kinds, (earlier, latest) = learners_of(task), data.folds()[-1]
     unseeing, final = zip(*(kind.fit(data, seed, compute) for kind in kinds), strict=True)
     unseeing = tuple(learner.running_on(compute) for learner in unseeing)
     weights = np.ones(1)

@@ -263,8 +263,7 @@ def _run(jobs: Jobs, kept: Checkpoint, table: Snapshots) -> dict[tuple[str, int]
 
 def _checkpoint_of(job: Fold, kept: Checkpoint, table: Snapshots) -> Checkpoint:
     plan = job.candidate.model
-    # A function's behaviour cannot be told from its name, so its folds are never reused.
-    if not isinstance(plan, TrainingPlan) or plan.function:
+    if not isinstance(plan, TrainingPlan) or not plan.is_told_by_repr:
         return Checkpoint()
     index = read_index(plan.index, table.stocks.cast(str).to_list())
     days, asked = (job.training.days, job.scored.days), (job.groupings, job.keeps_forecasts)

@@ -10,6 +10,8 @@ import polars as pl
 
 from tapereader.auction.candidates.wording import WEIGHT_SOURCES, target_text
 from tapereader.auction.evaluation import report_layout
+from tapereader.auction.learners.own_estimator import EstimatorLearner, estimator_name
+from tapereader.auction.learners.trees.learner import TreeLearner, TreeModel
 from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
@@ -26,7 +28,9 @@ _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
 def describe(model: AuctionModel, name: PathLike) -> Result:
     record = model.record
     first, last = (record.calendar.text(day) for day in (model.days[0], model.days[-1]))
-    index, trees = model.space.index, sum(map(len, model.trees.members))
+    index, trees = model.space.index, sum(map(len, _tree_models(model)))
+    estimator = None if model.estimator is None else estimator_name(model.estimator)
+    learners = f"{trees:,} trees" if estimator is None else f"your own {estimator}"
     target = model.task.target
     summary = {
         "recipe": model.recipe_name,
@@ -41,12 +45,13 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "last_day": last,
         "features": len(model.space.names),
         "trees": trees,
+        "estimator": estimator,
         "index": index.source,
         "whole_index": index.whole,
         "simulated": record.origin.simulated,
     }
     headline = (
-        f"{name} is version {model.version} of recipe {model.recipe_name}: {trees:,} trees, "
+        f"{name} is version {model.version} of recipe {model.recipe_name}: {learners}, "
         f"trained on {record.rows:,} {'simulated ' * record.origin.simulated}rows of "
         f"{len(record.stocks):,} stocks, days {first} to {last}, with "
         f"{WEIGHT_SOURCES[index.source]}. It forecasts {target_text(target)}."
@@ -55,9 +60,19 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
 
 
 def importance(model: AuctionModel) -> pl.DataFrame:
-    """Each feature's share of the loss that the trees' splits removed in training."""
-    gains = [member.gains(len(model.space.names)) for member in model.trees.members]
+    """Each feature's share of the loss that the trees' splits removed in training.
+
+    The user's estimator has no such record, so there it is the share of some forecasts.
+    """
+    for learner in model.learners:
+        if isinstance(learner, EstimatorLearner):
+            return _shares(model, learner.importance())
+    gains = [member.gains(len(model.space.names)) for member in _tree_models(model)]
     return _shares(model, np.sum(gains, axis=0))
+
+
+def _tree_models(model: AuctionModel) -> list[TreeModel]:
+    return [it for own in model.learners if isinstance(own, TreeLearner) for it in own.members]
 
 
 def explain(
@@ -83,18 +98,24 @@ def explain(
         "version": __version__,
     }
     notes = ("The data is simulated.",) * simulated
+    if model.estimator is not None:
+        notes += (
+            "A contribution is the change from putting one feature at its median. That leaves out "
+            "interactions, and overstates features that offset one another.",
+        )
     row = (stock, day, second)
     if any(part is not None for part in row):
         if table is None or any(part is None for part in row):
             raise InputError("explaining one forecast needs data, a stock, a day and a second.")
         return _one_forecast(model, *_find_row(table, *row), record, notes)
     shares = importance(model) if table is None else _shares(model, _mean_effects(model, table))
-    basis = "the loss that the trees removed in training" if table is None else "the forecasts"
+    is_by_loss = table is None and model.estimator is None
+    basis = "the loss that the trees removed in training" if is_by_loss else "the forecasts"
     top = shares.head(3)
     headline = f"{', '.join(top['feature'])} matter most, with {top['share'].sum():.0%} of {basis}."
     if table is None and len(model.learners) > 1:
         notes += ("Without data, only the trees are explained. Give data to include the networks.",)
-    elif model.recipe.networks:
+    elif model.recipe.networks and model.estimator is None:
         notes += ("The networks that read other rows are not explained.",)
     summary, tables = {"importance": shares.to_dicts()}, {"importance": shares}
     return Result(
@@ -164,9 +185,10 @@ def _one_forecast(
         f"For {place}, the forecast of {target_text(target)} is {forecast:+.4g} in {target.unit}"
         f"{f' (${shown:,.0f})' * (shown != forecast)}, and {top} moves it most, by {effect:+.3g}."
     )
+    unexplained = "any networks that read other rows" if model.estimator is None else "interactions"
     note = (
         f"Contributions add up to {forecast:+.4g} with {base:+.4g} of base value, and {rest:+.3g} "
-        "from centring, clipping and any networks that read other rows."
+        f"from centring, clipping and {unexplained}."
     )
     summary = {"forecast": shown, "unit": target.unit, "base": base, "rest": rest}
     summary["contributions"] = parts.to_dicts()

@@ -246,7 +246,7 @@ def _importance(table: pl.DataFrame, whose: str = "") -> Chart:
     drawn = table.select("feature", "share").head(_FEATURES_DRAWN)
     return bar_chart(
         f"Feature importance{whose}",
-        f"The {len(drawn)} features of {len(table):,} that the trees lean on most.",
+        f"The {len(drawn)} features of {len(table):,} that the model leans on most.",
         drawn,
         Scale("Share of importance (%)", percent=True),
         "Feature",

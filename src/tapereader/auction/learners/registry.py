@@ -1,14 +1,18 @@
 """Which learners a recipe blends."""
 
 from tapereader.auction.learners.learner import Learner
+from tapereader.auction.learners.own_estimator import EstimatorLearner
 from tapereader.auction.learners.row_networks.learner import RowNetworkLearner
 from tapereader.auction.learners.trees.learner import TreeLearner
-from tapereader.auction.recipes import AuctionRecipe
+from tapereader.auction.task import Task
 from tapereader.runtime.host import brief_spinning
 
 
-def learners_of(recipe: AuctionRecipe) -> list[type[Learner]]:
-    """The trees come first. PyTorch is imported only for a recipe that needs it."""
+def learners_of(task: Task) -> list[type[Learner]]:
+    """PyTorch is imported only for a recipe that needs it."""
+    if task.estimator is not None:
+        return [EstimatorLearner]
+    recipe = task.recipe
     learners: list[type[Learner]] = [TreeLearner]
     if recipe.row_networks:
         learners.append(RowNetworkLearner)

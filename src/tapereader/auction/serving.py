@@ -55,11 +55,10 @@ class ServedModel:
     def __init__(self, model: AuctionModel, compute: Compute) -> None:
         self.model, self._compute = model.running_on(compute), compute
         self.version, self.days = model.version, model.days
-        self.target, self.outcome_columns = (
-            model.task.target.name,
-            model.task.target.outcome_columns,
-        )
-        self.spec, self.origin = model.space.spec, model.record.origin
+        self.target = model.task.target.name
+        self.outcome_columns = model.task.target.outcome_columns
+        self.spec, self.index = model.space.spec, model.space.index
+        self.origin = model.record.origin
 
     def as_served(self) -> ServedModel:
         return self

@@ -70,24 +70,39 @@ class KeptDay:
     def known_share(self, columns: Collection[str]) -> float:
         """The share of its rows that have all of these outcomes."""
         if not columns:
-            return 1.0
+            return float(not flags(self.blocks[-1].cells, "incomplete").all())
         given = {*self.blocks[-1].cells.columns} - {"target"}
         if not set(columns) <= given.union([] if self.outcomes is None else self.outcomes.columns):
             return 0.0
         rows = self.rows().select(pl.col(list(columns)).cast(pl.Float64, strict=False))
-        return len(rows.drop_nulls().drop_nans()) / len(rows)
+        return len(rows.drop_nulls().drop_nans()) / max(len(rows), 1)
 
     def rows(self) -> pl.DataFrame:
-        """As a table. A `target` that came with an instant could not be known yet, and is left."""
+        """As converting would give them, without the stocks whose opening wap was never seen.
+
+        A `target` that came with an instant could not be known yet, and is left out.
+        """
         cells = stacked([block.cells for block in self.blocks]).drop("target", strict=False)
         day = self.blocks[0].calendar.written(pl.Series([self.number]))
         rows = self._keys().hstack(cells).with_columns(date_id=pl.lit(day[0], day.dtype))
+        if "incomplete" in rows:
+            rows = rows.filter(~flags(rows, "incomplete")).drop("incomplete")
         return _overlaid(rows, self.outcomes)
 
     def _keys(self) -> pl.DataFrame:
         stocks = pl.concat([it.stocks.cast(pl.String).gather(it.stock) for it in self.blocks])
         seconds = np.concatenate([block.second for block in self.blocks], dtype=np.int64)
         return pl.DataFrame({"stock_id": stocks, _SECOND: seconds})
+
+
+def flags(rows: pl.DataFrame, name: str) -> np.ndarray:
+    """A column of truths, which is false where it is empty or absent."""
+    if name not in rows:
+        return np.zeros(len(rows), np.bool_)
+    cells = rows[name]
+    if cells.dtype != pl.Boolean:
+        cells = cells.cast(pl.String).str.to_lowercase().is_in(["true", "1"])
+    return cells.fill_null(False).to_numpy()
 
 
 def _overlaid(rows: pl.DataFrame, values: pl.DataFrame | None) -> pl.DataFrame:

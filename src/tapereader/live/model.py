@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from tapereader.io.files import PathLike
+from tapereader.market.index import Index
 from tapereader.market.spec import AuctionSpec
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 
@@ -60,6 +61,9 @@ class LiveModel(Servable, Protocol):
 
     @property
     def origin(self) -> Origin: ...
+
+    @property
+    def index(self) -> Index: ...
 
     def reads(self, column: str) -> bool:
         """Whether this column of the user's can change a forecast."""

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import polars as pl
 
 from tapereader.errors import DataWarning, InputError, suggest
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.chunks import stacked
 from tapereader.live import order
-from tapereader.live.days import DAYS_AWAITED, KeptDay, read_outcomes
+from tapereader.live.days import DAYS_AWAITED, KeptDay, flags, read_outcomes
 from tapereader.live.journal import Journal
 from tapereader.live.messages import encode, recorded_day
 from tapereader.live.model import Servable
@@ -225,11 +224,7 @@ class LiveSession:
         return np.column_stack(forecasts) if self.is_named else forecasts[0]
 
     def _flags(self, name: str) -> np.ndarray:
-        flags = np.zeros(len(self.last), np.bool_)
-        if name in self.last.cells:
-            text = self.last.cells[name].cast(pl.String).str.to_lowercase()
-            flags[self.last.rows] = text.is_in(["true", "1"]).fill_null(False).to_numpy()
-        return flags
+        return flags(self.last.cells, name)[self.last.rows.argsort()]
 
     def _reads(self, column: str) -> bool:
         return any(model.given.reads(column) for model in self.models.values())

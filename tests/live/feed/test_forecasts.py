@@ -52,6 +52,15 @@ def test_other_options_than_the_models_are_used_with_a_warning(exchange):
     assert "another kind of index" in told
 
 
+def test_a_model_of_days_that_do_not_note_their_options_still_knows_their_index(exchange):
+    first, _ = exchange.converted.drop("conversion").partition_by("date_id")
+    earlier = [first.with_columns(date_id=dt.date(2024, 1, day)) for day in (2, 3, 4, 5)]
+    model = tr.AuctionForecaster(settings={"trees": 5}).fit(earlier)
+    session = model.live()
+    followed(session, exchange.on(11), symbols=exchange.options["symbols"])
+    assert session.last.numbers("weight").tolist() == [0.75, 0.25, 0, 0, 0, 0]
+
+
 def test_a_feed_is_cut_at_the_models_step(exchange, tmp_path):
     paths = tr.simulate_feed(tmp_path / "raw", "itch", stocks=3, days=5, events=200, step=5)
     tr.convert_auction(paths, tmp_path / "days", index="none", step=5, last_second=590)

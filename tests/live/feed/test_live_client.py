@@ -22,6 +22,18 @@ def test_a_subscription_with_a_snapshot_gives_the_files_forecasts(exchange, day,
     assert told == ""
 
 
+def test_a_snapshot_after_second_0_gives_incomplete_forecasts_and_no_refit(exchange, day):
+    names, records = day
+    session = exchange.model.live(refit_every=1)
+    with gateway(names, snapshot(records, "15:52:05") + between(records, "15:52:05")) as client:
+        live, told = followed(session, client)
+    assert seconds(live, "incomplete") == seconds(live, True) == list(range(130, 550, 10))
+    assert "6 stocks, such as SIM0, had no known bid and ask at second 0" in told
+    session.wait()
+    followed(session, exchange.on(11))
+    assert session.version == 1
+
+
 def test_a_reconnect_is_a_gap_until_the_snapshot_however_short(exchange, day, unbroken, tmp_path):
     names, records = day
     before = [*between(records, last="15:53:08"), None]

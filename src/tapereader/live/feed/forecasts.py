@@ -24,6 +24,7 @@ from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.dates import as_date
 from tapereader.live.feed.days import ClosedDay, Steps, follow_files, follow_records
 from tapereader.live.feed.record_log import RecordLog
+from tapereader.live.model import LiveModel
 from tapereader.live.session import LiveSession
 from tapereader.market.index import IndexLike, read_index
 from tapereader.market.symbols import Symbols, read_universe
@@ -104,12 +105,12 @@ def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
         raise InputError(
             f"the models have steps of {steps[0]} s and {steps[1]} s. Feed them apart."
         )
-    learnt = [json.loads(it.origin.conversion) for it in models if it.origin.conversion]
-    options = dict(given)
-    for name in (name for name, value in given.items() if value is None and learnt):
-        options[name] = learnt[0].get(name)
-        if any(other.get(name) != options[name] for other in learnt):
+    learnt, options = [_conversion(model) for model in models], dict(given)
+    for name in (name for name, value in given.items() if value is None):
+        values = [trained[name] for trained in learnt if name in trained]
+        if any(value != values[0] for value in values):
             raise InputError(f"the models were trained with different --{name}. Give one for all.")
+        options[name] = values[0] if values else None
     delay = _USUAL_DELAY if options["delay"] is None else float(options["delay"])
     spec = max((model.spec for model in models), key=lambda spec: spec.last_second)
     task = AuctionTask(read_universe(options["symbols"]), read_index(options["index"]), delay, spec)
@@ -118,9 +119,21 @@ def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
     for trained in learnt:
         if trained.get("delay", delay) != delay:
             _warn(f"the model was trained with a delay of {trained['delay']} s, not {delay} s.")
-        if read_index(trained.get("index")).source != task.index.source:
+        if "index" in trained and read_index(trained["index"]).source != task.index.source:
             _warn("the model was trained against another kind of index than the one given.")
     return task
+
+
+def _conversion(model: LiveModel) -> dict[str, Any]:
+    """The options that its training days were converted with, as far as it knows them."""
+    if model.origin.conversion:
+        return dict(json.loads(model.origin.conversion))
+    # The first release's days did not note them, but their column of weights shows the index.
+    weights = {symbol: weight for symbol, weight in model.index.latest.items() if weight}
+    is_stated = model.index.source == "column" and bool(model.origin.depth)
+    # Equal weights differ a little, as stocks come and go.
+    is_equal = max(weights.values(), default=0) <= 1.5 * min(weights.values(), default=0)
+    return {"index": weights} if is_stated and not is_equal else {}
 
 
 @dataclass

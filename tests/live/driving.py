@@ -20,8 +20,9 @@ def through(session, frame):
 
 
 def assert_as_batch(live, model, frame):
+    """`live` is for the last rows of `frame`, which holds all that the session has seen."""
     tolerance = 1e-4 * (model.recipe == "ensemble")
-    np.testing.assert_allclose(live, model.predict(frame), rtol=0, atol=tolerance)
+    np.testing.assert_allclose(live, model.predict(frame)[-len(live) :], rtol=0, atol=tolerance)
 
 
 def served(session, lines):

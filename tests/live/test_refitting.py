@@ -55,11 +55,11 @@ def test_a_few_targets_wait_for_the_rest_while_the_next_day_runs(default, days, 
     through(session, days[0])
     session.reveal(targets.head(12))
     session.wait()
-    assert_as_batch(through(session, days[1]), default, days[1])
+    assert_as_batch(through(session, days[1]), default, pl.concat(days))
     session.reveal(targets[12:])
     session.wait()
     third = later.filter(date_id=15).head(24)
-    assert_as_batch(through(session, third), updated, third)
+    assert_as_batch(through(session, third), updated, pl.concat([days[1], third]))
 
 
 def test_targets_that_cannot_be_used_are_counted_or_warned_of(default, days):

@@ -86,7 +86,7 @@ def test_live_equals_batch_with_gaps_row_orders_and_restarts(model, later, tmp_p
     assert_as_batch(forecasts_in(answers), model, frame)
 
 
-def test_sessions_and_days_share_no_state(model, later):
+def test_sessions_share_no_state(model, later):
     one, other = model.live(), model.live()
     day, next_day = later.filter(date_id=13), later.filter(date_id=14)
     pairs = [
@@ -94,7 +94,8 @@ def test_sessions_and_days_share_no_state(model, later):
         for a, b in zip(instants(day), instants(next_day), strict=True)
     ]
     assert_as_batch(np.concatenate([a for a, _ in pairs]), model, day)
-    np.testing.assert_array_equal(through(one, next_day), np.concatenate([b for _, b in pairs]))
+    assert_as_batch(np.concatenate([b for _, b in pairs]), model, next_day)
+    assert_as_batch(through(one, next_day), model, pl.concat([day, next_day]))
 
 
 def test_repeats_and_refusals_leave_the_session_unharmed(model, later):
@@ -147,9 +148,11 @@ def test_a_refit_never_delays_a_forecast_and_takes_over_only_between_days(
     morning = through(session, second.head(120))
     release.set()
     session.wait()
-    assert_as_batch([*morning, *through(session, second[120:])], default, second)
+    assert_as_batch(
+        [*morning, *through(session, second[120:])], default, pl.concat([first, second])
+    )
     assert session.version == 1
-    assert_as_batch(through(session, third), copy.copy(default).update(first), third)
+    assert_as_batch(through(session, third), copy.copy(default).update(first), later)
     assert (session.version, default.version_) == (2, 1)
 
 
@@ -259,3 +262,16 @@ def test_a_state_of_the_first_release_continues_with_an_updated_model(tmp_path):
     with nightly.live(state=state) as session:
         tomorrow = day.with_columns(date_id=9)
         assert_as_batch(through(session, tomorrow), nightly, tomorrow)
+
+
+def test_earlier_days_are_remembered_beyond_their_messages(default, later, tmp_path):
+    first = later.filter(date_id=13).filter(pl.col("seconds_in_bucket").is_in([0, 10, 540]))
+    sizes = pl.col("matched_size", "imbalance_size")
+    days = [first.with_columns(sizes * (1 + day / 8), date_id=20 + day) for day in range(9)]
+    for day in days:
+        with default.live(state=tmp_path) as session:
+            session.catch_up(day.head(24))
+        with default.live(state=tmp_path) as session:
+            live = session.update(day.tail(12))
+    np.testing.assert_array_equal(live, default.predict(pl.concat(days))[-12:])
+    assert not np.array_equal(live, default.predict(pl.concat(days[-7:]))[-12:])

@@ -49,7 +49,7 @@ def test_each_model_answers_as_in_batch_with_its_own_refits_and_state(desk, days
         batch = pl.concat([model.predict_frame(days[0]), updated.predict_frame(days[1].head(60))])
         live = pl.DataFrame([row for it in answers[:-1] for row in it[name]["forecasts"]])
         for column in ["forecast", "price"] if name == "close_price" else ["forecast"]:
-            assert live[column].to_list() == batch[column].to_list()
+            assert live[column].to_list() == batch[column].to_list(), name
         assert answers[-1][name]["model_version"] == 2
     with pytest.raises(tr.InputError, match="holds the state of several models"):
         desk["mid"].live(state=tmp_path)

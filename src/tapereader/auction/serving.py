@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapereader.auction import updating
+from tapereader.auction.features.history import History
 from tapereader.auction.features.space import DaySoFar, Made
 from tapereader.auction.learners.learner import DayState
 from tapereader.auction.model import AuctionModel
@@ -39,12 +40,21 @@ class _Day:
     def __init__(self, model: AuctionModel) -> None:
         self._model, self._so_far = model, DaySoFar(model.space)
         self._states: list[DayState] = [{} for _ in model.learners]
+        self._second: int | None = None
 
-    def forecast(self, instant: SnapshotBlock, made: Made | None = None) -> _Forecasts:
+    def forecast(self, instant: SnapshotBlock) -> _Forecasts:
         if len(self._so_far) + len(instant) > _MOST_STOCKS_A_DAY:
             raise InputError(f"a day may have at most {_MOST_STOCKS_A_DAY:,} stocks.")
+        model, second = self._model, int(instant.second[0])
+        if self._second is None or self._second <= model.space.spec.last_second < second:
+            model.warn_of_changes(instant, Origin.of(instant.cells))
+        else:
+            model.check_rows(instant)
+        forecasts, self._second = self.unchecked(instant), second
+        return forecasts
+
+    def unchecked(self, instant: SnapshotBlock, made: Made | None = None) -> _Forecasts:
         model = self._model
-        model.check_rows(instant)
         features = model.space.next_instant(instant, self._so_far, made)
         return _Forecasts(model, instant, model.forecast(instant, features, self._states), features)
 
@@ -73,11 +83,12 @@ class ServedModel:
     def reads(self, column: str) -> bool:
         return self.model.space.function is not None or column in self.model.space.columns
 
-    def check(self, instant: SnapshotBlock) -> None:
-        self.model.warn_of_changes(instant, Origin.of(instant.cells))
+    def blank_history(self) -> History | None:
+        return History() if self.model.space.reads_history else None
 
-    def start_day(self) -> _Day:
-        return _Day(self.model)
+    def start_day(self, seen: History | None) -> _Day:
+        model = self.model
+        return _Day(model.with_history(model.space.history.merged(seen)) if seen else model)
 
     def warm_up(self) -> None:
         space = self.model.space
@@ -85,7 +96,7 @@ class ServedModel:
         instant = read_instant(dict(zip(KEY, ([0, 1], [0, 0], [0, 0]), strict=True)) | columns)
         # The user's function is not called on made-up rows.
         made = dict.fromkeys(space.own_names, np.ones(2))
-        self.start_day().forecast(instant, made).columns(0.5)
+        self.start_day(None).unchecked(instant, made).columns(0.5)
 
     def prepare_refits(self) -> None:
         # Loading LightGBM takes a second, which must not fall among forecasts.

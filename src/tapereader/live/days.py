@@ -13,8 +13,9 @@ from tapereader.io.tabular.chunks import as_paths, read_whole, stacked
 from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import to_polars
+from tapereader.io.tabular.ids import id_order
 from tapereader.tables import Data, SnapshotBlock
-from tapereader.tables.snapshots import KEY, KEY_LAYOUT, LAYOUT
+from tapereader.tables.snapshots import KEY, KEY_LAYOUT, LAYOUT, stock_codes
 
 # A day whose outcomes have not come after this many later days is forgotten.
 DAYS_AWAITED = 5
@@ -52,6 +53,10 @@ class KeptDay:
             return True
         return self.outcomes is not None and self.outcomes[_SECOND].max() == self.last_second
 
+    def is_whole(self, last_second: int) -> bool:
+        has_gap = any(block.stale.any() for block in self.blocks)
+        return not (self.began_late or has_gap) and self.last_second >= last_second
+
     def told(self, piece: pl.DataFrame) -> tuple[KeptDay, int]:
         """The day with these outcomes too, and how many of their rows are of rows that it has."""
         keys, on = self._keys(), [name for name in _ROW_KEY if name in piece]
@@ -88,6 +93,18 @@ class KeptDay:
         if "incomplete" in rows:
             rows = rows.filter(~flags(rows, "incomplete")).drop("incomplete")
         return _overlaid(rows, self.outcomes)
+
+    def block(self) -> SnapshotBlock:
+        """The same rows as one block. They were checked as they came."""
+        rows, first = self.rows(), self.blocks[0]
+        stocks = pl.Series(sorted(rows["stock_id"].unique(), key=id_order), dtype=pl.String)
+        places, day = np.arange(len(rows)), np.full(len(rows), self.number, np.int32)
+        second, stock = (
+            rows[_SECOND].to_numpy().astype(np.int32),
+            stock_codes(rows["stock_id"], stocks),
+        )
+        cells = rows.drop(KEY)
+        return SnapshotBlock(self.name, first.calendar, stocks, cells, places, day, second, stock)
 
     def _keys(self) -> pl.DataFrame:
         stocks = pl.concat([it.stocks.cast(pl.String).gather(it.stock) for it in self.blocks])

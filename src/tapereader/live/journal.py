@@ -1,7 +1,8 @@
 """A live session's state on disk, from which a killed process continues where it stopped.
 
-The folder holds the messages of the latest days, a file a day, and older days that a model has yet
-to learn. One model keeps its refits there too; each of several has a folder inside it.
+The folder holds the messages of the latest days, a file a day; older days that a model has yet
+to learn; and the summaries of finished days. One model keeps its refits there too, and each of
+several has a folder inside it.
 """
 
 from __future__ import annotations
@@ -20,11 +21,11 @@ from filelock import FileLock, Timeout
 from tapereader.errors import InputError
 from tapereader.io import files, outputs
 from tapereader.live.days import DAYS_AWAITED, KeptDay
-from tapereader.live.model import LiveModel
+from tapereader.live.model import History, LiveModel
 from tapereader.runtime.progress import log
 from tapereader.tables import read_snapshots, write_table
 
-_MARKER = "session.json"
+_MARKER, _HISTORY = "session.json", "history.msgpack"
 _FORMAT = {"format_version": 2}
 _SEVERAL = _FORMAT | {"several_models": True}
 
@@ -100,6 +101,17 @@ class Journal:
                 targets = day.rows().select("stock_id", "seconds_in_bucket", target=rows["target"])
                 day = replace(day, outcomes=targets)
             yield day
+
+    def save_history(self, history: History) -> None:
+        with outputs.atomic_file(self.folder / _HISTORY) as temporary:
+            temporary.write_bytes(history.to_bytes())
+
+    def history(self, blank: History) -> History:
+        path = self.folder / _HISTORY
+        try:
+            return blank.from_bytes(path.read_bytes()) if path.exists() else blank
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}.") from None
 
     def _path(self, day: int) -> Path:
         return self.folder / f"day_{day}.jsonl"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -25,7 +25,21 @@ class Forecasts(Protocol):
 
 class LiveDay(Protocol):
     def forecast(self, instant: SnapshotBlock) -> Forecasts:
-        """The instant then joins the day so far, unless it is refused."""
+        """The instant is checked against the training data, and then joins the day so far."""
+
+
+class History(Protocol):
+    """Summaries of finished days, of which a day reads only the earlier ones."""
+
+    def extended(self, block: SnapshotBlock) -> Self: ...
+
+    def latest(self) -> Self:
+        """Only the days that a later day can read."""
+
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self: ...
 
 
 class Servable(Protocol):
@@ -68,10 +82,11 @@ class LiveModel(Servable, Protocol):
     def reads(self, column: str) -> bool:
         """Whether this column of the user's can change a forecast."""
 
-    def check(self, instant: SnapshotBlock) -> None:
-        """Warn if a session's first instant is of another kind than the training data."""
+    def blank_history(self) -> History | None:
+        """None if its features read no earlier day."""
 
-    def start_day(self) -> LiveDay: ...
+    def start_day(self, seen: Any) -> LiveDay:
+        """`seen` is None or the session's `History`, which counts beside the model's own."""
 
     def warm_up(self) -> None:
         """Compile and load all that forecasts need."""

@@ -10,7 +10,7 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.live.days import KeptDay
 from tapereader.live.journal import ModelStore
-from tapereader.live.model import Forecasts, LiveDay, LiveModel
+from tapereader.live.model import Forecasts, History, LiveDay, LiveModel
 from tapereader.live.refitting import Refitter
 from tapereader.tables import SnapshotBlock
 from tapereader.validation.uncertainty import check_interval
@@ -63,13 +63,11 @@ class ModelSession:
         forecasts, order = self._require_last()
         return {name: values[order] for name, values in forecasts.columns(interval).items()}
 
-    def start_day(self, instants: Sequence[SnapshotBlock]) -> StartedDay:
+    def start_day(self, instants: Sequence[SnapshotBlock], seen: History | None) -> StartedDay:
         """Forecast a day's instants so far. Nothing changes until `continue_with`."""
         number = int(instants[0].day[0])
         model = self.serving.get(number, self.refitter.newest)
-        if self._day is None:
-            model.check(instants[0])
-        so_far = model.start_day()
+        so_far = model.start_day(seen)
         return StartedDay(number, model, so_far, [so_far.forecast(it) for it in instants])
 
     def continue_with(self, day: StartedDay, last: SnapshotBlock) -> None:
@@ -81,9 +79,9 @@ class ModelSession:
         self._day = StartedDay(day.number, day.model, day.so_far, [])
         self._last = day.forecasts[-1], last.rows.argsort()
 
-    def resume(self, today: KeptDay, days: Sequence[KeptDay]) -> None:
+    def resume(self, today: KeptDay, days: Sequence[KeptDay], seen: History | None) -> None:
         """Continue an earlier process's latest day, and its learning from all of its days."""
-        started = self.start_day(today.blocks)
+        started = self.start_day(today.blocks, seen)
         self.refitter.resume(days, today.number, started.model)
         self.continue_with(started, today.blocks[-1])
 

@@ -14,6 +14,8 @@ from tapereader.tables import read_snapshots
 
 # Outcomes may come in pieces. With fewer than this share of them, a refit waits for the next day.
 _ENOUGH_OUTCOMES = 0.5
+# Each refit takes all cores but one, and sets the whole process's number of BLAS threads.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Refitter:
@@ -136,7 +138,8 @@ class Refitter:
 
     def _refit(self, model: LiveModel, days: list[KeptDay], attempt: int) -> None:
         try:
-            refitted = model.refitted(read_snapshots([day.rows() for day in days]))
+            with _ONE_AT_A_TIME:
+                refitted = model.refitted(read_snapshots([day.rows() for day in days]))
             with self._lock:
                 if attempt == self._redone:
                     if self._store:

@@ -18,7 +18,7 @@ from tapereader.live import order
 from tapereader.live.days import DAYS_AWAITED, KeptDay, flags, read_outcomes
 from tapereader.live.journal import Journal
 from tapereader.live.messages import encode, recorded_day
-from tapereader.live.model import Servable
+from tapereader.live.model import History, Servable
 from tapereader.live.model_session import ModelSession, StartedDay
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, Rows, SnapshotBlock, read_snapshots
@@ -60,6 +60,8 @@ class LiveSession:
         self._outcome_columns = list(dict.fromkeys([*OUTCOMES, *needed]))
         self._refit_every = refit_every
         self._days: list[KeptDay] = []
+        blanks = (model.given.blank_history() for model in self.models.values())
+        self._history = next(filter(None, blanks), None)  # of the days before the latest
         self._journal: Journal | None = None
         if state is not None:
             self.keep_state(state)
@@ -247,13 +249,19 @@ class LiveSession:
             except Exception:
                 # The models before this one have taken the instant, and must forget it.
                 for earlier in models[:done]:
-                    earlier.continue_with(earlier.start_day(self._days[-1].blocks), self.last)
+                    day = earlier.start_day(self._days[-1].blocks, self._history)
+                    earlier.continue_with(day, self.last)
                 raise
 
     def _start_day(self, instants: Sequence[SnapshotBlock]) -> list[StartedDay]:
         """Make these the instants of the latest day, unless a model refuses one."""
         number = int(instants[0].day[0])
-        started = [model.start_day(instants) for model in self.models.values()]
+        is_next_day = bool(self._days) and self._days[-1].number < number
+        history = self._history_with(self._days[-1]) if is_next_day else self._history
+        started = [model.start_day(instants, history) for model in self.models.values()]
+        if history and history is not self._history and self._journal:
+            self._journal.save_history(history)
+        self._history = history
         stray = self._days.pop() if self._days and self._days[-1].number > number else None
         if stray and self._journal:
             self._journal.remove(stray.number)
@@ -267,6 +275,18 @@ class LiveSession:
             message = f"{stray.name} is forgotten as a wrong date: {self._days[-1].name} followed."
             warnings.warn(message, DataWarning, stacklevel=4)
         return started
+
+    def _history_with(self, finished: KeptDay) -> History | None:
+        if not self._history or not len(block := finished.block()):
+            return self._history
+        # A model that was updated overnight may know the whole of a day that was cut short here.
+        models = [it.given for it in self.models.values()]
+        if self._journal and all(
+            finished.number in it.days and not finished.is_whole(it.spec.seconds[-1])
+            for it in models
+        ):
+            return self._history
+        return self._history.latest().extended(block)
 
     def _set_today(self, instants: tuple[SnapshotBlock, ...]) -> None:
         self._days[-1] = replace(self._days[-1], blocks=instants)
@@ -308,6 +328,7 @@ class LiveSession:
     def _resume(self, journal: Journal) -> None:
         days = [recorded_day(lines) for lines in journal.days(self._days_kept) if lines]
         archived = list(journal.archived()) if self._refit_every else []
+        history = self._history and journal.history(self._history)
         for model in self.models.values() if days else ():
-            model.resume(days[-1], [*archived, *days])
-        self._days = days
+            model.resume(days[-1], [*archived, *days], history)
+        self._days, self._history = days, history

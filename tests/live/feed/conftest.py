@@ -17,7 +17,13 @@ class Exchange:
     paths: list[str]
     model: tr.AuctionForecaster
     options: dict
+    earlier: pl.DataFrame
     converted: pl.DataFrame
+
+    def simulated_model(self, **params):
+        """One that may learn from the files, which say that they are simulated."""
+        rows = self.earlier.with_columns(simulated=True)
+        return tr.AuctionForecaster(settings={"trees": 5}, **params).fit(rows)
 
     def on(self, *days):
         return [path for path in self.paths if any(f"01-{day}." in path for day in days)]
@@ -41,7 +47,7 @@ def exchange(tmp_path_factory):
     rows = pl.read_parquet(folder / "days").with_columns(simulated=False)
     later = pl.col("date_id").dt.day() >= 10
     model = tr.AuctionForecaster(settings={"trees": 10, "leaf_rows": 20}).fit(rows.filter(~later))
-    return Exchange(paths, model, options, rows.filter(later))
+    return Exchange(paths, model, options, rows.filter(~later), rows.filter(later))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,4 @@
 import copy
-import datetime as dt
 import json
 import shutil
 
@@ -53,9 +52,7 @@ def test_other_options_than_the_models_are_used_with_a_warning(exchange):
 
 
 def test_a_model_of_days_that_do_not_note_their_options_still_knows_their_index(exchange):
-    first, _ = exchange.converted.drop("conversion").partition_by("date_id")
-    earlier = [first.with_columns(date_id=dt.date(2024, 1, day)) for day in (2, 3, 4, 5)]
-    model = tr.AuctionForecaster(settings={"trees": 5}).fit(earlier)
+    model = tr.AuctionForecaster(settings={"trees": 5}).fit(exchange.earlier.drop("conversion"))
     session = model.live()
     followed(session, exchange.on(11), symbols=exchange.options["symbols"])
     assert session.last.numbers("weight").tolist() == [0.75, 0.25, 0, 0, 0, 0]
@@ -74,14 +71,17 @@ def test_a_feed_is_cut_at_the_models_step(exchange, tmp_path):
 
 
 def test_several_models_have_a_column_each_and_learn_from_the_feeds_crosses(exchange):
-    first, second = exchange.converted.partition_by("date_id")
-    earlier = [first.with_columns(date_id=dt.date(2024, 1, day)) for day in (2, 3, 4, 5)]
-    size = tr.AuctionForecaster(settings={"trees": 5}, target="close_size").fit(earlier)
-    session = tr.LiveSession({"wap": exchange.model, "size": size}, refit_every=1)
+    first, second = exchange.converted.with_columns(simulated=True).partition_by("date_id")
+    models = {
+        "wap": exchange.simulated_model(),
+        "size": exchange.simulated_model(target="close_size"),
+    }
+    session = tr.LiveSession(models, refit_every=1)
     live, _ = followed(session, exchange.on(10, 11))
-    for name, model in (("wap", exchange.model), ("size", size)):
+    for name, model in models.items():
         batch = [*model.predict(first), *copy.copy(model).update(first).predict(second)]
-        assert (live[f"forecast_{name}"].to_list(), session[name].version) == (batch, 2)
+        np.testing.assert_array_equal(live[f"forecast_{name}"], batch)
+        assert session[name].version == 2
 
 
 @hand_made
@@ -225,15 +225,15 @@ def test_a_restart_without_a_replay_is_a_gap_however_short(exchange, day, unbrok
 
 
 def test_an_answer_that_a_kill_may_have_lost_is_sent_again_and_no_other(exchange, tmp_path):
-    feed = exchange.on(10, 11)
-    whole = list(tr.forecast_feed(exchange.model.live(refit_every=1), feed))
-    forecasts = tr.forecast_feed(exchange.model.live(refit_every=1), feed, state=tmp_path / "state")
+    feed, model = exchange.on(10, 11), exchange.simulated_model()
+    whole = list(tr.forecast_feed(model.live(refit_every=1), feed))
+    forecasts = tr.forecast_feed(model.live(refit_every=1), feed, state=tmp_path / "state")
     for _ in range(70):
         next(forecasts)
     shutil.copytree(tmp_path / "state", tmp_path / "killed")
     forecasts.close()
     for state, first in (("state", 70), ("killed", 69)):
-        with exchange.model.live(refit_every=1, state=tmp_path / state) as session:
+        with model.live(refit_every=1, state=tmp_path / state) as session:
             assert_frame_equal(
                 followed(session, feed)[0], pl.concat(whole[first:]), check_exact=True
             )

@@ -10,6 +10,7 @@ import typer
 import tapereader as tr
 from tapereader.auction import recipes as auction_recipes
 from tapereader.auction.features.default import GROUPS, present
+from tapereader.auction.features.history import LONGEST_WINDOW, SUMMARIES
 from tapereader.auction.features.published import published_features
 from tapereader.cli.commands import app
 from tapereader.identify import recipes as identify_recipes
@@ -58,7 +59,7 @@ def python():
     )
     public = {name: getattr(tr, name) for name in tr.__all__ if name[0] != "_"}
     for name, item in public.items():
-        made_by_us = name in ("LiveSession", "Result", "Snapshots", "Windows")
+        made_by_us = name in ("Formula", "LiveSession", "Result", "Snapshots", "Windows")
         plain = made_by_us or name.endswith(("Error", "Warning"))
         yield f"\n## `{name}{'' if plain else _signature(item)}`\n\n{_about(item)}"
         members = inspect.getmembers(item) if inspect.isclass(item) else []
@@ -94,6 +95,12 @@ def features():
     yield "| group | change sign when buying and selling swap | do not |\n|---|---|---|"
     for name, group in ({"present": present} | GROUPS).items():
         yield _row(name, *map(_names, group()))
+    yield "\n## Summaries of earlier days\n"
+    yield (
+        "`tr.earlier(summary, days)` is a stock's median over that many days before today, up to"
+        f" {LONGEST_WINDOW}. Prices are in basis points and sizes in dollars. Each summary's"
+        f" definition is in `history.py`: {_names(SUMMARIES)}."
+    )
     early = published_features(0)
     yield f"\n## Published\n\nIn every version: {_names(early)}."
     added = [name for name in published_features() if name not in early]

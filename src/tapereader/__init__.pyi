@@ -1,6 +1,9 @@
 from .auction.backtest.backtest import backtest_auction as backtest_auction
 from .auction.evaluation.evaluate import evaluate_auction as evaluate_auction
-from .auction.features.custom import find_leaks as find_leaks
+from .auction.features.formulas import Formula as Formula
+from .auction.features.formulas import column as column
+from .auction.features.formulas import earlier as earlier
+from .auction.features.own.function import find_leaks as find_leaks
 from .auction.forecaster import AuctionForecaster as AuctionForecaster
 from .auction.index_recovery import index_weights as index_weights
 from .auction.transformer import AuctionFeatures as AuctionFeatures

@@ -33,13 +33,16 @@ def load(
     *,
     kind: str | None = None,
     estimator: Any = None,
+    daily: Any = None,
+    aliases: Any = None,
     **params: Any,
 ) -> AuctionForecaster | StockClassifier:
     """Open a saved model. Nothing in the folder is run.
 
     An auction model trained with a feature function needs that `function` again, and one trained
-    with your own regressor needs the fitted `estimator`. `kind` refuses the other job's models, and
-    `params` (threads, device, cluster) say where this one runs.
+    with your own regressor needs the fitted `estimator`. `daily` and `aliases` are as in
+    `AuctionForecaster.extend`. `kind` refuses the other job's models, and `params` (threads,
+    device, cluster) say where this one runs.
     """
 
     def restore(stored: StoredModel) -> AuctionForecaster | StockClassifier:
@@ -51,7 +54,11 @@ def load(
 
         return StockClassifier.from_stored(stored)
 
-    return load_model(path, kind, restore).set_params(**params)
+    if daily is None and aliases is None:
+        return load_model(path, kind, restore).set_params(**params)
+    return load(path, function, kind="auction", estimator=estimator, **params).extend(
+        daily, aliases
+    )
 
 
 def load_model(path: PathLike, kind: str | None, restore: Callable[[StoredModel], Model]) -> Model:

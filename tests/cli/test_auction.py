@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
+from tapereader.cli.auction import days_of
 
 OWN = """
 def lean(day):
@@ -164,3 +165,23 @@ def test_bad_input_gets_one_error_and_leaves_nothing_behind(auction, folder, lin
         and message in outcome.err
     )
     assert sorted(folder.rglob("*")) == before
+
+
+def test_commands_join_a_daily_table_and_read_only_the_columns_needed(auction, tmp_path):
+    rows = pl.read_csv("rows.csv").with_columns(unused=1, lot=pl.col("stock_id") % 2)
+    rows.write_parquet(data := tmp_path / "rows.parquet")
+    for name, beta in (("old", 1.0), ("new", 2.0)):
+        pl.DataFrame({"stock_id": range(8), "beta": beta}).write_csv(tmp_path / f"{name}.csv")
+    (aliases := tmp_path / "aliases.csv").write_text("old,new,date\n3,33,9\n")
+    model, tiny = tmp_path / "model", "--set trees=5 --set row_networks=0"
+    auction(f"train {data} --until 5 --column lot {tiny} --daily {tmp_path}/old.csv --model", model)
+    scored = auction(f"evaluate {data} --by unused --json --model", model)
+    assert json.loads(scored.out)["groups"]
+    auction(f"update {data} --daily {tmp_path}/new.csv --aliases {aliases} --model", model)
+    loaded = tr.load(model)
+    assert loaded.version_ == 2 and loaded.daily.rows["beta"].to_list() == [2] * 8
+    assert "33" in loaded.index_weights_
+    read = days_of([str(data)], None, None, loaded.model_).columns
+    assert "lot" in read and "unused" not in read
+    refused = auction(f"explain --model model --daily {tmp_path}/new.csv")
+    assert refused.code == 2 and "trained with a daily table" in refused.err

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -14,6 +14,9 @@ from tapereader.auction import prediction, training, updating
 from tapereader.auction.candidates.candidate import Candidate
 from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
+from tapereader.auction.features.formulas import Formula
+from tapereader.auction.features.own.daily import DailyLike
+from tapereader.auction.features.own.formula_steps import formula_of
 from tapereader.auction.learners.own_estimator import Regressor
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.monitoring.history import History
@@ -27,6 +30,7 @@ from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.tabular.chunks import stacked
 from tapereader.live.session import LiveSession
+from tapereader.market.aliases import AliasesLike
 from tapereader.market.index import IndexLike
 from tapereader.market.target import HORIZON
 from tapereader.result import Result
@@ -40,8 +44,10 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     is "wap", "mid", "close_price", "close_size" or any column's name. The first two are moves
     against the index over `horizon` seconds, 60 by default, in basis points. `index` is a file,
     frame or dict of weights. `columns` names your own columns to use as features, and `function`
-    makes more from one day's rows. `estimator` is any scikit-learn regressor, to learn in place of
-    the recipe's trees and networks. `threads`, `device` and `cluster` say where the work runs.
+    makes more from one day's rows. `formulas` names features built from `column`. `daily` is a
+    table of each stock's daily or fixed values, and `aliases` one of ticker changes. `estimator` is
+    any scikit-learn regressor, to learn in place of the recipe's trees and networks. `threads`,
+    `device` and `cluster` say where the work runs.
 
     >>> import tapereader as tr
     >>> table = tr.read_snapshots(tr.simulate_auction(stocks=10, days=6))
@@ -66,21 +72,34 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         target: str = "wap",
         horizon: int | None = None,
         estimator: Regressor | None = None,
+        formulas: Mapping[str, Formula] | None = None,
+        daily: DailyLike | None = None,
+        aliases: AliasesLike | None = None,
     ) -> None:
-        super().__init__(recipe, settings, seed, threads, device, cluster, index, columns, function)
+        own = (index, columns, function, formulas, daily, aliases)
+        super().__init__(recipe, settings, seed, threads, device, cluster, *own)
         self.target = target
         self.horizon = horizon
         self.estimator = estimator
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Learn from the table's targets, from `y`, or else from the targets that wap implies."""
-        self.model_ = training.fit(self._plan, labelled(X, y, self.target), self.compute)
+        table = labelled(X, y, self.target, self._plan.columns_read)
+        self.model_ = training.fit(self._plan, table, self.compute)
         return self
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Also learn from newly revealed days, at a small part of the cost of `fit`."""
         self.model_ = updating.update(self._model, self._labelled(new_days, y), self.compute)
         return self
+
+    def extend(self, daily: DailyLike | None = None, aliases: AliasesLike | None = None) -> Self:
+        """Add newer rows to the model's daily table, or ticker changes. Nothing is learnt."""
+        self.model_ = self._model.extended(daily, aliases)
+        own = self.model_.space.own
+        return self.set_params(
+            daily=own.daily, aliases=own.aliases if own.aliases.changes else None
+        )
 
     def predict(self, X: Data | Snapshots) -> np.ndarray:
         """A forecast for each row, in the rows' order."""
@@ -92,7 +111,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def predict_frame(self, X: Data | Snapshots, interval: float | None = None) -> Frame:
         """The key, row_id if given, forecast, and low and high if asked, in X's kind of frame."""
-        table = read_snapshots(X)
+        table = self._read(X)
         frames = prediction.forecast_frames(self._model, table, self.compute, interval)
         return row_for_row(table, stacked(list(frames)))
 
@@ -104,7 +123,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         submission: bool = False,
     ) -> int:
         """Stream `predict_frame` to a file, or the contest's two columns. Returns the rows."""
-        model, table = self._model, read_snapshots(X)
+        model, table = self._model, self._read(X)
         return prediction.write_forecasts(model, table, self.compute, path, interval, submission)
 
     def score(self, X: Data | Snapshots, y: ArrayLike | None = None) -> float:
@@ -162,14 +181,15 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
             settings or None,
             model.seed,
             index=space.index if space.index.source in ("file", "none") else None,
-            columns=space.columns,
+            columns=space.own.columns,
             function=function,
             target=target.name,
             horizon=None if horizon == HORIZON else horizon,
             estimator=estimator,
+            formulas={name: formula_of(it) for name, it in space.own.formulas} or None,
         )
         forecaster.model_ = model
-        return forecaster
+        return forecaster.extend()
 
     @property
     def identity(self) -> dict[str, str | int]:
@@ -214,9 +234,12 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return super().__sklearn_clone__().set_params(estimator=clone(self.estimator, safe=False))
 
     def _labelled(self, data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
-        return labelled(data, y, self._model.task.target.name)
+        return labelled(data, y, self._model.task.target.name, self._model.columns_read)
+
+    def _read(self, data: Data | Snapshots) -> Snapshots:
+        return read_snapshots(data, self._model.columns_read)
 
     def _columns(self, data: Data | Snapshots, interval: float | None) -> np.ndarray:
-        table = read_snapshots(data)
+        table = self._read(data)
         frames = prediction.forecast_frames(self._model, table, self.compute, interval, keys=False)
         return np.concatenate([frame.to_numpy() for frame in frames])

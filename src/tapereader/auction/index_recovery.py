@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ import polars as pl
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.ids import id_text
+from tapereader.market.aliases import Aliases
 from tapereader.market.index import Index, IndexLike, read_index
 from tapereader.market.target import WapMove
 from tapereader.runtime.progress import log
@@ -28,7 +30,12 @@ class Unrecoverable(InputError):
     """The table's targets do not determine its index weights."""
 
 
-def find_index(table: Snapshots, given: IndexLike | None = None, learns: bool = True) -> Index:
+def find_index(
+    table: Snapshots,
+    given: IndexLike | None = None,
+    learns: bool = True,
+    aliases: Aliases | None = None,
+) -> Index:
     """Weights from `given`, else a weight column, else the regression, else equal weights.
 
     Unless it `learns`, there is no regression, and a row without a weight gets no later day's.
@@ -44,6 +51,7 @@ def find_index(table: Snapshots, given: IndexLike | None = None, learns: bool = 
     if not index.weights:
         stocks = present_stocks(table)
         index = Index.fixed(dict.fromkeys(stocks, 1 / len(stocks)), index.source)
+    index = aliases.in_index(index) if aliases else index
     latest = table.on_days(table.days[-5:]).block()
     share = np.median(np.bincount(latest.instant, index.listed(latest)))
     whole = index.source == "regression" or _is_whole(index, latest)
@@ -94,7 +102,7 @@ def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
     """With each date's weights scaled to sum to 1."""
     stocks = set(id_text(table.stocks))
     index, name = read_index(given, stocks), data_name(given)
-    if not (index.is_fixed or table.calendar.dated):
+    if not (index.is_fixed or date.min in index.weights or table.calendar.dated):
         raise InputError(f"{name} has weights by date, and {table.name} has day numbers.")
     weighted = {stock for it in index.weights.values() for stock in stocks if it.get(stock)}
     if index.weights and not weighted:

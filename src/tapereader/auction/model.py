@@ -14,6 +14,7 @@ from tapereader.auction.checks.day_scores import DayScore, scores_from_stored, s
 from tapereader.auction.checks.profile import sampled, warn_of_drift
 from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.history import History
+from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import DayState, Learner
@@ -25,6 +26,7 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import Revision, StoredModel, write_model
 from tapereader.io.stored_values import require, restored
+from tapereader.market.aliases import AliasesLike
 from tapereader.market.target import AnyTarget
 from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
@@ -34,7 +36,6 @@ KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.
 _NEARLY_WHOLE = 0.9
 _DAYS_COMPARED = 5
-_HISTORY_FILE = "history.msgpack"
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,19 @@ class AuctionModel:
     def days(self) -> tuple[int, ...]:
         return self.record.days
 
+    @property
+    def columns_read(self) -> list[str] | None:
+        """The user's columns that it needs from snapshots; None if it may need any."""
+        own = self.space.own
+        return None if own.function else [*own.table_columns, *self.task.target.outcome_columns]
+
     def with_history(self, history: History) -> AuctionModel:
         return replace(self, task=replace(self.task, space=replace(self.space, history=history)))
+
+    def extended(self, daily: DailyLike | None, aliases: AliasesLike | None) -> AuctionModel:
+        """With newer rows of its daily table, and further changes of ticker."""
+        space = self.space.extended(daily, aliases, self.record.calendar)
+        return replace(self, task=replace(self.task, space=space))
 
     def seeing(self, table: Snapshots, compute: Compute) -> AuctionModel:
         """Ready for `table`, whose days read the summaries of its earlier ones."""
@@ -146,6 +158,7 @@ class AuctionModel:
         self.check_rows(block)
         self.record.origin.warn_if_other(origin)
         self.record.check_stocks(block, self.space.index)
+        self.space.own.warn_if_lacking(block)
         if block.second.max() > (last_second := self.space.spec.last_second):
             warnings.warn(
                 f"{block.name} has rows past second {last_second}, the last that the model learnt.",
@@ -164,17 +177,15 @@ class AuctionModel:
 
     def to_stored(self) -> StoredModel:
         files = scores_to_files(self.scores)
-        if self.space.reads_history:
-            files[_HISTORY_FILE] = self.space.history.latest().to_bytes()
         metadata = {
             "recipe": self.recipe_name,
             "settings": asdict(self.task.recipe),
             "target": msgspec.to_builtins(self.task.target),
-            "features": self.space.to_dict(),
             "seed": self.seed,
             "version": self.version,
         }
         for entries, own_files in (
+            self.space.to_stored(),
             self.record.to_stored(),
             self.intervals.to_stored(),
             *(it.to_stored() for it in self.learners),
@@ -195,9 +206,7 @@ class AuctionModel:
         recipe = resolve(RECIPES, about["recipe"], FIRST_RELEASE | about["settings"])
         record = TrainingRecord.from_stored(stored)
         built_in = recipe.feature_set(record.calendar.dated)
-        space = FeatureSpace.from_dict(about["features"], built_in, function, stored.path)
-        if space.reads_history:
-            space = replace(space, history=History.from_bytes(stored.files[_HISTORY_FILE]))
+        space = FeatureSpace.from_stored(stored, built_in, function)
         target = restored(AnyTarget, about.get("target", {"kind": "wap"}))
         task = Task(recipe, space, target, estimator)
         model = cls(
@@ -214,6 +223,14 @@ class AuctionModel:
         )
         require(model.version > 0 and task.target.scale, "a size is not above zero")
         return model
+
+    def other_version(self, stored: StoredModel) -> AuctionModel:
+        """A saved version of this model, given all that the user has given this one."""
+        own = self.space.own
+        model = self.from_stored(
+            stored, own.function.function if own.function else None, self.estimator
+        )
+        return model.extended(own.daily, own.aliases)
 
     def _centred_and_clipped(self, block: SnapshotBlock, labels: np.ndarray) -> np.ndarray:
         recipe, index, target = self.task.recipe, self.space.index, self.task.target

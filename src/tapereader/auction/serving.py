@@ -11,7 +11,8 @@ import numpy as np
 
 from tapereader.auction import updating
 from tapereader.auction.features.history import History
-from tapereader.auction.features.space import DaySoFar, Made
+from tapereader.auction.features.own.features import Made
+from tapereader.auction.features.space import DaySoFar
 from tapereader.auction.learners.learner import DayState
 from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
@@ -81,7 +82,7 @@ class ServedModel:
         return hashlib.sha256(content).hexdigest()
 
     def reads(self, column: str) -> bool:
-        return self.model.space.function is not None or column in self.model.space.columns
+        return self.model.space.function is not None or column in self.model.space.own.table_columns
 
     def blank_history(self) -> History | None:
         return History() if self.model.space.reads_history else None
@@ -92,10 +93,10 @@ class ServedModel:
 
     def warm_up(self) -> None:
         space = self.model.space
-        columns = {name: [1.0, 1.0] for name in (*MARKET, *space.columns)}
+        columns = {name: [1.0, 1.0] for name in (*MARKET, *space.own.table_columns)}
         instant = read_instant(dict(zip(KEY, ([0, 1], [0, 0], [0, 0]), strict=True)) | columns)
         # The user's function is not called on made-up rows.
-        made = dict.fromkeys(space.own_names, np.ones(2))
+        made = dict.fromkeys(space.own.inputs, np.ones(2))
         self.start_day(None).unchecked(instant, made).columns(0.5)
 
     def prepare_refits(self) -> None:
@@ -112,8 +113,5 @@ class ServedModel:
         self.model.save(path)
 
     def reopened(self, path: PathLike) -> ServedModel:
-        own = self.model.space.function
-        model = AuctionModel.from_stored(
-            read_model(path), own.function if own else None, self.model.estimator
-        )
+        model = self.model.other_version(read_model(path))
         return ServedModel(model, self._compute)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,24 @@ _DAYS_SAMPLED = 12
 _SAME_UNIT_WITHIN = 0.3
 
 
-def labelled(data: Data | Snapshots, y: ArrayLike | None, target: str) -> Snapshots:
-    """The table, with `y` as its column `target` if that is given."""
+def labelled(
+    data: Data | Snapshots, y: ArrayLike | None, target: str, columns: Collection[str] | None = None
+) -> Snapshots:
+    """The table, with `y` as its column `target` if that is given. See `read_snapshots`."""
     if y is None:
-        return read_snapshots(data)
+        return read_snapshots(data, columns)
     if target not in ("wap", "target"):
         raise InputError(f'target "{target}" is read from the table, so give no y with it.')
     frame = (
-        read_snapshots(data).to_frame() if isinstance(data, Snapshots) or as_paths(data) else data
+        read_snapshots(data, columns).to_frame()
+        if isinstance(data, Snapshots) or as_paths(data)
+        else data
     )
     rows, y = to_polars(frame), _aligned(y, FrameKind.of(frame).index)
     if len(values := np.asarray(y).ravel()) != len(rows):
         raise InputError(f"there are {len(values)} targets for {len(rows)} rows.")
     cells = pl.Series(values.tolist() if values.dtype == object else values, strict=False)
-    return read_snapshots(rows.with_columns(target=cells))
+    return read_snapshots(rows.with_columns(target=cells), columns)
 
 
 def choose_target(table: Snapshots, index: Index, name: str, horizon: int | None) -> Target:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,9 @@ import numpy as np
 from tapereader.auction.blend import HoldOut
 from tapereader.auction.checks.leaks import refuse_copies
 from tapereader.auction.checks.record import TrainingRecord
+from tapereader.auction.features.formulas import Formula
+from tapereader.auction.features.own.daily import DailyLike
+from tapereader.auction.features.own.features import OwnChoices
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import Learner
@@ -22,6 +25,7 @@ from tapereader.auction.recipes import AuctionRecipe, day_folds, recipe_named
 from tapereader.auction.targets import choose_target
 from tapereader.auction.task import Task
 from tapereader.errors import InputError
+from tapereader.market.aliases import AliasesLike
 from tapereader.market.index import IndexLike
 from tapereader.market.target import NAMED, OUTCOMES
 from tapereader.runtime.compute import Compute
@@ -44,6 +48,9 @@ class TrainingPlan:
     target: str = "wap"
     horizon: int | None = None
     estimator: Regressor | None = None
+    formulas: Mapping[str, Formula] | None = None
+    daily: DailyLike | None = None
+    aliases: AliasesLike | None = None
 
     @property
     def recipe(self) -> AuctionRecipe:
@@ -51,17 +58,28 @@ class TrainingPlan:
 
     @property
     def is_told_by_repr(self) -> bool:
-        """Whether two plans that print alike train alike, which the user's code may not."""
-        return self.function is None and self.estimator is None
+        """Whether two plans that print alike train alike, as the user's code or files may not."""
+        own = (self.function, self.estimator, self.formulas, self.daily, self.aliases)
+        return all(it is None for it in own)
+
+    @property
+    def own(self) -> OwnChoices:
+        return OwnChoices(self.columns, self.function, self.formulas, self.daily, self.aliases)
+
+    @property
+    def columns_read(self) -> list[str] | None:
+        """The user's columns that training needs from snapshots; None if it may need any."""
+        own = self.own.table_columns()
+        return None if own is None else [*own, self.target]
 
     def feature_space(
         self, table: Snapshots, compute: Compute, learns: bool = True
     ) -> FeatureSpace:
         """Unless it `learns`, nothing is estimated from the table, which may hold days to score."""
         outcomes = OUTCOMES if self.target in (*NAMED, *OUTCOMES) else (*OUTCOMES, self.target)
-        own = (self.index, self.columns, self.function, outcomes)
+        built_in = self.recipe.feature_set(table.calendar.dated)
         space = FeatureSpace.fitted(
-            table, self.recipe.feature_set(table.calendar.dated), compute, *own, learns
+            table, built_in, compute, self.index, self.own, outcomes, learns
         )
         return space.seeing(table, compute) if learns else space
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
+from tapereader.auction.features.formulas import Formula
+from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.features.table import feature_blocks, feature_matrix, write_features
 from tapereader.auction.training import TrainingPlan
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.frames import FrameKind
+from tapereader.market.aliases import AliasesLike
 from tapereader.market.index import IndexLike
 from tapereader.runtime.estimator import Estimator
 from tapereader.tables import Data, Frame, Snapshots, input_kind, read_snapshots
@@ -23,7 +26,9 @@ class AuctionEstimator(Estimator):
     """Adds the parameters that decide the features.
 
     `index` is a file, frame or dict of weights; `columns` names extra columns to use; and
-    `function` makes new columns from one day's rows, without looking ahead.
+    `function` makes new columns from one day's rows, without looking ahead. `formulas` names
+    features built from `column`, `daily` is a table of each stock's daily or fixed values, and
+    `aliases` one of ticker changes.
     """
 
     def __init__(
@@ -37,16 +42,30 @@ class AuctionEstimator(Estimator):
         index: IndexLike | None = None,
         columns: Sequence[str] = (),
         function: Callable[..., Any] | None = None,
+        formulas: Mapping[str, Formula] | None = None,
+        daily: DailyLike | None = None,
+        aliases: AliasesLike | None = None,
     ) -> None:
         super().__init__(recipe, settings, seed, threads, device, cluster)
         self.index = index
         self.columns = columns
         self.function = function
+        self.formulas = formulas
+        self.daily = daily
+        self.aliases = aliases
 
     @property
     def _plan(self) -> TrainingPlan:
         own = (self.index, self.columns, self.function)
-        return TrainingPlan(self.recipe, self.settings, self.seed, *own)
+        return TrainingPlan(
+            self.recipe,
+            self.settings,
+            self.seed,
+            *own,
+            formulas=self.formulas,
+            daily=self.daily,
+            aliases=self.aliases,
+        )
 
 
 class AuctionFeatures(TransformerMixin, AuctionEstimator):
@@ -55,19 +74,19 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
     space_: FeatureSpace
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
-        self.space_ = self._plan.feature_space(read_snapshots(X), self.compute)
+        self.space_ = self._plan.feature_space(self._read(X), self.compute)
         return self
 
     def transform(self, X: Data | Snapshots) -> Frame:
         """A float32 column for each feature, in X's order and kind of frame. NaN is empty."""
         self._require_fitted()
-        table, space = read_snapshots(X), self.space_
+        table, space = self._read(X), self.space_
         return input_kind(table).from_matrix(
             feature_matrix(space, table, self.threads), space.names
         )
 
     def fit_transform(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Frame:
-        table = read_snapshots(X)
+        table = self._read(X)
         return self.fit(table).transform(table)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
@@ -76,7 +95,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
     def blocks(self, data: Data | Snapshots) -> Iterator[tuple[Frame, Frame]]:
         """The keys and the features of a few whole days at a time, so that memory stays flat."""
         self._require_fitted()
-        table = read_snapshots(data)
+        table = self._read(data)
         kind = FrameKind(table.kind.library)
         for block, features in feature_blocks(self.space_, table, self.compute):
             yield kind.convert(block.keys()), kind.from_matrix(features, self.space_.names)
@@ -84,7 +103,10 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
     def write(self, data: Data | Snapshots, path: PathLike) -> int:
         """Stream the key and the features to a file, in the input's order. Returns the rows."""
         self._require_fitted()
-        return write_features(self.space_, read_snapshots(data), self.compute, path)
+        return write_features(self.space_, self._read(data), self.compute, path)
+
+    def _read(self, data: Data | Snapshots) -> Snapshots:
+        return read_snapshots(data, self._plan.columns_read)
 
 
 def auction_features(
@@ -99,7 +121,8 @@ def auction_features(
     `fit_on` gives the training days, from which index weights and the published recipe's per-stock
     statistics are estimated. Without it nothing is: weights are those supplied, or else equal.
     """
-    table, transformer = read_snapshots(data), AuctionFeatures(recipe, **params)
+    transformer = AuctionFeatures(recipe, **params)
+    table = transformer._read(data)
     if fit_on is None:
         transformer.space_ = transformer._plan.feature_space(
             table, transformer.compute, learns=False

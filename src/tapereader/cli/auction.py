@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,7 @@ from tapereader.runtime.compute import Compute
 
 if TYPE_CHECKING:
     from tapereader.auction.model import AuctionModel
+    from tapereader.auction.training import TrainingPlan
     from tapereader.io.model_folder import StoredModel
     from tapereader.tables import Snapshots
 
@@ -27,6 +29,15 @@ Index = Annotated[
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="NAME", help="Also use this column of DATA as a feature."),
+]
+Daily = Annotated[
+    str | None,
+    typer.Option(
+        "--daily", metavar="FILE", help="Each stock's daily or fixed values, as features."
+    ),
+]
+Aliases = Annotated[
+    str | None, typer.Option("--aliases", metavar="FILE", help="Ticker changes: old, new, date.")
 ]
 Target = Annotated[
     str | None,
@@ -66,6 +77,8 @@ def features(
     index: Index = None,
     columns: Columns = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     threads: options.Threads = None,
@@ -74,14 +87,17 @@ def features(
 ) -> None:
     """Write the key and a recipe's features, in the input's order."""
     begin(threads, quiet)
-    check_outputs([*data, index], out)
+    check_outputs([*data, index, daily, aliases], out)
     from tapereader.auction.features.table import write_features
     from tapereader.auction.training import TrainingPlan
 
     plan = TrainingPlan(
-        recipe, **plan_params([recipe], assignments, config, index, columns, function)
+        recipe,
+        daily=daily,
+        aliases=aliases,
+        **plan_params([recipe], assignments, config, index, columns, function),
     )
-    table, compute = days_of(data, first, last), Compute(threads, cluster=cluster)
+    table, compute = days_of(data, first, last, plan), Compute(threads, cluster=cluster)
     space = plan.feature_space(table.between(None, fit_until), compute, fit_until is not None)
     rows = write_features(space, table, compute, out)
     print(f"Wrote {len(space.names)} features of {rows:,} rows to {out}.")
@@ -118,6 +134,8 @@ def train(
     index: Index = None,
     columns: Columns = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     json: options.Json = False,
@@ -134,11 +152,12 @@ def train(
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
 
-    refuse_overwrite(model, [*data, index, config])
+    refuse_overwrite(model, [*data, index, config, daily, aliases])
     params = plan_params([recipe], assignments, config, index, columns, function)
+    params |= {"daily": daily, "aliases": aliases}
     check_destination(model)
     plan = TrainingPlan(recipe, seed=seed, target=target or "wap", horizon=horizon, **params)
-    trained = fit(plan, days_of(data, first, last), Compute(threads, device, cluster))
+    trained = fit(plan, days_of(data, first, last, plan), Compute(threads, device, cluster))
     trained.save(model)
     show(describe(trained, model), json)
 
@@ -153,6 +172,8 @@ def predict(
         bool, typer.Option("--submission", help="Write the contest's row_id and target.")
     ] = False,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     threads: options.Threads = None,
@@ -162,20 +183,25 @@ def predict(
 ) -> None:
     """Write the key, row_id if given, and a forecast for each row."""
     begin(threads, quiet)
-    check_outputs([*data, model], out)
+    check_outputs([*data, model, daily, aliases], out)
     from tapereader.auction.prediction import write_forecasts
 
-    saved, compute = saved_model(model, function), Compute(threads, device, cluster)
-    rows = write_forecasts(saved, days_of(data, first, last), compute, out, interval, submission)
+    saved, compute = saved_model(model, function, daily, aliases), Compute(threads, device, cluster)
+    table = days_of(data, first, last, saved)
+    rows = write_forecasts(saved, table, compute, out, interval, submission)
     print(f"Wrote {rows:,} forecasts to {out}.")
 
 
-def saved_model(path: str, function: str | None) -> AuctionModel:
-    return next(iter(saved_models([path], function).values()))
+def saved_model(
+    path: str, function: str | None, daily: str | None, aliases: str | None
+) -> AuctionModel:
+    return next(iter(saved_models([path], function, daily, aliases).values()))
 
 
-def saved_models(paths: list[str], function: str | None) -> dict[str, AuctionModel]:
-    """By their folders' names. Of several, those trained with a function get `function`."""
+def saved_models(
+    paths: list[str], function: str | None, daily: str | None, aliases: str | None
+) -> dict[str, AuctionModel]:
+    """By their folders' names. Of several, those that had a function or a daily table get them."""
     from tapereader.auction.model import KIND, AuctionModel
     from tapereader.loading import load_model
 
@@ -192,13 +218,31 @@ def saved_models(paths: list[str], function: str | None) -> dict[str, AuctionMod
         )
     if own and not any(model.space.function for model in models.values()):
         raise InputError("none of the models was trained with a feature function.")
-    return models
+    if daily and not any(model.space.own.daily for model in models.values()):
+        raise InputError("--daily needs a model that was trained with a daily table.")
+    return {
+        name: model.extended(daily if model.space.own.daily else None, aliases)
+        for name, model in models.items()
+    }
 
 
-def days_of(data: list[str], first: str | None, last: str | None) -> Snapshots:
+def days_of(
+    data: list[str],
+    first: str | None,
+    last: str | None,
+    *readers: AuctionModel | TrainingPlan,
+    also: Iterable[str] | None = (),
+) -> Snapshots:
+    """Of the user's own columns, only those that `readers` need are read, and those in `also`.
+
+    None is all of them: a table of forecasts, for one, may be of any column.
+    """
     from tapereader.tables import read_snapshots
 
-    return read_snapshots(data).between(first, last)
+    columns: set[str] | None = None if also is None else set(also)
+    for needed in (reader.columns_read for reader in readers):
+        columns = None if columns is None or needed is None else columns | set(needed)
+    return read_snapshots(data, columns).between(first, last)
 
 
 def plan_params(

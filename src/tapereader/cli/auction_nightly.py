@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tapereader.cli import options
-from tapereader.cli.auction import days_of, saved_model
+from tapereader.cli.auction import Aliases, Daily, days_of, saved_model
 from tapereader.cli.output import begin, check_outputs, show
 from tapereader.cli.own_function import Function
 from tapereader.runtime.compute import Compute
@@ -25,6 +25,8 @@ def update(
         str | None, typer.Option(metavar="DIR", help="Save here, and leave --model as it is.")
     ] = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     json: options.Json = False,
@@ -39,10 +41,10 @@ def update(
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
 
-    refuse_overwrite(out or model, data)
-    saved, compute = saved_model(model, function), Compute(threads, device, cluster)
+    refuse_overwrite(out or model, [*data, daily, aliases])
+    saved, compute = saved_model(model, function, daily, aliases), Compute(threads, device, cluster)
     check_destination(out or model)
-    show(update_folder(saved, days_of(data, first, last), compute, out or model), json)
+    show(update_folder(saved, days_of(data, first, last, saved), compute, out or model), json)
 
 
 def status(

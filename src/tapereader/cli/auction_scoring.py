@@ -8,7 +8,9 @@ import typer
 
 from tapereader.cli import options
 from tapereader.cli.auction import (
+    Aliases,
     Columns,
+    Daily,
     Horizon,
     Index,
     RefitEvery,
@@ -73,6 +75,8 @@ def evaluate(
     index: Index = None,
     columns: Columns = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     json: options.Json = False,
@@ -86,20 +90,26 @@ def evaluate(
 ) -> None:
     """Score saved models on days they have not seen, forecasts from a file, or recipes."""
     begin(threads, quiet)
-    check_outputs([*data, *(models or []), *(forecasts or []), index, config], out, report)
+    check_outputs(
+        [*data, *(models or []), *(forecasts or []), index, config, daily, aliases], out, report
+    )
     from tapereader.auction.evaluation.evaluate import evaluate_auction
+    from tapereader.auction.training import TrainingPlan
 
     if not models and not forecasts:
         params = plan_params(recipes or ["default"], assignments, config, index, columns, function)
+        params |= {"daily": daily, "aliases": aliases}
+        readers = [TrainingPlan(target=target or "wap", **params)]
         checkpoints = checkpoint_folder(checkpoints)
     elif assignments or config or columns or (index and not forecasts):
         raise InputError("what is already trained has its own settings, index and columns.")
     else:
-        params = _trained(models, forecasts, function) | ({"index": index} if index else {})
+        params, readers = _trained(models, forecasts, function, daily, aliases)
+        params |= {"index": index} if index else {}
     params |= {"target": target, "horizon": horizon, "seed": seed}
     params |= {"threads": threads, "device": device, "cluster": cluster}
     result = evaluate_auction(
-        days_of(data, first, last),
+        days_of(data, first, last, *readers, also=None if forecasts else by or ()),
         recipes or None,
         by=by or (),
         split=split,
@@ -135,6 +145,8 @@ def backtest(
         typer.Option(metavar="NAME", help="What --forecasts are of. By default, the policy's."),
     ] = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     json: options.Json = False,
@@ -152,11 +164,11 @@ def backtest(
 
     if not models and not forecasts:
         raise InputError("a backtest needs forecasts. Give --model or --forecasts.")
-    params = _trained(models, forecasts, function)
+    params, readers = _trained(models, forecasts, function, daily, aliases)
     params |= {"target": target, "seed": seed}
     params |= {"threads": threads, "device": device, "cluster": cluster}
     result = backtest_auction(
-        days_of(data, first, last),
+        days_of(data, first, last, *readers),
         policy=policy,
         horizon=horizon,
         fee_bp=fee_bp,
@@ -175,6 +187,8 @@ def explain(
     day: Annotated[str | None, typer.Option("--day", metavar="DAY", help="Its day.")] = None,
     second: Annotated[int | None, typer.Option(metavar="N", help="Its second.")] = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     json: options.Json = False,
@@ -187,26 +201,31 @@ def explain(
     check_outputs([*(data or []), model], report=report)
     from tapereader.auction.evaluation import explanation
 
-    saved = saved_model(model, function).running_on(Compute(threads))
-    table = days_of(data, first, last) if data else None
+    saved = saved_model(model, function, daily, aliases).running_on(Compute(threads))
+    table = days_of(data, first, last, saved) if data else None
     show(explanation.explain(saved, table, stock, day, second), json, report)
 
 
 def _trained(
-    models: list[str] | None, forecasts: list[str] | None, function: str | None
-) -> dict[str, Any]:
-    """The library's arguments `model` and `forecasts`. Several are named by their paths."""
+    models: list[str] | None,
+    forecasts: list[str] | None,
+    function: str | None,
+    daily: str | None,
+    aliases: str | None,
+) -> tuple[dict[str, Any], list[Any]]:
+    """The library's arguments `model` and `forecasts`, named by their paths; and the models."""
     from tapereader.auction.candidates.candidate import Candidate
     from tapereader.auction.candidates.lineup import path_names
 
-    if function and not models:
-        raise InputError("a table of forecasts needs no --function.")
+    if (function or daily or aliases) and not models:
+        raise InputError("a table of forecasts needs no --function, --daily or --aliases.")
     models, forecasts = models or [], forecasts or []
     names = path_names([*models, *forecasts])
-    saved = [Candidate(it, Compute()) for it in saved_models(models, function).values()]
+    loaded = list(saved_models(models, function, daily, aliases).values())
+    saved = [Candidate(it, Compute()) for it in loaded]
     if len(names) == 1:
-        return {"model": saved[0]} if saved else {"forecasts": forecasts[0]}
+        return {"model": saved[0]} if saved else {"forecasts": forecasts[0]}, loaded
     return {
         "model": dict(zip(names, saved, strict=False)) or None,
         "forecasts": dict(zip(names[len(saved) :], forecasts, strict=True)) or None,
-    }
+    }, loaded

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tapereader.cli import convert, options
-from tapereader.cli.auction import Interval, RefitEvery, saved_models
+from tapereader.cli.auction import Aliases, Daily, Interval, RefitEvery, saved_models
 from tapereader.cli.output import begin
 from tapereader.cli.own_function import Function
 from tapereader.errors import InputError
@@ -27,6 +27,8 @@ def live(
     refit_every: RefitEvery = None,
     interval: Interval = None,
     function: Function = None,
+    daily: Daily = None,
+    aliases: Aliases = None,
     feed: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE", help="Replay ITCH or DBN in place of standard input."),
@@ -65,7 +67,10 @@ def live(
 
     check_interval(interval)
     compute = Compute(threads, device)
-    served = {name: ServedModel(it, compute) for name, it in saved_models(model, function).items()}
+    served = {
+        name: ServedModel(it, compute)
+        for name, it in saved_models(model, function, daily, aliases).items()
+    }
     models = served if len(served) > 1 else next(iter(served.values()))
     with LiveSession(models, refit_every, state) as session:
         session.warm_up()

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tapereader as tr
+from benchmarks.plain.default_features import pandas_default_features
 from benchmarks.plain.features import pandas_features, pandas_statistics
 from benchmarks.plain.polars_features import polars_features
 
@@ -89,25 +90,27 @@ def test_dates_give_the_calendar_weekday_and_day_of_month(later):
     assert features.select("dow", "dom").row(0) == (3, 29)
 
 
-def test_default_features_follow_their_formulas(later):
-    frame = later.to_pandas()
-    weights = pd.Series(np.arange(1.0, 13))
+def assert_default_equals_pandas(frame, weights):
     ours = tr.auction_features(frame, index=weights.to_dict())
-    by_day = frame.groupby(["stock_id", "date_id"])
-    change = 1e4 * by_day["wap"].diff(6)
-    weight = frame["stock_id"].map(weights)
-    index = (change * weight).groupby(frame["time_id"]).transform(
-        "sum", min_count=1
-    ) / weights.sum()
-    mean = by_day["wap"].transform(lambda wap: wap.rolling(18, min_periods=1).mean())
-    starts = frame["seconds_in_bucket"].isin([0, 300, 480])
-    for name, expected in {
-        "relative_wap_change_6": change - index,
-        "wap_less_mean_18": 1e4 * (frame["wap"] - mean),
-        "wap_in_phase": 1e4
-        * (frame["wap"] - frame["wap"].where(starts).groupby(frame["stock_id"]).ffill()),
-    }.items():
-        np.testing.assert_allclose(ours[name], expected, 1e-6, 1e-6, err_msg=name)
+    plain = pandas_default_features(frame, weights)
+    assert sorted(ours.columns) == sorted(plain.columns)
+    for name in ours.columns:
+        np.testing.assert_allclose(ours[name], plain[name], 1e-6, 1e-7, err_msg=name)
+
+
+def test_every_default_feature_equals_pandas_through_gaps_and_zeros():
+    random = np.random.default_rng(0)
+    frame = tr.simulate_auction(stocks=5, days=23).to_pandas().sample(frac=0.9, random_state=0)
+    for name in ("bid_size", "matched_size", "imbalance_size", "wap", "reference_price"):
+        frame.loc[random.random(len(frame)) < 0.03, name] = np.nan
+    frame.loc[random.random(len(frame)) < 0.03, ["bid_size", "ask_size", "matched_size"]] = 0.0
+    assert_default_equals_pandas(frame, pd.Series(np.arange(1.0, 6)))
+
+
+def test_every_default_feature_equals_pandas_on_real_days(shared):
+    weights = pd.read_csv(shared / "optiver/weights.csv", index_col="stock_id")["weight"]
+    frame = pd.read_csv(shared / "optiver/whole_days.csv.gz").query("date_id >= 478")
+    assert_default_equals_pandas(frame, weights)
 
 
 def test_directional_features_flip_in_the_mirror_and_even_ones_do_not(default, later):

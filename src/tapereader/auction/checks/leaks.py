@@ -21,13 +21,10 @@ _LONG_LEADS = (90, 120, 180, 240, 300)
 
 def refuse_copies(data: TrainingData) -> None:
     task = data.task
-    if not task.space.own_names:
+    if not task.space.own.inputs:
         return
     block = sampled(data.table, rows=_SAMPLED_ROWS)
-    made = data.made_for(block)
-    own = {
-        name: made[name] if name in made else block.numbers(name) for name in task.space.own_names
-    }
+    own = task.space.own.values(block, data.made_for(block))
     standard = np.array([_standardised(values) for values in own.values()])
     for what, future, present in _unknowns(task, block):
         # A loose correlation first, as the exact test would be slow for hundreds of columns.

@@ -40,7 +40,9 @@ class TrainingRecord:
     @classmethod
     def of(cls, data: TrainingData) -> TrainingRecord:
         table = data.table
-        profile = Profile.of(table, data.task.space.columns, data.typical_label())
+        own = data.task.space.own
+        numbers = [name for name in own.table_columns if name in own.inputs]
+        profile = Profile.of(table, numbers, data.typical_label())
         return cls((), table.calendar, (), 0, table.origin, profile).extended(data)
 
     def extended(self, new: TrainingData) -> TrainingRecord:

@@ -1,30 +1,37 @@
-"""Write a feature as its formula; `Program` turns a set of them into the step's instructions."""
+"""A feature written as its formula. Ours and the user's are written alike."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import reduce
+from numbers import Integral, Real
 
 import numpy as np
 
-from tapereader.auction.features.history import LONGEST_WINDOW
-from tapereader.auction.features.step import Op, run_instants
-from tapereader.market.spec import CLOSE, AuctionSpec
+from tapereader.auction.features.history import LONGEST_WINDOW, SUMMARIES
+from tapereader.auction.features.step import Op
+from tapereader.errors import InputError, suggest
+from tapereader.market.spec import CLOSE
 
 # Rolling statistics read a value every 10 s on any clock, so finer rows cost no more for each row.
 SAMPLED_EVERY = 10
-EARLIER = "earlier:"
+EARLIER, GROUP = "earlier:", "group:"
 
 
 class Formula:
-    """A value for each stock at the present instant. Arithmetic with an empty value is empty."""
+    """A value for each stock at the present instant. Start one with `column` or `earlier`.
+
+    Formulas and numbers combine with `+`, `-`, `*`, `/`, `//`, `%` and `abs`. `>` and `<` give 1
+    or 0. Arithmetic with an empty value is empty, and so is division by zero. Rolling statistics
+    read the present value and one every 10 s before it, within the day, and skip empty ones.
+    """
+
+    # So that NumPy's numbers leave `number * formula` to the formula.
+    __array_ufunc__ = None
 
     def __init__(self, op: Op, *parts: Formula | float, detail: float | str = 0) -> None:
         self.op, self.detail = op, detail
-        self.parts: tuple[Formula, ...] = tuple(
-            part if isinstance(part, Formula) else Formula(Op.CONSTANT, detail=float(part))
-            for part in parts
-        )
+        self.parts: tuple[Formula, ...] = tuple(map(_as_formula, parts))
         self.reads_history: bool = str(detail).startswith(EARLIER) or any(
             part.reads_history for part in self.parts
         )
@@ -39,8 +46,31 @@ class Formula:
         return Formula(Op.MULTIPLY, self, other)
 
     def __truediv__(self, other: Formula | float) -> Formula:
-        """Empty where `other` is zero."""
         return Formula(Op.DIVIDE, self, other)
+
+    def __radd__(self, other: float) -> Formula:
+        return Formula(Op.ADD, other, self)
+
+    def __rsub__(self, other: float) -> Formula:
+        return Formula(Op.SUBTRACT, other, self)
+
+    def __rmul__(self, other: float) -> Formula:
+        return Formula(Op.MULTIPLY, other, self)
+
+    def __rtruediv__(self, other: float) -> Formula:
+        return Formula(Op.DIVIDE, other, self)
+
+    def __neg__(self) -> Formula:
+        return self * -1
+
+    def __gt__(self, other: Formula | float) -> Formula:
+        return Formula(Op.EXCEEDS, self, other)
+
+    def __lt__(self, other: Formula | float) -> Formula:
+        return Formula(Op.EXCEEDS, other, self)
+
+    def __bool__(self) -> bool:
+        raise InputError("a formula is not true or false. For `a and b`, write (a > 0) * (b > 0).")
 
     def __floordiv__(self, other: float) -> Formula:
         return Formula(Op.FLOOR, self / other)
@@ -55,13 +85,16 @@ class Formula:
         """`other` where this is empty."""
         return Formula(Op.OR_ELSE, self, other)
 
-    def exceeds(self, other: Formula | float) -> Formula:
-        return Formula(Op.EXCEEDS, self, other)
+    def clip(self, low: Formula | float, high: Formula | float) -> Formula:
+        """The value, kept between `low` and `high`."""
+        return smaller(larger(self, low), high)
 
     def sign(self) -> Formula:
-        return self.exceeds(0) - Formula(Op.EXCEEDS, 0, self)
+        """1, 0 or -1."""
+        return (self > 0) - (self < 0)
 
     def root(self) -> Formula:
+        """The square root; empty below zero."""
         return Formula(Op.ROOT, self)
 
     def log(self) -> Formula:
@@ -70,49 +103,110 @@ class Formula:
 
     def known(self) -> Formula:
         """1 where there is a value, and 0 where it is empty."""
-        return self.exceeds(-np.inf).or_else(0)
+        return (self > -np.inf).or_else(0)
 
     def ago(self, seconds: int) -> Formula:
         """The stock's value that many seconds ago; empty if it had no row then."""
-        return Formula(Op.AGO, self, detail=seconds) if seconds else self
+        return Formula(Op.AGO, self, detail=seconds) if _checked_seconds(seconds) else self
 
     def at(self, second: int) -> Formula:
         """The stock's value at that second of the day; empty until then."""
-        return Formula(Op.AT, self, detail=second)
+        return Formula(Op.AT, self, detail=_checked_seconds(second))
 
     def change(self, seconds: int) -> Formula:
+        """The value less that of so many seconds ago."""
         return self - self.ago(seconds)
 
     def growth(self, seconds: int) -> Formula:
+        """The change, as a share of the earlier value."""
         return self / self.ago(seconds) - 1
 
     def mean_over(self, seconds: int) -> Formula:
         """The mean of the last seconds, summed afresh so that an outlier leaves no trace."""
         return mean(self._samples(seconds))
 
+    def sum_over(self, seconds: int) -> Formula:
+        """The sum of the last seconds; 0 if all are empty."""
+        return total(self._samples(seconds))
+
+    def std_over(self, seconds: int) -> Formula:
+        """The sample standard deviation of the last seconds."""
+        values = self._samples(seconds)
+        centre = mean(values)
+        squares = total((value - centre) * (value - centre) for value in values)
+        return (squares / larger(count(values) - 1, 0)).root()
+
     def highest(self, seconds: int) -> Formula:
+        """The highest of the last seconds; empty where the present value is."""
         return reduce(larger, (value.or_else(self) for value in self._samples(seconds)))
 
     def lowest(self, seconds: int) -> Formula:
+        """The lowest of the last seconds; empty where the present value is."""
         return reduce(smaller, (value.or_else(self) for value in self._samples(seconds)))
 
     def _samples(self, seconds: int) -> list[Formula]:
+        if not _checked_seconds(seconds) or seconds % SAMPLED_EVERY:
+            raise InputError(
+                f"a rolling window is {seconds} s; it must be {SAMPLED_EVERY} s or a multiple."
+            )
         return [self.ago(back) for back in range(0, seconds, SAMPLED_EVERY)]
 
-    def sum_across(self) -> Formula:
-        """The sum over this instant's stocks, skipping empty values."""
-        return Formula(Op.SUM_ACROSS, self)
+    def sum_across(self, *, by: str | None = None) -> Formula:
+        """The sum over this instant's stocks, or over those with the same value in column `by`."""
+        if by is None:
+            return Formula(Op.SUM_ACROSS, self)
+        return Formula(Op.SUM_WITHIN, self, column(f"{GROUP}{by}"))
 
-    def mean_across(self, weight: Formula) -> Formula:
-        return (self * weight).sum_across() / (self.known() * weight).sum_across()
+    def mean_across(self, weight: Formula | float = 1, *, by: str | None = None) -> Formula:
+        """The mean over the same stocks. For the index's, weigh by `column("stock_weights")`."""
+        return (self * weight).sum_across(by=by) / (self.known() * weight).sum_across(by=by)
+
+    def rank_across(self, *, by: str | None = None) -> Formula:
+        """The rank among the same stocks, as a share: 1 is the highest. Ties get their mean."""
+        return Formula(Op.RANK_WITHIN, self, 0 if by is None else column(f"{GROUP}{by}"))
+
+
+def _as_formula(value: Formula | float) -> Formula:
+    if isinstance(value, Formula):
+        return value
+    if isinstance(value, bool):
+        raise InputError("formulas cannot be compared with == or !=. Use > and <.")
+    if not isinstance(value, Real):
+        raise InputError(
+            f"{value!r:.40} is not a number or a formula. For a column, use tr.column."
+        )
+    return Formula(Op.CONSTANT, detail=float(value))
+
+
+def _checked_seconds(seconds: int) -> int:
+    if not isinstance(seconds, Integral) or not 0 <= seconds <= CLOSE:
+        raise InputError(
+            f"a formula is given {seconds!r} seconds. It cannot look ahead or past the day's "
+            f"start, so give a whole number from 0 to {CLOSE}."
+        )
+    return seconds
 
 
 def column(name: str) -> Formula:
+    """A formula for a column of the snapshots, of the daily table, or of your feature function.
+
+    It may also name `stock_weights`, the index weights. Outcomes, such as `target`, are refused.
+
+    >>> import tapereader as tr
+    >>> rows = tr.simulate_auction(stocks=4, days=1)
+    >>> rank = tr.column("wap").change(30).rank_across()
+    >>> tr.auction_features(rows, formulas={"rank": rank})["rank"].tail(4).sort().to_list()
+    [0.25, 0.5, 0.75, 1.0]
+    """
     return Formula(Op.INPUT, detail=name)
 
 
 def earlier(summary: str, days: int = LONGEST_WINDOW) -> Formula:
     """The median of one of the stock's daily summaries, over that many days before today."""
+    if summary not in SUMMARIES:
+        raise InputError(f'no summary "{summary}" of earlier days. {suggest(summary, SUMMARIES)}')
+    if not isinstance(days, Integral) or not 1 <= days <= LONGEST_WINDOW:
+        raise InputError(f"days is {days!r}; it must be a whole number from 1 to {LONGEST_WINDOW}.")
     return column(f"{EARLIER}{summary}:{days}")
 
 
@@ -140,90 +234,3 @@ def mean(values: list[Formula]) -> Formula:
 def imbalance(a: Formula, b: Formula) -> Formula:
     """How far a outweighs b, from -1 to 1; empty where both are zero."""
     return (a - b) / (a + b)
-
-
-class Program:
-    """Named formulas as instructions. A part that several formulas share is worked out once."""
-
-    def __init__(self, features: Mapping[str, Formula], spec: AuctionSpec) -> None:
-        self.names, self._spec = list(features), spec
-        self.inputs: list[str] = []
-        self._constants: list[float] = []
-        self._series: dict[int, int] = {}
-        self._lines: list[tuple[Op, int, int, int]] = []
-        self._values: dict[tuple[Op, int, int], int] = {}
-        self._emitted: dict[Formula, int] = {}
-        for place, feature in enumerate(features.values()):
-            self._lines.append((Op.OUTPUT, place, self._emit(feature), 0))
-        self._numbers = np.array(self._constants, np.float64)
-        self._code, self._registers = _with_registers(self._lines)
-        del self._emitted, self._values, self._lines
-
-    def blank_day(self, stocks: int) -> np.ndarray:
-        """The memory of a day not yet begun, for up to that many stocks."""
-        return np.full((len(self._series), self._spec.instants(CLOSE) + 1, stocks), np.nan)
-
-    def run(
-        self,
-        inputs: np.ndarray,
-        seconds: np.ndarray,
-        edges: np.ndarray,
-        slots: np.ndarray,
-        memory: np.ndarray,
-        out: np.ndarray,
-        at: int = 0,
-    ) -> None:
-        """Step through the instants of one day that lie between `edges`, updating `memory`."""
-        instants = seconds[edges[:-1]] // self._spec.step
-        work = np.empty((self._registers, memory.shape[2]))
-        run_instants(
-            self._code, self._numbers, inputs, edges, instants, slots, memory, work, out, at
-        )
-
-    def _emit(self, formula: Formula) -> int:
-        if formula in self._emitted:
-            return self._emitted[formula]
-        a, b, *_ = (*(self._emit(part) for part in formula.parts), 0, 0)
-        if formula.op == Op.INPUT:
-            a = _place(self.inputs, formula.detail)
-        elif formula.op == Op.CONSTANT:
-            a = _place(self._constants, formula.detail)
-        elif formula.op in (Op.AGO, Op.AT):
-            if a not in self._series:
-                self._series[a] = len(self._series)
-                self._lines.append((Op.REMEMBER, self._series[a], a, 0))
-            a, b = self._series[a], self._spec.instants(int(formula.detail))
-        if (formula.op, a, b) not in self._values:
-            self._values[formula.op, a, b] = len(self._values)
-            self._lines.append((formula.op, self._values[formula.op, a, b], a, b))
-        self._emitted[formula] = self._values[formula.op, a, b]
-        return self._emitted[formula]
-
-
-def _place(known: list, item: float | str) -> int:
-    if item not in known:
-        known.append(item)
-    return known.index(item)
-
-
-_READS_NONE = (Op.INPUT, Op.CONSTANT, Op.AGO, Op.AT)
-_READS_ONE = (Op.OUTPUT, Op.REMEMBER, Op.ROOT, Op.LOG, Op.FLOOR, Op.SUM_ACROSS)
-
-
-def _with_registers(lines: list[tuple[Op, int, int, int]]) -> tuple[np.ndarray, int]:
-    """Give each value a register, reused after its last reading so that the work stays in cache."""
-    reads = [
-        [] if op in _READS_NONE else [a] if op in _READS_ONE else [a, b] for op, _, a, b in lines
-    ]
-    last_read = {value: line for line, values in enumerate(reads) for value in values}
-    register: dict[int, int] = {}
-    free: list[int] = []
-    used, code = 0, []
-    for line, ((op, to, *operands), values) in enumerate(zip(lines, reads, strict=True)):
-        operands[: len(values)] = [register[value] for value in values]
-        if op not in (Op.OUTPUT, Op.REMEMBER):
-            register[to] = free.pop() if free else used
-            to, used = register[to], max(used, register[to] + 1)
-        free += [register[value] for value in set(values) if last_read[value] == line]
-        code.append((op, to, *operands))
-    return np.array(code, np.uint32), used

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from tapereader.io.stored_values import require
+from tapereader.market.aliases import Aliases
 from tapereader.market.spec import NASDAQ
 from tapereader.market.target import BASIS_POINTS
 from tapereader.tables import SnapshotBlock
@@ -117,16 +118,20 @@ class History:
         """Only the days that a later day can read."""
         return History(dict(list(self.days.items())[-LONGEST_WINDOW:]))
 
-    def before(self, day: int, wanted: Sequence[tuple[str, int]]) -> Medians:
-        """Each wanted summary's median over that many days before `day`."""
+    def before(self, day: int, wanted: Sequence[tuple[str, int]], aliases: Aliases) -> Medians:
+        """Each wanted summary's median over that many days before `day`, by that day's tickers."""
         known = list(self.days)
         window = known[: bisect_left(known, day)][-LONGEST_WINDOW:]
         window = [it for it in window if day - it <= _STALE_AS_USUAL]
-        lists = dict.fromkeys(self.days[it].stocks for it in window)
+        earlier = [
+            _Day(tuple(aliases.renamed(self.days[it].stocks, it, day)), self.days[it].values)
+            for it in window
+        ]
+        lists = dict.fromkeys(it.stocks for it in earlier)
         stocks = tuple(dict.fromkeys(stock for listed in lists for stock in listed))
         medians = np.full((len(wanted), len(stocks) + 1), np.nan)
         if window:
-            values = np.stack([_columns(self.days[it], stocks) for it in window], axis=-1)
+            values = np.stack([_columns(it, stocks) for it in earlier], axis=-1)
             for days in {days for _, days in wanted}:
                 if days > 1 or day - window[-1] <= _STALE_AS_YESTERDAY:
                     rows = [row for row, it in enumerate(wanted) if it[1] == days]

@@ -96,10 +96,10 @@ def _moments(values: list[Formula]) -> dict[str, Formula]:
     skew = n * (n - 1).root() / (n - 2) * m3 / (m2 * m2.root())
     kurt = (n - 1) / ((n - 2) * (n - 3)) * (n * (n + 1) * m4 / (m2 * m2) - (n - 1) * 3)
     # Equal values have no spread beyond rounding, and so no skew or kurtosis.
-    spread = m2.exceeds(centre * centre * n * 2.0**-102)
+    spread = m2 > centre * centre * n * 2.0**-102
     return {
         "mean": centre,
         "std": (m2 / larger(n - 1, 0)).root(),
-        "skew": skew / (spread * n.exceeds(2)),
-        "kurt": kurt / (spread * n.exceeds(3)),
+        "skew": skew / (spread * (n > 2)),
+        "kurt": kurt / (spread * (n > 3)),
     }

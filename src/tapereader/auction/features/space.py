@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cache, cached_property, lru_cache
@@ -11,32 +12,35 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.auction.features.custom import (
-    DayFunction,
-    bound_arguments,
-    function_name,
-)
 from tapereader.auction.features.default import default_features
-from tapereader.auction.features.formulas import EARLIER, Formula, Program, column
+from tapereader.auction.features.formulas import EARLIER, Formula
 from tapereader.auction.features.history import History, Medians
+from tapereader.auction.features.own.daily import DailyLike
+from tapereader.auction.features.own.features import (
+    Made,
+    NamedSteps,
+    OwnChoices,
+    OwnFeatures,
+    own_formulas,
+)
+from tapereader.auction.features.own.function import DayFunction
+from tapereader.auction.features.program import Program
 from tapereader.auction.features.published import published_features
 from tapereader.auction.features.statistics import stock_statistics
 from tapereader.auction.index_recovery import find_index
-from tapereader.errors import InputError, suggest
+from tapereader.errors import InputError
+from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import require, restored
 from tapereader.io.tabular.chunks import stacked
-from tapereader.io.tabular.dates import as_date
-from tapereader.io.tabular.frames import FrameKind
+from tapereader.io.tabular.dates import Calendar, as_date
+from tapereader.market.aliases import AliasesLike
 from tapereader.market.day_types import DAY_TYPES, day_types
 from tapereader.market.index import Index, IndexLike
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.tables import SnapshotBlock, Snapshots, day_batches
-from tapereader.tables.snapshots import KEY
 
-Made = dict[str, np.ndarray]  # the columns that the user's function made
-_OWN = "own:"
+_HISTORY_FILE = "history.msgpack"
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,7 @@ class FeatureSpace:
     spec: AuctionSpec
     index: Index
     statistics: dict[str, dict[str, float]]
-    columns: tuple[str, ...]
-    function: DayFunction | None
+    own: OwnFeatures
     history: History = field(default_factory=History)
 
     @classmethod
@@ -64,11 +67,10 @@ class FeatureSpace:
         table: Snapshots,
         built_in: FeatureSet,
         compute: Compute,
-        index: IndexLike | None = None,
-        columns: Sequence[str] = (),
-        function: Callable[[Any], Any] | None = None,
-        outcomes: tuple[str, ...] = OUTCOMES,
-        learns: bool = True,
+        index: IndexLike | None,
+        choices: OwnChoices,
+        outcomes: tuple[str, ...],
+        learns: bool,
     ) -> FeatureSpace:
         """`outcomes` are the columns that no feature may read."""
         if built_in.is_published and not learns:
@@ -76,35 +78,35 @@ class FeatureSpace:
                 "the published features include each stock's statistics, which would come from "
                 "later days too. Name the days to take them from, with fit_on or --fit-until."
             )
-        columns = (columns,) if isinstance(columns, str) else tuple(columns)
-        for name in columns:
-            if name in (*outcomes, *KEY):
-                raise InputError(f"{name} cannot be one of your feature columns.")
-            if name not in table.columns:
-                raise InputError(
-                    f"{table.name} has no column {name}. {suggest(name, table.columns)}"
-                )
-        own = None if function is None else DayFunction.probed(function, table, outcomes)
-        if own and (leaks := own.leaks(table)):
-            raise InputError(
-                f"the feature function {own.name} looks ahead: {', '.join(leaks)} changed when "
-                "later rows of the day were taken away. Use only rows up to each instant."
-            )
+        own = OwnFeatures.checked(choices, table, outcomes)
         taken = list(_formulas(built_in)[0])
-        for name in (*columns, *(own.columns if own else ())):
+        for name in own.names:
             if name in taken:
                 raise InputError(f"there is already a feature named {name}. Rename yours.")
             taken.append(name)
         statistics = stock_statistics(table, compute) if built_in.is_published else {}
-        return cls(built_in, table.spec, find_index(table, index, learns), statistics, columns, own)
+        return cls(
+            built_in, table.spec, find_index(table, index, learns, own.aliases), statistics, own
+        )
+
+    def extended(
+        self, daily: DailyLike | None, aliases: AliasesLike | None, calendar: Calendar
+    ) -> FeatureSpace:
+        """With newer rows of the daily table, and further changes of ticker."""
+        own = self.own.extended(daily, aliases, calendar)
+        return replace(self, own=own, index=own.aliases.in_index(self.index))
 
     @property
     def own_names(self) -> tuple[str, ...]:
-        return (*self.columns, *(self.function.columns if self.function else ()))
+        return self.own.names
+
+    @property
+    def function(self) -> DayFunction | None:
+        return self.own.function
 
     @cached_property
     def program(self) -> Program:
-        return _program(self.built_in, self.own_names, self.spec)
+        return _program(self.built_in, self.own.plain, self.own.formulas, self.spec)
 
     @property
     def names(self) -> list[str]:
@@ -121,7 +123,7 @@ class FeatureSpace:
 
     @cached_property
     def is_of_earlier_days(self) -> np.ndarray:
-        """Which features read the summaries of earlier days."""
+        """Which of our own features read the summaries of earlier days."""
         formulas = _formulas(self.built_in)[0]
         return np.array([name in formulas and formulas[name].reads_history for name in self.names])
 
@@ -134,10 +136,10 @@ class FeatureSpace:
         )
 
     def medians_before(self, day: int) -> Medians:
-        return self.history.before(day, list(self._summaries_read.values()))
+        return self.history.before(day, list(self._summaries_read.values()), self.own.aliases)
 
     def check_columns(self, block: SnapshotBlock) -> None:
-        for name in self.columns:
+        for name in self.own.table_columns:
             if not block.has(name):
                 raise InputError(f"{block.name} has no column {name}, which the model uses.")
 
@@ -187,53 +189,44 @@ class FeatureSpace:
         self.program.run(inputs, block.second, block.instant_edges, slots, day.memory, out)
         return out
 
-    def to_dict(self) -> dict[str, Any]:
-        own = self.function
-        return {
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        own, files = self.own.to_stored()
+        if self.reads_history:
+            files[_HISTORY_FILE] = self.history.latest().to_bytes()
+        entries = {
             "names": self.names,
             "spec": asdict(self.spec),
             "index": _stored_index(self.index),
             "statistics": self.statistics,
-            "columns": self.columns,
-            "function": own
-            and {
-                "name": own.name,
-                "takes": own.kind.library,
-                "makes": own.columns,
-                "hidden": own.hidden,
-                "bound": bound_arguments(own.function),
-            },
         }
+        return {"features": entries | own}, files
 
     @classmethod
-    def from_dict(
-        cls, stored: dict[str, Any], built_in: FeatureSet, function: Callable | None, source: str
+    def from_stored(
+        cls, stored: StoredModel, built_in: FeatureSet, function: Callable[[Any], Any] | None
     ) -> FeatureSpace:
-        wanted, own = stored["function"], None
-        if wanted and (function is None or function_name(function) != wanted["name"]):
-            raise InputError(
-                f"{source} was trained with the feature function {wanted['name']}, and keeps only "
-                f"its name. Pass it again: tr.load(path, function={wanted['name']}), or "
-                f"--function FILE.py:{wanted['name']}."
-            )
-        if function is not None:
-            if not wanted:
-                raise InputError(f"{source} was trained without a feature function.")
-            bound = bound_arguments(function)
-            if wanted.get("bound", bound) != bound:
-                raise InputError(
-                    f"{source} was trained with {wanted['name']}({wanted['bound']}), and is given "
-                    f"{wanted['name']}({bound})."
-                )
-            hidden = restored(tuple[str, ...], wanted.get("hidden", OUTCOMES))
-            own = DayFunction(function, FrameKind(wanted["takes"]), hidden, tuple(wanted["makes"]))
-        spec = restored(AuctionSpec, stored.get("spec", {}))
-        index, columns = _restored_index(stored["index"]), restored(list[str], stored["columns"])
-        statistics = restored(dict[str, dict[str, float]], stored["statistics"])
-        space = cls(built_in, spec, index, statistics, tuple(columns), own)
-        if space.names != stored["names"]:
-            raise InputError(f"{source} uses features that this tapereader does not have.")
-        return space
+        about = stored.metadata["features"]
+        space = cls(
+            built_in,
+            restored(AuctionSpec, about.get("spec", {})),
+            _restored_index(about["index"]),
+            restored(dict[str, dict[str, float]], about["statistics"]),
+            OwnFeatures.from_stored(stored, function),
+        )
+        if space.names != about["names"]:
+            raise InputError(f"{stored.path} uses features that this tapereader does not have.")
+        if not space.reads_history:
+            return space
+        return replace(space, history=History.from_bytes(stored.files[_HISTORY_FILE]))
+
+    @cached_property
+    def _statistics_by_ticker(self) -> dict[str, dict[str, float]]:
+        """Under each ticker that a stock has had."""
+        lists = {
+            name: self.own.aliases.by_date({date.min: values}).values()
+            for name, values in self.statistics.items()
+        }
+        return {name: dict(ChainMap(*map(dict, it))) for name, it in lists.items()}
 
     @cached_property
     def _summaries_read(self) -> dict[int, tuple[str, int]]:
@@ -248,17 +241,17 @@ class FeatureSpace:
     ) -> np.ndarray:
         self.check_columns(block)
         inputs = np.empty((len(self.program.inputs), len(block)))
+        own = self.own.program_inputs(block, made)
         for day in block.day_spans() if self.reads_history else ():
             by_stock = medians_before(int(block.day[day.start])).of_stocks(block.stock_names)
             inputs[list(self._summaries_read), day] = by_stock[:, block.stock[day]]
         for values, name in zip(inputs, self.program.inputs, strict=True):
             if name.startswith(EARLIER):
                 continue
-            if name.startswith(_OWN):
-                own = name.removeprefix(_OWN)
-                values[:] = made[own] if own in made else block.numbers(own)
+            if name in own:
+                values[:] = own[name]
             elif name in self.statistics:
-                values[:] = block.per_stock(self.statistics[name])
+                values[:] = block.per_stock(self._statistics_by_ticker[name])
             elif name == "stock_weights":
                 values[:] = self.index.of_rows(block)
             elif name == "seconds_in_bucket":
@@ -332,5 +325,7 @@ def _formulas(built_in: FeatureSet) -> tuple[dict[str, Formula], list[str]]:
 
 
 @lru_cache(maxsize=16)
-def _program(built_in: FeatureSet, own: tuple[str, ...], spec: AuctionSpec) -> Program:
-    return Program(_formulas(built_in)[0] | {name: column(_OWN + name) for name in own}, spec)
+def _program(
+    built_in: FeatureSet, plain: tuple[str, ...], formulas: NamedSteps, spec: AuctionSpec
+) -> Program:
+    return Program(_formulas(built_in)[0] | own_formulas(plain, formulas), spec)

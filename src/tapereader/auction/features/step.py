@@ -33,6 +33,8 @@ class Op(IntEnum):
     AT = 15
     SUM_ACROSS = 16
     LOG = 17
+    SUM_WITHIN = 18
+    RANK_WITHIN = 19
 
 
 @formula
@@ -63,6 +65,48 @@ def sum_across(values: np.ndarray) -> float:
     for value in values:
         total += value if value == value else 0.0
     return total
+
+
+@formula
+def for_each_group(groups: np.ndarray) -> np.ndarray:
+    """Zeros. Groups are numbered from 0, and NaN is in none."""
+    last = 0.0
+    for group in groups:
+        last = group if group > last else last
+    return np.zeros(int(last) + 1)
+
+
+@formula
+def sum_within(values: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
+    totals = for_each_group(groups)
+    for i in range(len(values)):
+        if values[i] == values[i] and groups[i] == groups[i]:
+            totals[int(groups[i])] += values[i]
+    for i in range(len(values)):
+        out[i] = totals[int(groups[i])] if groups[i] == groups[i] else np.nan
+
+
+@formula
+def rank_within(values: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
+    """Each value's rank in its group, over the group's size. Equal values share their ranks."""
+    order, known = np.argsort(values), 0
+    for i in order:
+        out[i] = np.nan
+        if values[i] == values[i] and groups[i] == groups[i]:
+            order[known], known = i, known + 1
+    seen, start = for_each_group(groups), 0
+    for end in range(1, known + 1):
+        if end == known or values[order[end]] != values[order[start]]:
+            # Tied values get the mean of their group's first and last rank among them.
+            for i in order[start:end]:
+                out[i] = seen[int(groups[i])] + 1
+            for i in order[start:end]:
+                seen[int(groups[i])] += 1
+            for i in order[start:end]:
+                out[i] = (out[i] + seen[int(groups[i])]) / 2
+            start = end
+    for i in order[:known]:
+        out[i] /= seen[int(groups[i])]
 
 
 @kernel
@@ -151,3 +195,7 @@ def run_instants(
                 total = sum_across(work[a, :count])
                 for i in range(count):
                     work[to, i] = total
+            elif op == Op.SUM_WITHIN:
+                sum_within(work[a, :count], work[b, :count], work[to])
+            elif op == Op.RANK_WITHIN:
+                rank_within(work[a, :count], work[b, :count], work[to])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tapereader.auction.features.space import Made
+from tapereader.auction.features.own.features import Made
 from tapereader.auction.recipes import day_folds
 from tapereader.auction.task import Task
 from tapereader.tables import SnapshotBlock, Snapshots

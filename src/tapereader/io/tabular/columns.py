@@ -257,5 +257,6 @@ def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     # A line of spaces fills its first cell, so one column alone may have no gap to show for it.
     if len(telling) > 1 and not any(cells.has_nulls() for cells in telling):
         return raw
-    cells = pl.col(name for name in layout if name in raw.columns).cast(pl.String)
-    return raw.filter(pl.any_horizontal(cells.str.strip_chars() != ""))
+    if not (present := [name for name in layout if name in raw.columns]):
+        return raw
+    return raw.filter(pl.any_horizontal(pl.col(present).cast(pl.String).str.strip_chars() != ""))

@@ -59,6 +59,12 @@ class Calendar:
             raise InputError(f'{name} is "{value}", but the days here need {wanted}.')
         return days[value]
 
+    def require_like(self, other: "Calendar", source: str) -> None:
+        """Refuse a further table whose days cannot be matched with the snapshots' own."""
+        if other.dated != self.dated:
+            kinds = ("dates", "day numbers") if other.dated else ("day numbers", "dates")
+            raise InputError(f"{source} has {kinds[0]}, and the snapshots have {kinds[1]}.")
+
     def within(self, days: np.ndarray, first: Any, last: Any, source: str) -> np.ndarray:
         """Which of `days` lie from `first` to `last`, inclusive. Either may be None."""
         low = -np.inf if first is None else self.day(first, "the first day")

@@ -1,4 +1,4 @@
-"""The user's own ideas: extra columns, and a function from a day's rows to new columns."""
+"""The user's function from a day's rows to new columns."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.io.stored_values import restored
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
@@ -61,6 +62,39 @@ class DayFunction:
                 failures.append(failure)
         # An AttributeError most likely only shows that the frame was of the other kind.
         raise min(failures, key=lambda failure: isinstance(failure.__cause__, AttributeError))
+
+    @classmethod
+    def given_again(
+        cls, wanted: dict[str, Any] | None, function: Callable[[Any], Any] | None, source: str
+    ) -> DayFunction | None:
+        """`function`, if it is the one of which a model folder has kept `to_dict`."""
+        if not wanted:
+            if function is not None:
+                raise InputError(f"{source} was trained without a feature function.")
+            return None
+        if function is None or function_name(function) != wanted["name"]:
+            raise InputError(
+                f"{source} was trained with the feature function {wanted['name']}, and keeps only "
+                f"its name. Pass it again: tr.load(path, function={wanted['name']}), or "
+                f"--function FILE.py:{wanted['name']}."
+            )
+        bound = bound_arguments(function)
+        if wanted.get("bound", bound) != bound:
+            raise InputError(
+                f"{source} was trained with {wanted['name']}({wanted['bound']}), and is given "
+                f"{wanted['name']}({bound})."
+            )
+        hidden = restored(tuple[str, ...], wanted.get("hidden", OUTCOMES))
+        return cls(function, FrameKind(wanted["takes"]), hidden, tuple(wanted["makes"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "takes": self.kind.library,
+            "makes": self.columns,
+            "hidden": self.hidden,
+            "bound": bound_arguments(self.function),
+        }
 
     @property
     def name(self) -> str:
@@ -111,6 +145,13 @@ class DayFunction:
                     if not np.allclose(values, whole[name][:end], 1e-7, 0, equal_nan=True):
                         leaking.add(name)
         return [name for name in self.columns if name in leaking]
+
+    def refuse_leaks(self, table: Snapshots) -> None:
+        if leaks := self.leaks(table):
+            raise InputError(
+                f"the feature function {self.name} looks ahead: {', '.join(leaks)} changed when "
+                "later rows of the day were taken away. Use only rows up to each instant."
+            )
 
     def _aligned(self, made: Any, rows: pl.DataFrame) -> pl.DataFrame:
         """What the function returned, as a frame in the order of `rows`."""

@@ -87,7 +87,9 @@ class Model:
             predicted[positions] = logits.argmax(axis=1)
             yield positions, logits, embeddings
         if self.profile and self.is_comparable(windows):
-            changes = self.profile.changes(measured.summaries, predicted, measured.columns)
+            changes = self.profile.changes(
+                measured.summaries, predicted, measured.columns, labelled=False
+            )
             warn_of_drift(windows.name, changes, labelled=False)
 
     def measured_outputs(self, measured: Measurements, compute: Compute) -> Outputs:

@@ -22,9 +22,11 @@ from tapereader.tables.windows import WindowBlock, Windows
 # Drift is a change of this many standard deviations of one stock's windows. Between quiet weeks,
 # real changes stay below it; those that cost ten points of accuracy or more lie above it.
 DRIFT = 0.5
+# A drifted window is taken for a stock that it now resembles, which hides part of the change.
+DRIFT_WITHOUT_LABELS = 0.4
 FEWEST_WINDOWS = 20
 # Smaller differences mean nothing, however steady a summary was: 7% of an amount, or one point.
-LEAST_DEVIATION = {"share": 0.01, "ticks": 0.1, "shares": 0.1, "events": 0.1}
+LEAST_DEVIATION = {"share": 0.01, "price": 0.1, "shares": 0.1, "events": 0.1}
 # No window moves a mean by more than this many standard deviations would.
 WILDEST = 6
 # When a profile is brought up to date, a stock's past counts for this many of its new windows.
@@ -79,7 +81,11 @@ class TrainingProfile:
         return replace(self, means=sums / (np.bincount(stocks, None, count) + past)[:, None])
 
     def changes(
-        self, summaries: np.ndarray, stocks: np.ndarray, columns: list[Summary]
+        self,
+        summaries: np.ndarray,
+        stocks: np.ndarray,
+        columns: list[Summary],
+        labelled: bool = True,
     ) -> pl.DataFrame:
         """Each summary in training and now, for the same stocks, from the largest change down.
 
@@ -90,7 +96,8 @@ class TrainingProfile:
         moves = self.residuals(summaries, stocks).sum(axis=0) / windows
         before = self.means[stocks].sum(axis=0) / windows
         now = summaries.sum(axis=0, dtype=np.float64) / windows
-        threshold = DRIFT + 1 / np.sqrt(windows) if windows >= FEWEST_WINDOWS else np.inf
+        least = DRIFT if labelled else DRIFT_WITHOUT_LABELS
+        threshold = least + 1 / np.sqrt(windows) if windows >= FEWEST_WINDOWS else np.inf
         rows = [
             _change(column, old, new, move) | {"drifted": bool(abs(move) > threshold)}
             for column, old, new, move in zip(columns, before, now, moves, strict=True)
@@ -115,8 +122,8 @@ def _sums(values: np.ndarray, groups: np.ndarray, count: int = 0) -> np.ndarray:
 
 def change_text(change: dict) -> str:
     """
-    >>> change_text({"input": "spread", "unit": "ticks", "in_training": 2.0, "now": 5.0})
-    'the spread has gone from 2 ticks to 5 ticks (2.5×)'
+    >>> change_text({"input": "spread", "unit": "price", "in_training": 0.02, "now": 0.05})
+    'the spread has gone from 0.02 to 0.05 (2.5×)'
     """
     before, now, unit = change["in_training"], change["now"], change["unit"]
     ratio = "" if unit == "share" else f" ({now / before:.2g}×)"
@@ -129,7 +136,6 @@ def warn_of_drift(name: str, changes: pl.DataFrame, labelled: bool) -> None:
     if drifted.is_empty():
         return
     found = " and ".join(map(change_text, drifted.head(3).to_dicts()))
-    # A drifted window is taken for a stock that it now resembles, which hides part of the change.
     caveat = "" if labelled else " The true change may be larger."
     warnings.warn(
         f"{name} has drifted from the model's training: for the same stocks, {found}.{caveat} "

@@ -187,7 +187,7 @@ def _as_the_network_sees(
     same = first + random.integers(own)
     other = (first + own + random.integers(len(stocks) - own)) % len(stocks)
     kept, lost = (study.log_odds(inputs, inputs[it], stocks) for it in (same, other))
-    reliance = pl.col("aspect").replace_strict(ASPECTS, (kept - lost).tolist())
+    reliance = pl.col("aspect").replace_strict(ASPECTS, (kept - lost).round(4).tolist())
     scores = []
     for part in (*short, inputs):
         logs = study.log_probabilities(part)
@@ -222,7 +222,7 @@ def _one_window(study: _Study, position: int) -> Result:
         kept = logs[best] - logsumexp(np.delete(logs, best))
         lost = study.log_odds(own.repeat(DONORS, axis=0), donors, np.full(DONORS, best))
         aspects = aspects.with_columns(
-            reliance=pl.col("aspect").replace_strict(ASPECTS, (kept - lost).tolist())
+            reliance=pl.col("aspect").replace_strict(ASPECTS, (kept - lost).round(4).tolist())
         )
         notes.append(_RELIANCE)
     elif not profile:
@@ -251,7 +251,9 @@ def _since_training(study: _Study) -> Result:
     stocks = known_stocks(model.stocks, windows)
     if (stocks < 0).all():
         raise InputError(f"the model knows none of the stocks in {windows.name}.")
-    changes = model.profile.changes(study.measured.summaries, stocks, study.measured.columns)
+    changes = model.profile.changes(
+        study.measured.summaries, stocks, study.measured.columns, study.is_labelled
+    )
     aspects = changes.group_by("aspect", maintain_order=True).agg(
         pl.first("input", "deviations", "drifted")
     )

@@ -3,7 +3,7 @@
 Drift is measured in them, and explanations are given in them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,11 +25,12 @@ class Summary:
 
     name: str
     aspect: str
-    unit: Literal["ticks", "shares", "events", "share"]
+    unit: Literal["price", "shares", "events", "share"]
+    scale: float = 1.0  # an amount is measured in multiples of this
 
     def plain(self, value: float) -> float:
         """A geometric mean in `unit`, or a share from 0 to 1."""
-        return float(np.clip(value, 0, 1) if self.unit == "share" else 2**value)
+        return float(np.clip(value, 0, 1) if self.unit == "share" else self.scale * 2**value)
 
 
 def amount_text(amount: float, unit: str) -> str:
@@ -39,18 +40,19 @@ def amount_text(amount: float, unit: str) -> str:
     """
     if unit == "share":
         return f"{amount:.1%}"
-    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+    number = f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+    return number if unit == "price" else f"{number} {unit}"
 
 
 _COMMON = (
-    Summary("spread", SPREAD, "ticks"),
-    Summary("share of events that move the quotes", SPREAD, "share"),
+    Summary("spread", SPREAD, "price"),
+    Summary("rate of quote moves", SPREAD, "share"),
     Summary("order size", SIZES, "shares"),
     Summary("share of odd lots", SIZES, "share"),
     Summary("share of trades", TRADES, "share"),
     Summary("queue size", QUEUES, "shares"),
     Summary("order life", LIVES, "events"),
-    Summary("share of events on an order seen before", LIVES, "share"),
+    Summary("share of repeat events", LIVES, "share"),
 )
 QUEUE_SIZE = [it.name for it in _COMMON].index("queue size")
 
@@ -58,7 +60,8 @@ QUEUE_SIZE = [it.name for it in _COMMON].index("queue size")
 def summaries_of(units: Units, origin: Origin) -> list[Summary]:
     """What the columns of `summarise` are. The venues' shares come last, in order."""
     names = (venue_name(venue, origin) for venue in units.venues)
-    return [*_COMMON, *(Summary(f"share of {name}", VENUES, "share") for name in names)]
+    common = [replace(it, scale=units.ticks[0]) if it.unit == "price" else it for it in _COMMON]
+    return common + [Summary(f"share of {name}", VENUES, "share") for name in names]
 
 
 def venue_name(venue: int, origin: Origin) -> str:
@@ -88,7 +91,7 @@ def summarise(block: WindowBlock, units: Units, ages: np.ndarray) -> np.ndarray:
         block.trade.mean(axis=1),
         np.mean(queues, axis=0),
         _mean_log(ages, 1) * lots.shape[1] / np.maximum(seen, 1),
-        seen / lots.shape[1],
+        seen / lots.shape[1],  # a repeat event is one of an order seen before in the window
     ]
     return np.column_stack([*columns, venues[:, :-1] / lots.shape[1]])
 

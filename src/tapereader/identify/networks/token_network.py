@@ -25,7 +25,7 @@ class TokenNetwork(Network):
         super().__init__()
         width = config.width
         self.register_buffer("starts", torch.tensor(TABLE_STARTS).int(), persistent=False)
-        self.register_buffer("blur", torch.tensor(blurring()), persistent=False)
+        self.register_buffer("blur", torch.from_numpy(blurring()), persistent=False)
         self.table = nn.Parameter(0.1 * torch.randn(TABLE_ROWS, width))
         self.convolutions = nn.ModuleList(
             nn.Conv2d(width, width, (1, 3), padding="same", dilation=2**layer)

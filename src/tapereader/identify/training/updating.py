@@ -33,7 +33,7 @@ from tapereader.tables import Windows
 from tapereader.tables.origin import Origin
 
 # Training anew has two stages. An update takes this share of the batches of one.
-BATCH_SHARE, MOST_EPOCHS, RATE_SHARE = 0.25, 10, 0.7
+BATCH_SHARE, MOST_EPOCHS, RATE_SHARE = 0.35, 10, 0.7
 WINDOWS_FOR_FULL_RATE = 50  # of each stock; fewer get a lower learning rate
 # Fine-tuning on a few stocks would wipe out what tells the rest apart. So the new windows' stocks
 # must have had this share of the old ones; otherwise only the output layers learn.
@@ -42,7 +42,8 @@ LEAST_COVERAGE = 0.7
 PAST_SHARE, FEWEST_PAST = 0.25, 50
 OUTPUT_STEPS, OUTPUT_BATCH, OUTPUT_RATE, OUTPUT_DECAY = 150, 256, 0.02, 0.1
 MOST_EMBEDDED = 10_000
-FEWEST_TO_JUDGE = 50
+# Only a model that knew its own training windows can judge new labels, and only of enough windows.
+LEAST_ACCURACY_TO_JUDGE, FEWEST_TO_JUDGE = 0.7, 50
 
 
 def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
@@ -59,30 +60,23 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
     weights = fitting.recency_weights(windows, stocks, recipe)
     drawn = references.sample(stocks, weights, MOST_EMBEDDED)
     logits, before = Ensemble(model.config, model.members, compute)(encoded.inputs[drawn])
-    _refuse_if_mislabelled(windows, places[logits.argmax(axis=1)], stocks[drawn], places)
-
     past = model.references or _stand_ins(model, before, stocks[drawn])
+    layer = NETWORKS[recipe.network].output_layer
+    was = model.log_probabilities(_logits(model.members, layer, past.embeddings), history.length)
+    if np.mean(was.argmax(axis=1) == past.stocks) > LEAST_ACCURACY_TO_JUDGE:
+        _refuse_if_mislabelled(windows, places[logits.argmax(axis=1)], stocks[drawn], places)
+
     counts, past_counts = np.bincount(stocks, None, len(names)), np.zeros(len(names), np.int64)
     past_counts[places] = model.stock_windows
-    layer = NETWORKS[recipe.network].output_layer
     members = [_with_rows(it, layer, places, len(names)) for it in model.members]
     config = recipe.config(len(model.units.venues), len(names))
     curve: list[CurveRow] = []
     now, carried = before, past.embeddings
     if past_counts[counts > 0].sum() >= LEAST_COVERAGE * history.windows:
-        anew = fitting.planned_batches(recipe, history.windows + len(windows), len(names))
-        batches = min(BATCH_SHARE * anew, MOST_EPOCHS * len(windows) / recipe.batch_size)
-        rate = RATE_SHARE * np.sqrt(min(1, len(windows) / (WINDOWS_FOR_FULL_RATE * len(names))))
+        batches, rate = _fine_tuning(model, len(windows), len(names))
+        seed, inputs = history.seed + history.windows, encoded.inputs
         plan = TrainingPlan(
-            "updating",
-            recipe,
-            config,
-            encoded.inputs,
-            stocks,
-            weights,
-            max(1, round(batches)),
-            history.seed + history.windows,
-            rate,
+            "updating", recipe, config, inputs, stocks, weights, batches, seed, rate
         )
         members, curve = train(plan, members, compute, Checkpoint())
         now = Ensemble(config, members, compute)(encoded.inputs[drawn])[1]
@@ -94,10 +88,9 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
     mix = (past_counts + counts) / (history.windows + len(windows))
     shares = _replay_weights(known.stocks, len(carried), past_counts, counts, mix)
     members = _with_refitted_outputs(members, layer, known, shares, compute)
-    # With nothing held out, the model is made as sure of what it learnt as it was before.
-    was = model.log_probabilities(_logits(model.members, layer, past.embeddings), history.length)
     kept = references.sample(known.stocks, shares)
     known = References(known.embeddings[kept], known.stocks[kept])
+    # With nothing held out, the model is made as sure of what it learnt as it was before.
     confidence = np.exp(was.max(axis=1)).mean()
     centres = [fitting.centre_of(known.embeddings[known.stocks == it]) for it in range(len(names))]
     return replace(
@@ -115,6 +108,14 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
         profile=model.profile and model.profile.updated(encoded.measured.summaries, stocks, places),
         references=known,
     )
+
+
+def _fine_tuning(model: Model, windows: int, stocks: int) -> tuple[int, float]:
+    """Its batches, and its share of the learning rate. Both are lower for few windows."""
+    anew = fitting.planned_batches(model.recipe, model.history.windows + windows, stocks)
+    batches = min(BATCH_SHARE * anew, MOST_EPOCHS * windows / model.recipe.batch_size)
+    rate = RATE_SHARE * np.sqrt(min(1, windows / (WINDOWS_FOR_FULL_RATE * stocks)))
+    return max(1, round(batches)), rate
 
 
 def _checked(model: Model, windows: Windows, compute: Compute) -> Windows:

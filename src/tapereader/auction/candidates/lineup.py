@@ -8,9 +8,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tapereader.auction.candidates.candidate import Candidate, Forecaster
 from tapereader.auction.candidates.forecast_table import ForecastTable, read_forecasts
 from tapereader.auction.candidates.wording import UNNAMED_TABLE, target_text, uses_index
+from tapereader.auction.features.history import LONGEST_WINDOW
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
 from tapereader.auction.training import TrainingPlan
@@ -94,6 +97,7 @@ def trained_lineup(
         raise InputError(f'a model and a table of forecasts are both named "{name}". Rename one.')
     scored = _unseen([it.model for it in candidates.values()], table, notes)
     scored = _forecast_by_all(outside.values(), scored, notes)
+    candidates = {name: _seeing_the_rest(it, table, scored) for name, it in candidates.items()}
     candidates |= {name: Candidate(it, Compute()) for name, it in outside.items()}
     if not candidates:
         raise InputError("give a model, or a table of forecasts.")
@@ -189,6 +193,17 @@ def _unseen(models: list[Any], table: Snapshots, notes: list[str]) -> Snapshots:
         whose = "the model" if len(models) == 1 else "a model"
         notes.append(f"{left_out} days that {whose} trained on were left out.")
     return table
+
+
+def _seeing_the_rest(candidate: Candidate, table: Snapshots, scored: Snapshots) -> Candidate:
+    """A scored day reads the summaries of the days before it, even of those that are not scored."""
+    model = candidate.model
+    assert isinstance(model, AuctionModel)
+    places = np.searchsorted(table.days, scored.days)
+    before = {day for it in places for day in table.days[max(0, it - LONGEST_WINDOW) : it].tolist()}
+    if not (rest := before - {*scored.day_rows, *model.space.history.days}):
+        return candidate
+    return replace(candidate, model=model.seeing(table.on_days(rest), candidate.compute))
 
 
 def _forecast_by_all(

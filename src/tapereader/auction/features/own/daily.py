@@ -168,9 +168,11 @@ def read_daily(data: DailyLike, calendar: Calendar) -> DailyTable:
 
 def group_numbers(cells: pl.Series) -> np.ndarray:
     """A small whole number for each distinct value, and NaN for an empty one."""
-    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells.cast(pl.String)
-    cells = cells.replace("", None) if cells.dtype == pl.String else cells
-    return cells.rank("dense").to_numpy().astype(np.float64)
+    # Polars' own ranking costs more than all the rest of a live instant's features.
+    labels = cells.to_list()
+    filled = (it for it in dict.fromkeys(labels) if it == it and it not in (None, ""))
+    numbers = {label: number for number, label in enumerate(filled)}
+    return np.array([numbers.get(label, np.nan) for label in labels], np.float64)
 
 
 def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]]) -> pl.Series:

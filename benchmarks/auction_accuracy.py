@@ -1,103 +1,249 @@
-"""The auction recipes' accuracy on real days, and what each part of the default adds.
+"""The auction recipes' accuracy on real days: over several folds and seeds, paired by day.
 
-python -m benchmarks.auction_accuracy [parts] [recipes] [little]
+python -m benchmarks.auction_accuracy [recipes] [targets] [parts] [rivals] [little]
+
+Forecasts are kept in the temporary folder, so a stopped run resumes. Delete them after a change.
 """
 
 import sys
 import time
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 import tapereader as tr
-from benchmarks.harness import SHARED
+from benchmarks import release
+from benchmarks.harness import CACHE, SHARED
+from benchmarks.inputs import with_stand_in_crosses
 from tapereader.auction.recipes import GROUPS
 from tapereader.validation.uncertainty import resampled_interval
 
 HISTORY = SHARED / "optiver/history.parquet"
-WHOLE_DAYS = SHARED / "optiver/whole_days.csv.gz"
-WITHOUT = {
-    **{f"`{name}` features": {"groups": [it for it in GROUPS if it != name]} for name in GROUPS},
+KEY = ["stock_id", "date_id", "seconds_in_bucket"]
+# Settings were chosen on the first four. The last is only ever reported.
+FOLDS = [(140, 179), (180, 219), (220, 259), (260, 299), (300, 379)]
+SEEDS = range(3)
+PARTS = {
+    "the row networks": {"row_networks": 0},
+    "earlier days": {"groups": [it for it in GROUPS if it != "history"]},
     "mirroring": {"mirror": False},
     "the late discount": {"late_discount": 0},
 }
 
 
+@cache
+def history():
+    return tr.read_snapshots(with_stand_in_crosses(pl.read_parquet(HISTORY)))
+
+
+def kept(name, make):
+    path = CACHE / "accuracy" / f"{name}.parquet"
+    if not path.exists():
+        tr.write_table(make(), path)
+    return pl.read_parquet(path)
+
+
+def ours(name, fold, seed, refit_every=None, **params):
+    """One fold's forecasts and intervals, from a model of all earlier days."""
+    first, last = fold
+
+    def make():
+        model = tr.AuctionForecaster(seed=seed, **params).fit(history().between(0, first - 1))
+        frames = []
+        for start in range(first, last + 1, refit_every or last):
+            days = history().between(start, min(start + (refit_every or last) - 1, last))
+            frames.append(model.predict_frame(days, 0.8))
+            if days.days[-1] < last:
+                model.update(days)
+        return pl.concat(frames)
+
+    return kept(f"{name}-{first}-{seed}", make)
+
+
+def released(fold, seed):
+    def make():
+        model, out = CACHE / "release-model", CACHE / "release-out.parquet"
+        release.command(
+            "auction", "train", HISTORY, "--until", fold[0] - 1, "--seed", seed, "--model", model
+        )
+        release.command(
+            "auction",
+            "predict",
+            HISTORY,
+            "--from",
+            fold[0],
+            "--until",
+            fold[1],
+            "--model",
+            model,
+            "--out",
+            out,
+        )
+        return pl.read_parquet(out)
+
+    return kept(f"released-{fold[0]}-{seed}", make)
+
+
+def scored(forecasts, folds=FOLDS, seeds=SEEDS):
+    """Rows with their `target`, for each seed."""
+    frames = [forecasts(fold, seed).with_columns(seed=seed) for fold in folds for seed in seeds]
+    return with_targets(pl.concat(frames))
+
+
+def with_targets(forecasts):
+    return forecasts.join(history().to_frame().select(*KEY, "target").drop_nulls(), KEY)
+
+
+def daily(rows):
+    """Each day's error, as the mean over seeds, and that of a zero forecast."""
+    error, seeds = (pl.col("target") - pl.col("forecast")).abs(), rows["seed"].n_unique()
+    sums = {"error": error.sum() / seeds, "move": pl.col("target").abs().sum() / seeds}
+    return rows.group_by("date_id").agg(**sums).sort("date_id")
+
+
+def gain(rows):
+    days = daily(rows)
+    return 1 - days["error"].sum() / days["move"].sum()
+
+
 def paired(one, other):
     """How much more gain `one` has than `other`, in points, with an interval over days."""
-    a, b = (pl.DataFrame(it["by_day"]) for it in (one, other))
-    saved, moves = (b["mae"] - a["mae"]) * a["rows"], a["zero_mae"] * a["rows"]
+    saved, moves = daily(other)["error"] - daily(one)["error"], daily(one)["move"]
     low, high = resampled_interval(saved, moves)
     return f"{100 * saved.sum() / moves.sum():+.3f} ({100 * low:+.3f} to {100 * high:+.3f})"
 
 
-def parts():
-    """Walk-forward over days 150 to 299, which is where settings are chosen."""
-    table = tr.read_snapshots(HISTORY).between(0, 299)
-
-    def scored(recipe="default", refit_every=None, **settings):
-        options = {"folds": 3, "test_days": 50, "refit_every": refit_every, "settings": settings}
-        return tr.evaluate_auction(table, recipe, **options)[recipe]
-
-    whole = scored()
-    print(
-        f"The default's gain is {whole['gain']:.3%}.\n\n| part | points of gain added |\n|---|--:|"
-    )
-    print(f"| the networks | {paired(scored('ensemble'), whole)} |", flush=True)
-    print(f"| refitting every 10 days | {paired(scored(refit_every=10), whole)} |", flush=True)
-    for name, settings in WITHOUT.items():
-        print(f"| {name} | {paired(whole, scored(**settings))} |", flush=True)
-    days = tr.read_snapshots(WHOLE_DAYS).between(0, 479)
-    on_days = [
-        tr.evaluate_auction(days, folds=3, test_days=1, settings=settings)["default"]
-        for settings in ({}, {"centre": False}, WITHOUT["`index` features"])
-    ]
-    print(f"| centring, on 3 whole days | {paired(on_days[0], on_days[1])} |")
-    print(f"| `index` features, on 3 whole days | {paired(on_days[0], on_days[2])} |")
+def slope(rows):
+    return rows["forecast"].dot(rows["target"]) / rows["forecast"].dot(rows["forecast"])
 
 
-def recipes(trained=()):
-    """Train on days 0 to 299 and score 300 to 379, which are only ever reported."""
-    table, models, seconds = tr.read_snapshots(HISTORY), dict(trained), {}
-    for name in [it for it in ("default", "ensemble", "published") if it not in models]:
-        started = time.process_time()
-        models[name] = tr.AuctionForecaster(name).fit(table.between(0, 299))
-        seconds[name] = f"{time.process_time() - started:.0f} s"
-    print("| recipe | refit | MAE | gain | × published | points over it | 80% band | CPU time |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    fixed = tr.evaluate_auction(table, model=models["published"])
-    for name, model in sorted(models.items()):
-        for every in (None, 10):
-            it = tr.evaluate_auction(table, model=model, refit_every=every)
-            print(
-                f"| {name} | {every or 'none'} | {it['mae']:.4f} | {it['gain']:.3%} "
-                f"| {it['gain'] / fixed['gain']:.2f} | {paired(it, fixed)} "
-                f"| {it['band_coverage']:.1%} | {'' if every else seconds.get(name, '')} |",
-                flush=True,
+def recipe(name, **params):
+    return lambda fold, seed: ours(name, fold, seed, **params)
+
+
+def recipes():
+    every = {
+        "`published`, one seed": scored(recipe("published", recipe="published"), seeds=[0]),
+        "version 0.1's `default`": (before := scored(released)),
+        "`default`": (default := scored(recipe("default"))),
+        "`ensemble`, refitted every 10 days": scored(
+            recipe("ensemble-10", recipe="ensemble", refit_every=10)
+        ),
+    }
+    print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | × 0.1 | points over 0.1 |")
+    for name, rows in every.items():
+        folds = (f"{gain(rows.filter(pl.col('date_id').is_between(*it))):.2%} |" for it in FOLDS)
+        print(
+            f"| {name} |",
+            *folds,
+            f"{gain(rows):.3%} | {gain(rows) / gain(before):.2f} | {paired(rows, before)} |",
+        )
+    last = default.filter(pl.col("date_id") >= FOLDS[-1][0])
+    is_covered = pl.col("target").is_between("low", "high").mean()
+    for name, seconds in (("minute", 60), ("second", 1)):
+        shares = last.group_by(pl.col("seconds_in_bucket") // seconds).agg(is_covered)["target"]
+        print(f"The 80% interval covers {shares.min():.1%} to {shares.max():.1%} of each {name}.")
+    print(f"The slope after 300 days is {slope(last):.2f}.")
+
+
+def targets():
+    print("| target | MAE | baseline's MAE | gain (each seed) | 80% interval covers |")
+    for target in ("mid", "close_price", "close_size"):
+        later = history().between(*FOLDS[-1]).to_frame()
+        results = []
+        for seed in SEEDS:
+            model = tr.AuctionForecaster(seed=seed, target=target).fit(history().between(0, 299))
+            seconds = pl.DataFrame(tr.evaluate_auction(later, model=model)["by_second"])
+            # From second 300 on, the closing size is nearly known.
+            kept_seconds = seconds.filter(
+                pl.col("second") < (300 if target == "close_size" else 600)
             )
+            weighted = pl.col("mae", "baseline_mae", "band_coverage").dot("rows") / pl.sum("rows")
+            results.append(kept_seconds.select(weighted).row(0))
+        mae, baseline, covered = np.mean(results, axis=0)
+        each = ", ".join(f"{1 - it[0] / it[1]:.2%}" for it in results)
+        print(
+            f"| `{target}` | {mae:.4f} | {baseline:.4f} | {1 - mae / baseline:.2%} ({each}) "
+            f"| {covered:.1%} |",
+            flush=True,
+        )
+
+
+def parts():
+    """On the folds that settings were chosen on, with one seed."""
+
+    def chosen_on(name, **params):
+        return scored(recipe(name, **params), FOLDS[:-1], [0])
+
+    whole = chosen_on("default")
+    for name, settings in PARTS.items():
+        print(f"| {name} | {paired(whole, chosen_on(f'without {name}', settings=settings))} |")
+    print(f"| refitting every 10 days | {paired(chosen_on('default-10', refit_every=10), whole)} |")
+    every_ten = {"recipe": "ensemble", "refit_every": 10}
+    rows_only = chosen_on("ensemble-10-rows", settings={"networks": 0}, **every_ten)
+    print(f"| day networks | {paired(chosen_on('ensemble-10', **every_ten), rows_only)} |")
+    table = tr.read_snapshots(tr.simulate_auction(200, 30, 21))
+    for networks in (3, 0):
+        model = tr.AuctionForecaster("ensemble", {"networks": networks}).fit(table.between(0, 14))
+        print(f"200 simulated stocks, {networks} day networks: gain {model.score(table):.3%}")
+
+
+def rivals():
+    """XGBoost and CatBoost on our features, each given the default's CPU time for that fold."""
+    from benchmarks.plain.rivals import RIVALS
+
+    @cache
+    def budget(first):
+        started = time.process_time()
+        tr.AuctionForecaster().fit(history().between(0, first - 1))
+        return time.process_time() - started
+
+    def forecasts(name, fold, seed):
+        earlier, rows = history().between(0, fold[0] - 1), history().between(0, fold[1]).to_frame()
+        features = tr.auction_features(rows, fit_on=earlier).to_numpy()
+        is_known = (rows["date_id"] < fold[0]) & rows["target"].is_not_null()
+        known, is_scored = rows.filter(is_known), rows["date_id"] >= fold[0]
+        model = RIVALS[name](features[is_known], known["target"].to_numpy(), budget(fold[0]), seed)
+        return rows.filter(is_scored).select(*KEY, forecast=model.predict(features[is_scored]))
+
+    default = scored(recipe("default"))
+    for name in RIVALS:
+        rows = scored(
+            lambda fold, seed, name=name: kept(
+                f"{name}-{fold[0]}-{seed}", lambda: forecasts(name, fold, seed)
+            ),
+            seeds=[0],
+        )
+        print(f"| {name} | {gain(rows):.3%} | {paired(default, rows)} |", flush=True)
 
 
 def little():
-    """The default with only 3 training days, and with nothing to find."""
-    table, gains = tr.read_snapshots(HISTORY), []
-    for first in range(0, 240, 12):
-        model = tr.AuctionForecaster().fit(table.between(first, first + 2))
-        gains.append(model.score(table.between(first + 3, first + 62)))
-    print(f"3 real days, 20 times: mean gain {np.mean(gains):+.3%}, worst {min(gains):+.3%}")
-    for stocks, days in ((13, 3), (13, 100), (200, 3), (200, 20), (2000, 3)):
-        table = tr.read_snapshots(
-            tr.simulate_auction(stocks, days + 40 - 30 * (stocks > 200), 21, signal=0)
-        )
-        it = tr.evaluate_auction(
-            table, model=tr.AuctionForecaster().fit(table.between(0, days - 1))
-        )
+    """The default with few training days, and with nothing to find."""
+    for days, firsts in ((3, range(0, 240, 12)), (30, range(0, 210, 30))):
+        frames = []
+        for first in firsts:
+            model = tr.AuctionForecaster().fit(history().between(first, first + days - 1))
+            later = history().between(first + days, first + days + 59)
+            frames.append(with_targets(model.predict_frame(later).with_columns(seed=0)))
+        gains, slopes = [gain(it) for it in frames], [slope(it) for it in frames]
         print(
-            f"no signal, {stocks} simulated stocks, {days} days: gain {it['gain']:+.3%} "
-            f"({it['gain_low']:+.3%} to {it['gain_high']:+.3%})"
+            f"{days} real days, {len(frames)} times: mean gain {np.mean(gains):+.3%}, worst "
+            f"{min(gains):+.3%}; slope {slope(pl.concat(frames)):.2f} "
+            f"({min(slopes):.2f} to {max(slopes):.2f})",
+            flush=True,
+        )
+    for stocks, days in ((13, 3), (13, 100), (200, 3), (200, 10), (2000, 3)):
+        scored_days = 40 if stocks < 2000 else 5
+        table = tr.read_snapshots(tr.simulate_auction(stocks, days + scored_days, 21, signal=0))
+        model = tr.AuctionForecaster().fit(table.between(0, days - 1))
+        print(
+            f"no signal, {stocks} simulated stocks, {days} days: gain {model.score(table):+.3%}",
+            flush=True,
         )
 
 
 if __name__ == "__main__":
-    for part in (parts, recipes, little):
+    for part in (recipes, targets, parts, rivals, little):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

@@ -126,6 +126,15 @@ class SnapshotBlock:
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as numbers, with NaN where it is empty or absent. A user's is checked now."""
+        if name not in self._numbers:
+            self._numbers[name] = self._read_numbers(name)
+        return self._numbers[name]
+
+    @cached_property
+    def _numbers(self) -> dict[str, NDArray[np.float64]]:
+        return {}
+
+    def _read_numbers(self, name: str) -> NDArray[np.float64]:
         if not self.has(name):
             return np.full(len(self), np.nan)
         cells = self.cells[name] if name in MEASURED else own_numbers(self.cells[name], self.where)

@@ -16,8 +16,10 @@ from tapereader.runtime.jit import kernel
 CLOCK_STEPS = np.r_[
     10:40:10, 60:240:60, 230:260:10, 270, 290:320:10, 330, 360, 420, 470:500:10, 510, 530, 540
 ]
-# The steps are as large as any input can be, which lets them outweigh the weight decay.
-_CLOCK = np.where(np.arange(CLOSE + 1)[:, None] >= CLOCK_STEPS, 1.5, -1.5).astype(np.float32)
+# Each step goes from minus this to plus this. It is large, as what a signal means depends most on
+# the time, and weight decay holds a large input back less.
+_CLOCK_SIZE = 4
+_CLOCK = np.where(np.arange(CLOSE + 1)[:, None] >= CLOCK_STEPS, _CLOCK_SIZE, -_CLOCK_SIZE)
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ class Inputs:
     @cached_property
     def widths(self) -> tuple[int, int]:
         return len(self.even) + 1 + len(CLOCK_STEPS), len(self.odd) + (not self.is_mirrored)
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The largest size of each even input, and of each odd one."""
+        even, odd = (np.full(width, self.bound, np.float32) for width in self.widths)
+        even[-len(CLOCK_STEPS) :] = _CLOCK_SIZE
+        return even, odd
 
     def __call__(self, features: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The even and the odd inputs, with a row for each column of `features`."""

@@ -12,15 +12,15 @@ from tapereader.auction.learners.row_networks.network import Weights, forward, g
 from tapereader.auction.learners.training_data import REFERENCE_ROWS, TrainingData
 from tapereader.market.target import ClosePrice, Target
 
-BATCH_ROWS = 1024
-RATE = 3e-3
+BATCH_ROWS = 512
+RATE = 2.2e-3
 _FEWEST_STEPS = 20
 _POOL_BYTES = 400 << 20
 _LEVELS = 127  # of an input's range on either side of zero, in a byte
-_HALF_LIFE_DAYS = 150  # a day is drawn half as often as the day this much later
+_HALF_LIFE_DAYS = 200  # a day is drawn half as often as the day this much later
 _ADAM_BETAS = 0.9, 0.999
-_NEW_STOCK_SHARE = 0.1  # of rows shown without earlier days, as a new stock's would be
-_DROPOUT_MASKS = 4 * BATCH_ROWS
+_NEW_STOCK_SHARE = 0.05  # of rows shown without earlier days, as a new stock's would be
+_DROPOUT_MASKS = 8 * BATCH_ROWS
 # Labels are scaled to this mean size, at which the rates here were chosen.
 LABEL_SIZE = 8.0
 
@@ -52,10 +52,10 @@ class Tuning:
 # A move is nearly all noise, and a stock's rows of one day share one closing price. Other values
 # are largely foreseeable, and need their inputs whole.
 _MOVES = Tuning(
-    bound=1.5, dropout=0.35, weight_decay=0.5, knee=0.3, epochs=6, noise=0.5, discount=0.6
+    bound=1.5, dropout=0.35, weight_decay=0.3, knee=0.3, epochs=4.5, noise=0.7, discount=0.6
 )
 _CLOSE_PRICE = replace(_MOVES, noise=1.5, discount=1)
-_VALUES = Tuning(bound=4, dropout=0.05, weight_decay=3, knee=0.1, epochs=6, noise=0, discount=0)
+_VALUES = Tuning(bound=4, dropout=0.05, weight_decay=2.5, knee=0.1, epochs=4.5, noise=0, discount=0)
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,9 @@ class Pool:
             rows = np.flatnonzero(~np.isnan(own_labels))
             rows, seen = rows[is_kept[seen : seen + len(rows)]], seen + len(rows)
             span, features = slice(filled, filled := filled + len(rows)), features.take(rows, 1)
-            for pooled, values in zip(
-                (even, odd), inputs(features, block.second[rows]), strict=True
-            ):
-                pooled[span] = np.rint(values * np.float32(_LEVELS / inputs.bound))
+            values = inputs(features, block.second[rows])
+            for pooled, own, limits in zip((even, odd), values, inputs.limits, strict=True):
+                pooled[span] = np.rint(own * (_LEVELS / limits))
             labels[span], days[span] = own_labels[rows] / unit, block.day[rows]
             weights[span] = data.loss_weights(features)
         return cls(
@@ -163,9 +162,9 @@ class _Batches:
         self._growth = math.log(2) * len(np.unique(pool.days[rows])) / _HALF_LIFE_DAYS
         inputs, self._changes = pool.inputs, []
         is_new_stock = random.random(_DROPOUT_MASKS + BATCH_ROWS) < _NEW_STOCK_SHARE
-        for chosen, width in zip((inputs.even, inputs.odd), inputs.widths, strict=True):
+        for chosen, limits in zip((inputs.even, inputs.odd), inputs.limits, strict=True):
             shape = _DROPOUT_MASKS + BATCH_ROWS, len(chosen)
-            factors = np.full((shape[0], width), inputs.bound / _LEVELS, np.float32)
+            factors = np.tile(limits / _LEVELS, (shape[0], 1))
             factors[:, : len(chosen)] *= (random.random(shape) >= tuning.dropout) / (
                 1 - tuning.dropout
             )

@@ -100,7 +100,7 @@ def grow(runs: list[BoostingRun], compute: Compute) -> list[Forest]:
 
 def sized_trees(recipe: AuctionRecipe, rows: int) -> int:
     """More rows support more trees."""
-    return recipe.trees or int(np.clip(300 * (rows / REFERENCE_ROWS) ** 0.35, 100, 2000))
+    return recipe.trees or int(np.clip(245 * (rows / REFERENCE_ROWS) ** 0.35, 100, 2000))
 
 
 def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) -> dict[str, Any]:

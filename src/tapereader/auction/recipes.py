@@ -33,7 +33,7 @@ class AuctionRecipe:
     trees: int = setting(0, "most trees in a model; 0 sizes it to the data", low=0, high=100_000)
     leaves: int = setting(0, "most leaves in a tree; 0 sizes it to the data", low=0, high=4096)
     depth: int = setting(0, "greatest depth of a tree; 0 is no limit", low=0, high=64)
-    learning_rate: float = setting(0.055, "each tree's step", low=1e-6, high=1)
+    learning_rate: float = setting(0.08, "each tree's step", low=1e-6, high=1)
     patience: int = setting(100, "trees without gain before stopping", low=1, high=100_000)
     leaf_rows: int = setting(30, "fewest rows in a leaf", low=1, high=10**9)
     l2: float = setting(50.0, "shrinkage of small leaves", low=0)
@@ -49,7 +49,7 @@ class AuctionRecipe:
     mirror: bool = setting(True, "learn buying and selling as mirror images (default features)")
     centre: bool = setting(True, "centre forecasts on the index, where the stocks are all of it")
     clip: float = setting(0.0, "largest forecast in basis points; 0 is no limit", low=0)
-    tree_models: int = setting(1, "tree models to average, with validation latest", low=1, high=16)
+    tree_models: int = setting(2, "tree models to average, with validation latest", low=1, high=16)
     row_networks: int = setting(4, "networks that read one row, to blend in", low=0, high=64)
     networks: int = setting(0, "networks that also read the day and other stocks", low=0, high=16)
     width: int = setting(64, "a network's width", low=8, high=1024)
@@ -62,7 +62,7 @@ class AuctionRecipe:
 
 RECIPES = {
     "default": AuctionRecipe(),
-    "ensemble": AuctionRecipe(tree_models=2, row_networks=8, networks=3),
+    "ensemble": AuctionRecipe(learning_rate=0.05, row_networks=8, networks=3),
     "published": AuctionRecipe(
         features="published",
         validation="purged",
@@ -85,8 +85,8 @@ RECIPES = {
 }
 
 
-# What a model of the first release, which had no such settings, was trained with.
-FIRST_RELEASE = {"tree_models": 2, "row_networks": 0}
+# What a model of the first release, which had no such setting, was trained with.
+FIRST_RELEASE = {"row_networks": 0}
 
 
 def recipe_named(name: str, settings: dict[str, Any] | None = None) -> AuctionRecipe:

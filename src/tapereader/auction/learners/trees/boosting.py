@@ -21,6 +21,7 @@ with brief_spinning():
 
 _BINNING_ROWS = 30_000
 _SCALE_TREES = 50
+_STEPS_IN_ALL = 13  # trees times their learning rate, at the reference number of rows
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,9 @@ def grow(runs: list[BoostingRun], compute: Compute) -> list[Forest]:
 
 
 def sized_trees(recipe: AuctionRecipe, rows: int) -> int:
-    """More rows support more trees."""
-    return recipe.trees or int(np.clip(245 * (rows / REFERENCE_ROWS) ** 0.35, 100, 2000))
+    """More rows support more trees, and smaller steps need more."""
+    at_reference = _STEPS_IN_ALL / recipe.learning_rate
+    return recipe.trees or int(np.clip(at_reference * (rows / REFERENCE_ROWS) ** 0.35, 60, 2000))
 
 
 def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) -> dict[str, Any]:
@@ -110,7 +112,7 @@ def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) ->
         "metric": "l1",
         "boost_from_average": recipe.loss == "l1",
         "learning_rate": recipe.learning_rate,
-        "num_leaves": recipe.leaves or int(np.clip(100 * (rows / REFERENCE_ROWS) ** 0.4, 12, 128)),
+        "num_leaves": recipe.leaves or int(np.clip(36 * (rows / REFERENCE_ROWS) ** 0.4, 12, 96)),
         "max_depth": recipe.depth or -1,
         "min_data_in_leaf": recipe.leaf_rows,
         "lambda_l2": recipe.l2,

@@ -83,8 +83,8 @@ def test_refitting_uses_each_day_only_after_scoring_it(default, later, tmp_path)
 
 def test_two_recipes_are_compared_day_by_day(rows):
     models = {
-        "many": tr.AuctionForecaster(settings={"trees": 40}),
-        "one": tr.AuctionForecaster(settings={"trees": 1}),
+        "many": tr.AuctionForecaster(settings={"trees": 40, "row_networks": 0}),
+        "one": tr.AuctionForecaster(settings={"trees": 1, "row_networks": 0}),
     }
     result = tr.evaluate_auction(rows, models, test_days=6)
     (paired,) = result["many"]["comparison"]

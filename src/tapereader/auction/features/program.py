@@ -26,6 +26,7 @@ class Program:
             self._lines.append((Op.OUTPUT, place, self._emit(feature), 0))
         self._numbers = np.array(self._constants, np.float64)
         self._code, self._registers = _with_registers(self._lines)
+        self._has_groups = any(op in (Op.SUM_WITHIN, Op.RANK_WITHIN) for op, *_ in self._lines)
         del self._emitted, self._values, self._lines
 
     def blank_day(self, stocks: int) -> np.ndarray:
@@ -46,7 +47,17 @@ class Program:
         instants = seconds[edges[:-1]] // self._spec.step
         work = np.empty((self._registers, memory.shape[2]))
         run_instants(
-            self._code, self._numbers, inputs, edges, instants, slots, memory, work, out, at
+            self._code,
+            self._numbers,
+            inputs,
+            edges,
+            instants,
+            slots,
+            memory,
+            work,
+            out,
+            at,
+            self._has_groups or None,
         )
 
     def _emit(self, formula: Formula) -> int:

@@ -8,6 +8,7 @@ a loop that the compiler vectorises. NaN marks an empty value.
 """
 
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 
@@ -121,10 +122,12 @@ def run_instants(
     work: np.ndarray,
     out: np.ndarray,
     out_offset: int,
+    has_groups: Literal[True] | None,
 ) -> None:
     """Step through some instants of one day; instant k's rows lie between `edges` k and k + 1.
 
     `memory[series, instant, slot]` is the day so far; `day_slots` places each row's stock in it.
+    Where `has_groups` is None, Numba leaves out ranks and groups, and compiles in half the time.
     """
     for k in range(len(instants)):
         slots = day_slots[edges[k] - edges[0] : edges[k + 1] - edges[0]]
@@ -195,7 +198,8 @@ def run_instants(
                 total = sum_across(work[a, :count])
                 for i in range(count):
                     work[to, i] = total
-            elif op == Op.SUM_WITHIN:
-                sum_within(work[a, :count], work[b, :count], work[to])
-            elif op == Op.RANK_WITHIN:
-                rank_within(work[a, :count], work[b, :count], work[to])
+            elif has_groups is not None:
+                if op == Op.SUM_WITHIN:
+                    sum_within(work[a, :count], work[b, :count], work[to])
+                elif op == Op.RANK_WITHIN:
+                    rank_within(work[a, :count], work[b, :count], work[to])

@@ -31,6 +31,7 @@ class Header:
 def find_header(start: bytes, layout: Layout, source: str) -> Header:
     """The first line of `start` that holds our column names under a comma, semicolon or tab."""
     ours = {name.replace("_", "") for name in layout}
+    required = [name for name, column in layout.items() if column.required]
     best: tuple[int, list[str]] = (0, [])
     size = 0
     lines = (found[0] for found in re.finditer(rb"[^\r\n]*(\r\n?|\n)|.+", start))
@@ -40,7 +41,7 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
         for separator in ",;\t":
             cells = next(csv.reader([text], delimiter=separator), [])
             found = {plain_name(cell).replace("_", "") for cell in cells} & ours
-            if all(name.replace("_", "") in found for name, it in layout.items() if it.required):
+            if found and all(name.replace("_", "") in found for name in required):
                 names = tuple(column_names(cells, layout, source))
                 return Header(
                     names, separator, b"\r" if line[-1:] == b"\r" else b"\n", number, size
@@ -49,9 +50,9 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
     refuse_other_formats(start, source)
     if best[0]:
         column_names(best[1], layout, source)
-    required = ", ".join(name for name, column in layout.items() if column.required)
+    wanted = ", ".join(required) or " or ".join(layout)
     raise InputError(
-        f"{source} has no header with the columns {required}. It must be UTF-8 text, "
+        f"{source} has no header with the columns {wanted}. It must be UTF-8 text, "
         "separated by commas, semicolons or tabs."
     )
 

@@ -34,6 +34,12 @@ def test_fridays_row_is_used_on_monday(later):
     assert by_day(rows, "volume", 1, daily=daily) == [5]
 
 
+def test_a_spreadsheets_title_semicolons_and_decimal_commas_are_read(later, tmp_path):
+    rows = "".join(f"{stock};13;1,5\n" for stock in range(12))
+    (path := tmp_path / "daily.csv").write_text(f"Our betas\nSymbol;Date;beta\n{rows}")
+    assert by_day(later, "beta", 2, daily=path) == [None, 1.5, 1.5]
+
+
 def test_fixed_values_and_groups_come_from_a_file(later, tmp_path):
     (path := tmp_path / "daily.csv").write_text(
         "symbol,name,sector,beta\n0,Ab,tech,1\n1,Cd,tech,2\n2,Ef,,7\n3,Gh,oil,\n"
@@ -66,7 +72,8 @@ def test_a_model_keeps_its_table_and_takes_newer_rows_in_batch_and_live(earlier,
         ("stock_id,beta\n1,2\n2,3\n3,oops\n", 'line 4: beta is "oops"'),
         ("stock_id,date,beta\n1,2024-01-02,2\n", "has dates, and the snapshots have day numbers"),
         ("stock_id,cross_size\n1,2\n", "Rename it"),
-        ("company,beta\n1,2\n", "must have a column stock_id"),
+        ("company,beta\n1,2\n", "no header with the columns stock_id or symbol"),
+        ("stock_id,short\n1,2%\n", 'short is "2%", which is not a number'),
         ("stock_id,spread\n" + "".join(f"{it},2\n" for it in range(12)), "already a feature"),
     ],
 )

@@ -29,6 +29,7 @@ _DELAYS = {"date": 1, "date_id": 1, "known_from": 0}
 _LAYOUT = {name: Column("id", required=False) for name in _STOCKS}
 _LAYOUT |= {name: Column("day", required=False) for name in _DELAYS}
 _KEY, _ALWAYS = ("stock_id", "known_from"), -(2**31)
+_LIKE_A_NUMBER = r"(?i)^([-+($]*[\d., ]+(e[-+]?\d+)?[%)kmb]?|true|false|nan?|n/a)$"
 # A table is overdue after twice its longest pause, and never within a long weekend.
 _FEWEST_DATES, _LONG_WEEKEND = 3, 4
 
@@ -187,9 +188,7 @@ def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]]) -> pl.Se
 
     if not (cells.dtype.is_numeric() or cells.dtype.is_nested() or cells.dtype == pl.Boolean):
         text = cells.cast(pl.String).str.strip_chars().replace("", None)
-        looks_numeric = text.drop_nulls().str.contains(
-            r"(?i)^([-+]?[\d.,]+(e[-+]?\d+)?|true|false|nan?|n/a)$"
-        )
+        looks_numeric = text.drop_nulls().str.contains(_LIKE_A_NUMBER)
         if 2 * looks_numeric.sum() < len(looks_numeric):
             return text
         cells = text

@@ -33,6 +33,7 @@ from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.dates import Calendar
 from tapereader.market.aliases import Aliases, AliasesLike, read_aliases
 from tapereader.market.target import OUTCOMES
+from tapereader.runtime.progress import log
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.snapshots import KEY, MARKET
 
@@ -96,6 +97,8 @@ class OwnFeatures:
         unused = set(own.daily.columns) - {*own.daily.numeric, *own.groups}
         for name in unused & set(own.inputs):
             raise InputError(f"{name} holds text, so a formula can only group by it: by={name!r}.")
+        if unused:
+            log.info("note: no formula groups by the daily text in %s.", ", ".join(sorted(unused)))
         return replace(own, daily=DailyTable(own.daily.rows.drop(unused)))
 
     @cached_property

@@ -12,9 +12,11 @@ from tapereader.auction.learners.training_data import TrainingData
 
 # What is believed before the held-out days are seen. The learners' weights sum to about 1, give or
 # take the first figure, and each differs from its part of that by about the second.
-_SIZE_SPREAD, _MIX_SPREAD = 0.4, 0.12
-# Learners trained on noise are so timid that they usually need a little more than full size.
-_USUAL_SIZE = 1.1
+_SIZE_SPREAD, _MIX_SPREAD = 0.3, 0.08
+# Learners of a move have mostly learnt noise until they have had this many stock-days.
+_STOCK_DAYS_FOR_HALF_SIZE = 100
+# Their final fits have seen more days and have more members, and so deserve a little more weight.
+_FINAL_SIZE = 1.1
 _CHANCE_OF_SIGNAL = 0.6
 _LEAST_WEIGHT = 0.02
 _FEWEST_STOCK_DAYS, _STOCK_DAYS_TO_TRUST = 5, 30
@@ -39,21 +41,24 @@ class HoldOut:
         labels, stock_days, *each = np.hstack(blocks)
         return cls(labels, np.unique(stock_days, return_inverse=True)[1], np.array(each))
 
-    def weights(self, shares: np.ndarray) -> np.ndarray:
+    def weights(self, shares: np.ndarray, trained_on: int | None = None) -> np.ndarray:
         """The posterior mean of the learners' weights, where `shares` is the mix expected.
 
         So many days give a regression's answer, a few give `shares`, and days that look like noise
-        shrink the forecasts toward the baseline.
+        shrink the forecasts toward the baseline. For a move, `trained_on` counts the stock-days.
         """
-        prior = _USUAL_SIZE * shares
+        size = 1.0 if trained_on is None else trained_on / (trained_on + _STOCK_DAYS_FOR_HALF_SIZE)
+        prior = size * shares
         if self.stock_days.max() + 1 < _FEWEST_STOCK_DAYS or not self.forecasts.any():
-            return prior * _CHANCE_OF_SIGNAL / 2
+            return prior * _CHANCE_OF_SIGNAL
         estimate, noise = self._regression()
         spread = _SIZE_SPREAD**2 * np.outer(shares, shares) + _MIX_SPREAD**2 * np.eye(len(shares))
+        spread *= size**2
         posterior = prior + spread @ np.linalg.solve(spread + noise, estimate - prior)
         log_odds = _log_density(estimate - prior, spread + noise) - _log_density(estimate, noise)
         odds = np.exp(np.clip(log_odds, -30, 30)) * _CHANCE_OF_SIGNAL / (1 - _CHANCE_OF_SIGNAL)
-        return np.maximum(posterior * odds / (1 + odds), _LEAST_WEIGHT)
+        final_size = 1.0 if trained_on is None else _FINAL_SIZE
+        return np.maximum(final_size * posterior * odds / (1 + odds), _LEAST_WEIGHT)
 
     def _regression(self) -> tuple[np.ndarray, np.ndarray]:
         """Huber's regression of labels on forecasts, and its covariance, clustered by stock-day."""

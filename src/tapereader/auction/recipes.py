@@ -62,7 +62,7 @@ class AuctionRecipe:
 
 RECIPES = {
     "default": AuctionRecipe(),
-    "ensemble": AuctionRecipe(learning_rate=0.05, row_networks=8, networks=3),
+    "ensemble": AuctionRecipe(learning_rate=0.05, row_networks=8, networks=2, width=80),
     "published": AuctionRecipe(
         features="published",
         validation="purged",

@@ -107,8 +107,11 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     weights = np.ones(1)
     # A recipe of folds and one learner, such as the published one, is shipped as it comes.
     if recipe.validation == "latest" or kinds[1:]:
+        stock_days = len(table) // len(table.spec.seconds)
         shares = np.array([kind.usual_share for kind in kinds])
-        weights = HoldOut.of(latest, unseeing).weights(shares / shares.sum())
+        weights = HoldOut.of(latest, unseeing).weights(
+            shares / shares.sum(), stock_days if task.target.directional else None
+        )
     model = AuctionModel(
         recipe_name=plan.recipe_name,
         seed=seed,

@@ -42,6 +42,8 @@ from tapereader.tables import SnapshotBlock, Snapshots, day_batches
 
 _HISTORY_FILE = "history.msgpack"
 
+_STOCK_DAYS_KEPT = 50_000
+
 
 @dataclass(frozen=True)
 class FeatureSet:
@@ -136,7 +138,18 @@ class FeatureSpace:
         )
 
     def medians_before(self, day: int) -> Medians:
-        return self.history.before(day, list(self._summaries_read.values()), self.own.aliases)
+        # Training passes over a day many times, and with few stocks this would be a tenth of it.
+        if (medians := self._medians_kept.get(day)) is None:
+            medians = self.history.before(
+                day, list(self._summaries_read.values()), self.own.aliases
+            )
+            if len(self._medians_kept) * len(medians.places) < _STOCK_DAYS_KEPT:
+                self._medians_kept[day] = medians
+        return medians
+
+    @cached_property
+    def _medians_kept(self) -> dict[int, Medians]:
+        return {}
 
     def check_columns(self, block: SnapshotBlock) -> None:
         for name in self.own.table_columns:

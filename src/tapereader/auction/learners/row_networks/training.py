@@ -124,7 +124,7 @@ def sized(tuning: Tuning, rows: int, epochs: float) -> Tuning:
     fewness = (REFERENCE_ROWS / rows) ** 0.3
     return replace(
         tuning,
-        epochs=epochs or tuning.epochs * min(fewness, 3),
+        epochs=epochs or tuning.epochs * min(fewness, 1.5),
         dropout=tuning.dropout * min(fewness, 1),
         weight_decay=tuning.weight_decay * min(fewness, 1) ** 3,
     )

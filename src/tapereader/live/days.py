@@ -107,9 +107,9 @@ class KeptDay:
         return SnapshotBlock(self.name, first.calendar, stocks, cells, places, day, second, stock)
 
     def _keys(self) -> pl.DataFrame:
-        stocks = pl.concat([it.stocks.cast(pl.String).gather(it.stock) for it in self.blocks])
+        names = [it.stock_names[code] for it in self.blocks for code in it.stock.tolist()]
         seconds = np.concatenate([block.second for block in self.blocks], dtype=np.int64)
-        return pl.DataFrame({"stock_id": stocks, _SECOND: seconds})
+        return pl.DataFrame({"stock_id": pl.Series(names, dtype=pl.String), _SECOND: seconds})
 
 
 def flags(rows: pl.DataFrame, name: str) -> np.ndarray:

@@ -62,6 +62,8 @@ class LiveSession:
         self._days: list[KeptDay] = []
         blanks = (model.given.blank_history() for model in self.models.values())
         self._history = next(filter(None, blanks), None)  # of the days before the latest
+        self._rolled: tuple[KeptDay, History | None] | None = None
+        self._last_second = max(model.given.spec.seconds[-1] for model in self.models.values())
         self._journal: Journal | None = None
         if state is not None:
             self.keep_state(state)
@@ -123,6 +125,9 @@ class LiveSession:
                 self._offer(day, is_past=place < len(self._days) - 1)
                 if self._journal:
                     self._journal.append(day.number, encode("targets", piece))
+                if day is self._days[-1] and day.is_over(self._last_second):
+                    # Now, so that tomorrow's first instant does not wait for it.
+                    self._rolled = day, self._history_with(day)
             if self._refit_every:
                 self._warn_if_unused(before, day, matched)
         return total
@@ -277,14 +282,13 @@ class LiveSession:
         return started
 
     def _history_with(self, finished: KeptDay) -> History | None:
+        if self._rolled and self._rolled[0] is finished:
+            return self._rolled[1]
         if not self._history or not len(block := finished.block()):
             return self._history
         # A model that was updated overnight may know the whole of a day that was cut short here.
-        models = [it.given for it in self.models.values()]
-        if self._journal and all(
-            finished.number in it.days and not finished.is_whole(it.spec.seconds[-1])
-            for it in models
-        ):
+        is_learnt = all(finished.number in it.given.days for it in self.models.values())
+        if self._journal and is_learnt and not finished.is_whole(self._last_second):
             return self._history
         return self._history.latest().extended(block)
 

@@ -13,6 +13,7 @@ from benchmarks.plain.auction import FOLDS, TREES_A_FOLD, live, shaped_booster
 from benchmarks.plain.features import pandas_statistics
 from tapereader.auction.learners.trees.forest import Forest
 from tapereader.auction.learners.trees.learner import TreeLearner
+from tapereader.market.target import OUTCOMES
 from tapereader.simulate.auction import auction_days
 
 
@@ -23,7 +24,7 @@ def run(quick):
     rows = []
     for stocks in (200,) if quick else (200, 2000):
         table = tr.simulate_auction(stocks, 1 if quick or stocks > 200 else 4, SEED).to_pandas()
-        instants = [it.drop(columns="target") for _, it in table.groupby("time_id")]
+        instants = [it.drop(columns=list(OUTCOMES)) for _, it in table.groupby("time_id")]
         plain = _latencies(live(boosters, pandas_statistics(table)), instants)
         for name, model, target in (("default", default, 30), ("the same trees", published, 3)):
             session = model.live()
@@ -34,6 +35,7 @@ def run(quick):
                 rows.append(
                     Row(f"{stocks:,} stocks, {name}, {label}", *seconds, target * (stocks == 200))
                 )
+    _side_by_side(default, tr.simulate_auction(200, 1 if quick else 4, SEED))
     for refit_every in (None, 20):
         _long_session(default, 20 if quick else 500, 50 if quick else 200, refit_every)
     return rows
@@ -62,11 +64,21 @@ def _latencies(forecast, instants):
     return seconds
 
 
+def _side_by_side(model, table):
+    instants = table.drop(OUTCOMES).partition_by("time_id")
+    print("| models in one session of 200 stocks | median latency |\n|--:|--:|")
+    for count in (1, 3):
+        session = tr.LiveSession({str(number): model for number in range(count)})
+        session.warm_up()
+        print(f"| {count} | {1000 * np.median(_latencies(session.update, instants)):.2f} ms |")
+    print()
+
+
 def _long_session(model, days, stocks, refit_every):
     session, seconds = model.live(refit_every=refit_every), []
     print(f"| days through one session, {refit_every=} | median latency | memory |\n|--:|--:|--:|")
     for number, day in enumerate(auction_days(stocks, days, SEED), 1):
-        seconds += _latencies(session.update, day.drop("target").partition_by("time_id"))
+        seconds += _latencies(session.update, day.drop(OUTCOMES).partition_by("time_id"))
         session.reveal(day.select("stock_id", "date_id", "seconds_in_bucket", "target"))
         session.wait()
         if number % (days // 5) == 0:

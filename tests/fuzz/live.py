@@ -38,7 +38,11 @@ def _spoilt_line(message, dice):
     if chance < 0.6:
         return json.dumps(spoilt(message, dice)).encode()
     ((kind, rows),) = message.items()
-    column = {dice.choice([*rows[0], "weight", "opening_wap", ""]): dice.choice(ODD_VALUES)}
+    column = {
+        dice.choice([*rows[0], "weight", "opening_wap", "stale", "incomplete", ""]): dice.choice(
+            ODD_VALUES
+        )
+    }
     return json.dumps({kind: [row | column for row in rows]}).encode()
 
 

@@ -69,7 +69,7 @@ class ServedModel:
         self.target = model.task.target.name
         self.outcome_columns = model.task.target.outcome_columns
         self.spec, self.index = model.space.spec, model.space.index
-        self.origin = model.record.origin
+        self.origin, self.aliases = model.record.origin, model.space.own.aliases
 
     def as_served(self) -> ServedModel:
         return self

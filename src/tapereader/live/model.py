@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tapereader.io.files import PathLike
+from tapereader.market.aliases import Aliases
 from tapereader.market.index import Index
 from tapereader.market.spec import AuctionSpec
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
@@ -78,6 +79,9 @@ class LiveModel(Servable, Protocol):
 
     @property
     def index(self) -> Index: ...
+
+    @property
+    def aliases(self) -> Aliases: ...
 
     def reads(self, column: str) -> bool:
         """Whether this column of the user's can change a forecast."""

@@ -14,6 +14,7 @@ from tapereader.io.tabular.dates import Calendar, as_date, read_days
 from tapereader.io.tabular.frames import Data
 from tapereader.io.tabular.ids import id_text
 from tapereader.market.index import Index
+from tapereader.market.symbols import Universe
 
 AliasesLike: TypeAlias = "Aliases | Data"
 Value = TypeVar("Value")
@@ -61,6 +62,12 @@ class Aliases:
         if not self.changes or index.is_equal or index.is_none:
             return index
         return replace(index, weights=self.by_date(index.weights))
+
+    def in_universe(self, universe: Universe | None) -> Universe | None:
+        if universe is None:
+            return None
+        lists = self.by_date({day: dict.fromkeys(it) for day, it in universe.lists.items()})
+        return Universe({day: frozenset(it) for day, it in lists.items()})
 
     def merged(self, other: Aliases) -> Aliases:
         days = sorted({*self.changes, *other.changes})

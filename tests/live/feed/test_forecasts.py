@@ -44,6 +44,23 @@ def test_an_itch_file_gives_the_forecasts_of_convert_then_predict(exchange, tmp_
         np.testing.assert_array_equal(live["forecast"], exchange.model.predict(tmp_path / "day"))
 
 
+def test_a_feed_follows_a_renamed_stock_and_joins_its_daily_values(exchange):
+    def forecasts(ticker, **params):
+        rows = exchange.earlier.with_columns(
+            pl.col("stock_id", "conversion").str.replace_all("SIM1", ticker)
+        )
+        stocks = rows["stock_id"].unique(maintain_order=True)
+        daily = {"symbol": stocks, "beta": range(len(stocks))}
+        model = tr.AuctionForecaster(settings={"trees": 5, "row_networks": 0}, daily=daily)
+        session = model.fit(rows).extend(**params).live()
+        return followed(session, exchange.on(10))[0], session.features[1, -1]
+
+    change = {"old": ["SIM1.OLD"], "new": ["SIM1"], "date": ["2024-01-10"]}
+    (renamed, beta), (unchanged, _) = forecasts("SIM1.OLD", aliases=change), forecasts("SIM1")
+    assert_frame_equal(renamed, unchanged, check_exact=True)
+    assert beta == 1
+
+
 def test_other_options_than_the_models_are_used_with_a_warning(exchange):
     live, told = followed(exchange.model.live(), exchange.on(10), **ONE_STOCK)
     assert live["stock_id"].unique().to_list() == ["SIM0"]

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, cast
 
@@ -26,6 +27,7 @@ from tapereader.live.feed.days import ClosedDay, Steps, follow_files, follow_rec
 from tapereader.live.feed.record_log import RecordLog
 from tapereader.live.model import LiveModel
 from tapereader.live.session import LiveSession
+from tapereader.market.aliases import Aliases
 from tapereader.market.index import IndexLike, read_index
 from tapereader.market.symbols import Symbols, read_universe
 from tapereader.runtime.progress import log
@@ -113,7 +115,9 @@ def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
         options[name] = values[0] if values else None
     delay = _USUAL_DELAY if options["delay"] is None else float(options["delay"])
     spec = max((model.spec for model in models), key=lambda spec: spec.last_second)
-    task = AuctionTask(read_universe(options["symbols"]), read_index(options["index"]), delay, spec)
+    universe, index = read_universe(options["symbols"]), read_index(options["index"])
+    aliases = reduce(Aliases.merged, (model.aliases for model in models))
+    task = AuctionTask(aliases.in_universe(universe), aliases.in_index(index), delay, spec)
     if task.universe:
         task.index.check_size(len(task.universe.symbols), "the list of symbols")
     for trained in learnt:

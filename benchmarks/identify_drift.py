@@ -5,6 +5,7 @@ cuts other than "reported". Trained models are kept in the cache, and shared bet
 """
 
 import argparse
+import copy
 import hashlib
 import time
 import warnings
@@ -128,12 +129,9 @@ def unknown(seed, cuts):
     classifier = fitted("ten", training.take(~np.isin(training.labels, absent)), seed)[0]
     table, is_new = classifier.predict_table(soon, unknown=True), np.isin(soon.labels, absent)
     flagged, later = (table["stock"] == "unknown").to_numpy(), days("08-20", None)
-    classifier.model_, references = (
-        replace(classifier.model_, references=None),
-        classifier.model_.references,
-    )
-    by_logit = classifier.predict_table(soon, unknown=True)["novelty"]
-    classifier.model_ = replace(classifier.model_, references=references)
+    first_release = copy.copy(classifier)  # which went by the highest logit
+    first_release.model_ = replace(classifier.model_, references=None, profile=None)
+    by_logit = first_release.predict_table(soon, unknown=True)["novelty"]
     yield {
         "case": "4 of 14 stocks held out",
         "auc": roc_auc_score(is_new, table["novelty"]),

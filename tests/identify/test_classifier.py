@@ -108,6 +108,12 @@ def test_stocks_never_trained_on_are_more_often_unknown(classifier):
     assert unknown[new].mean() > 2 * unknown[~new].mean()
 
 
+@pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
+def test_a_book_far_deeper_than_any_trained_on_is_unknown(classifier, later):
+    table = classifier.predict_table(later.with_columns(pl.col("^.*_size$") * 40), unknown=True)
+    assert (table["stock"] == "unknown").mean() > 0.9 and table["novelty"].median() > 1
+
+
 def test_another_origin_warns(classifier, later):
     with pytest.warns(tr.DataWarning, match="trained on simulated data and is given lobster"):
         classifier.predict(later.with_columns(source=pl.lit("lobster")))

@@ -80,9 +80,9 @@ class Model:
     def curve(self) -> pl.DataFrame:
         return pl.DataFrame(self.history.curve, _CURVE, orient="row")
 
-    def outputs(self, windows: Windows, compute: Compute) -> Outputs:
+    def outputs(self, measured: Measurements, compute: Compute) -> Outputs:
         """Block by block. At the end, windows unlike training's are refused or warned of."""
-        measured, predicted = Measurements(windows, self.units), np.empty(len(windows), np.int64)
+        windows, predicted = measured.windows, np.empty(len(measured.windows), np.int64)
         for positions, logits, embeddings in self.measured_outputs(measured, compute):
             predicted[positions] = logits.argmax(axis=1)
             yield positions, logits, embeddings
@@ -93,7 +93,7 @@ class Model:
             warn_of_drift(windows.name, changes, labelled=False)
 
     def measured_outputs(self, measured: Measurements, compute: Compute) -> Outputs:
-        """As `outputs`, filling in `measured`, from which the caller judges drift."""
+        """As `outputs`, but the caller judges drift. `measured` is filled in on the way."""
         windows, ensemble = measured.windows, Ensemble(self.config, self.members, compute)
         self.origin.warn_if_other(windows.origin)
 
@@ -135,13 +135,13 @@ class Model:
 
     def probabilities(self, windows: Windows, compute: Compute) -> np.ndarray:
         result = _room_for(len(windows), len(self.stocks), np.float64)
-        for positions, logits, _ in self.outputs(windows, compute):
+        for positions, logits, _ in self.outputs(Measurements(windows, self.units), compute):
             result[positions] = np.exp(self.log_probabilities(logits, windows.length))
         return result
 
     def embeddings(self, windows: Windows, compute: Compute) -> np.ndarray:
         result = _room_for(len(windows), self.centres.shape[1], np.float32)
-        for positions, _, embeddings in self.outputs(windows, compute):
+        for positions, _, embeddings in self.outputs(Measurements(windows, self.units), compute):
             result[positions] = embeddings
         return result
 

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from tapereader.errors import InputError, suggest
 from tapereader.identify.model import Model
+from tapereader.identify.profile import Measurements
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
@@ -99,9 +100,26 @@ Evidence = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 def _evidence(model: Model, windows: Windows, options: OutputOptions, compute: Compute) -> Evidence:
     """Each block's positions, calibrated log probabilities, and familiarity if it is needed."""
-    for positions, logits, embeddings in model.outputs(windows, compute):
-        familiarity = model.familiarity_of(logits, embeddings) if options.unknown else 0 * positions
+    measured = Measurements(windows, model.units)
+    for positions, logits, embeddings in model.outputs(measured, compute):
+        familiarity = np.zeros(len(positions))
+        if options.unknown:
+            familiarity = model.familiarity_of(logits, embeddings)
+            familiarity = _within_range(model, familiarity, measured.summaries[positions])
         yield positions, model.log_probabilities(logits, windows.length), familiarity
+
+
+def _within_range(model: Model, familiarity: np.ndarray, summaries: np.ndarray) -> np.ndarray:
+    """A network is sure that the deepest book of all is its deepest stock's, however deep it is.
+
+    So queues one deviation beyond every stock's are at most typical, and two beyond are unknown.
+    """
+    if model.profile is None:
+        return familiarity
+    limit, typical = np.quantile(model.familiarity, [RAREST_WINDOW, 0.5])
+    excess = model.profile.queues_beyond(summaries) - 1
+    ceiling = np.where(excess > 0, typical - excess * (typical - limit), np.inf)
+    return np.minimum(familiarity, ceiling)
 
 
 def _ranks(model: Model, familiarity: np.ndarray) -> np.ndarray:

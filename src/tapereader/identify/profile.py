@@ -9,6 +9,7 @@ import polars as pl
 
 from tapereader.errors import DataWarning
 from tapereader.identify.features.summaries import (
+    QUEUE_SIZE,
     Summary,
     amount_text,
     order_ages,
@@ -71,6 +72,11 @@ class TrainingProfile:
     def residuals(self, summaries: np.ndarray, stocks: np.ndarray) -> np.ndarray:
         """How far each window lies from its stock's means, in standard deviations."""
         return ((summaries - self.means[stocks]) / self.deviations).clip(-WILDEST, WILDEST)
+
+    def queues_beyond(self, summaries: np.ndarray) -> np.ndarray:
+        """Standard deviations by which queues are deeper, or thinner, than every stock's."""
+        usual, queues = self.means[:, QUEUE_SIZE], summaries[:, QUEUE_SIZE]
+        return np.maximum(queues - usual.max(), usual.min() - queues) / self.deviations[QUEUE_SIZE]
 
     def updated(self, summaries: np.ndarray, stocks: np.ndarray, places: np.ndarray) -> Self:
         """After learning from new windows. `places` are the old stocks' among all of them now."""

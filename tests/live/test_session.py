@@ -33,7 +33,8 @@ def test_real_days_live_equal_batch(real_model, shared):
         forecasts.append(session.update(instant))
         features.append(session.features)
     assert_as_batch(np.concatenate(forecasts), real_model, frame)
-    batch = real_model.model_.space.matrix(tr.read_snapshots(frame).block())
+    table = tr.read_snapshots(frame)
+    batch = real_model.model_.seeing(table, real_model.compute).space.matrix(table.block())
     np.testing.assert_array_equal(np.concatenate(features), batch.T)
 
 

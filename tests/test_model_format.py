@@ -14,10 +14,10 @@ import tapereader as tr
 from tapereader.io import model_folder
 
 MODELS = Path(__file__).with_name("models")
-TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3}
+TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3, "width": 9}
 RECIPES = {
     "auction-default": TREES,
-    "auction-ensemble": TREES | {"width": 9, "epochs": 2},
+    "auction-ensemble": TREES | {"row_networks": 2, "epochs": 2},
     "auction-published": TREES | {"validation": "kfold", "folds": 2},
     "identify-default": {"batches": 30, "members": 1, "width": 16},
     "identify-published": {"batches": 5},

@@ -44,7 +44,8 @@ def read_instant(rows: Any) -> SnapshotBlock:
     cells = cells[order]
     stocks = cells.drop_in_place("stock_id")
     stocks = stocks if raw["stock_id"].dtype.is_numeric() else stocks.cast(str)
-    cells = pl.DataFrame([it for it in cells if it.name not in (ROW, *KEY)])
+    for name in (ROW, *KEY[1:]):
+        cells.drop_in_place(name)
     days, codes = np.full(len(order), day, np.int32), np.arange(len(order), dtype=np.int32)
     block = SnapshotBlock(_NAME, calendar, stocks, cells, order, days, seconds, codes)
     vars(block)["stock_names"] = names

@@ -78,11 +78,11 @@ def checked(raw: pl.DataFrame, layout: Layout, where: Where, comma: bool = False
     rows = raw[ROW]
     comma = comma or uses_decimal_comma(raw, layout)
     return pl.DataFrame(
-        typed(cells, layout[cells.name], lambda row: where(rows[row]), comma)
-        if cells.name in layout
+        typed(cells, layout[name], lambda row: where(rows[row]), comma)
+        if name in layout
         else _extra(cells, comma)
-        for cells in raw.get_columns()
-        if cells.name == ROW or not cells.name.startswith("__")
+        for name, cells in zip(raw.columns, raw.get_columns(), strict=True)
+        if name == ROW or not name.startswith("__")
     )
 
 
@@ -102,8 +102,8 @@ def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -
             raise InputError(f"{where(row)}: {cells.name} is empty.")
         raise InputError(f'{where(row)}: {cells.name} is "{str(cell)[:60]}", which is {cause}.')
 
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
-        raise InputError(f"{where(0)}: {cells.name} holds {cells.dtype}, not plain values.")
+    if (dtype := cells.dtype).is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration):
+        raise InputError(f"{where(0)}: {cells.name} holds {dtype}, not plain values.")
     if column.kind == "text":
         return cells.cast(pl.String)
     if column.kind in NUMERIC:
@@ -154,20 +154,20 @@ def narrowed(cells: pl.Series) -> pl.Series:
 
 def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
     return any(
-        has_decimal_comma(cells)
-        for cells in raw
-        if cells.dtype == pl.String and cells.name in layout and layout[cells.name].kind == "number"
+        has_decimal_comma(raw[name])
+        for name, dtype in zip(raw.columns, raw.dtypes, strict=True)
+        if isinstance(dtype, pl.String) and name in layout and layout[name].kind == "number"
     )
 
 
 def _checked_numbers(
     cells: pl.Series, column: Column, comma: bool, refuse: Callable[[pl.Series, str], NoReturn]
 ) -> pl.Series:
-    if cells.dtype == pl.Float16:
+    if isinstance(dtype := cells.dtype, pl.Float16):
         numbers = cells.cast(pl.Float32).fill_nan(None)
         if (is_rounded := (numbers != numbers.round()) | (numbers.abs() > _EXACT_IN_FLOAT16)).any():
             refuse(is_rounded, "a float16, with only three digits. Use float32 or wider")
-    elif cells.dtype.is_integer() or cells.dtype.is_float():
+    elif dtype.is_float() or dtype.is_integer():
         numbers = cells
     elif cells.dtype == pl.Time and column.kind == "clock":
         numbers = cells.cast(pl.Int64) / 1e9

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +35,8 @@ _FILE = "row-networks.safetensors"
 _SAMPLED_ROWS = 20_000
 _TILE_ROWS = 128  # so that a tile's hidden units stay in the processor's cache
 _UPDATE_EPOCHS, _UPDATE_RATE = 2, RATE / 3
+# The limit on BLAS's threads is the whole process's, so two fits must not set and lift it at once.
+_blas_limit = Lock()
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,11 @@ def _side_by_side(
     from threadpoolctl import threadpool_limits
 
     members = []
-    with threadpool_limits(1, "blas"), bar(f"Training {count} networks", count) as advance:
+    with (
+        _blas_limit,
+        threadpool_limits(1, "blas"),
+        bar(f"Training {count} networks", count) as advance,
+    ):
         for weights in Compute(compute.threads).map(member, range(count)):
             members.append(weights)
             advance()

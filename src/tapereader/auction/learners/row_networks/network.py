@@ -45,18 +45,33 @@ class Pass(NamedTuple):
     forecasts: np.ndarray
     straight: np.ndarray
     mirrored: np.ndarray
-    gates: np.ndarray
     signals: np.ndarray
+
+    @property
+    def gates(self) -> np.ndarray:
+        return self.straight + self.mirrored
 
 
 def forward(weights: Weights, even: np.ndarray, odd: np.ndarray, product: Product) -> Pass:
     """`even` and `odd` have a row for each forecast. A network without O has no mirror image."""
-    shared = product(even, weights.even)
-    turned = product(odd, weights.odd) if len(weights.odd) else _ZERO
-    straight, mirrored = np.maximum(shared + turned, _ZERO), np.maximum(shared - turned, _ZERO)
-    gates, signals = straight + mirrored, product(odd, weights.signal)
-    forecasts = (gates * signals).sum(axis=1) + (odd * weights.linear).sum(axis=1)
-    return Pass(forecasts, straight, mirrored, gates, signals)
+    straight, signals = product(even, weights.even), product(odd, weights.signal)
+    mirrored = product(odd, weights.odd) if len(weights.odd) else np.zeros_like(straight)
+    terms = np.empty_like(straight)
+    _gate(straight, mirrored, signals, terms)
+    forecasts = terms.sum(axis=1) + (odd * weights.linear).sum(axis=1)
+    return Pass(forecasts, straight, mirrored, signals)
+
+
+@kernel
+def _gate(
+    straight: np.ndarray, mirrored: np.ndarray, signals: np.ndarray, terms: np.ndarray
+) -> None:
+    """The first two arrive holding e and o, and leave holding relu(e + o) and relu(e − o)."""
+    for row in range(len(terms)):
+        for unit in range(terms.shape[1]):
+            e, o = straight[row, unit], mirrored[row, unit]
+            straight[row, unit], mirrored[row, unit] = max(e + o, _ZERO), max(e - o, _ZERO)
+            terms[row, unit] = (straight[row, unit] + mirrored[row, unit]) * signals[row, unit]
 
 
 def gradients(

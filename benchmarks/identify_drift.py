@@ -134,6 +134,7 @@ def unknown(seed, cuts):
     by_logit = first_release.predict_table(soon, unknown=True)["novelty"]
     yield {
         "case": "4 of 14 stocks held out",
+        "stocks": "+".join(absent),
         "auc": roc_auc_score(is_new, table["novelty"]),
         "auc_of_highest_logit": roc_auc_score(is_new, by_logit),
         "new_flagged": flagged[is_new].mean(),
@@ -177,4 +178,9 @@ if __name__ == "__main__":
             float_precision=3,
             tbl_width_chars=200,
         ):
-            print(pl.DataFrame(rows).group_by("case", maintain_order=True).mean())
+            print(
+                pl.DataFrame(rows)
+                .drop("stocks", strict=False)
+                .group_by("case", maintain_order=True)
+                .mean()
+            )

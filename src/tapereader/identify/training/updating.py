@@ -33,7 +33,7 @@ from tapereader.tables import Windows
 from tapereader.tables.origin import Origin
 
 # Training anew has two stages. An update takes this share of the batches of one.
-BATCH_SHARE, MOST_EPOCHS, RATE_SHARE = 0.35, 10, 0.7
+BATCH_SHARE, MOST_EPOCHS, RATE_SHARE = 0.25, 10, 0.7
 WINDOWS_FOR_FULL_RATE = 50  # of each stock; fewer get a lower learning rate
 # Fine-tuning on a few stocks would wipe out what tells the rest apart. So the new windows' stocks
 # must have had this share of the old ones; otherwise only the output layers learn.

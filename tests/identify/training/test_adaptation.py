@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -6,6 +7,8 @@ import pytest
 from sklearn.base import clone
 
 import tapereader as tr
+from tapereader.identify.features.encoding import TOKENS
+from tapereader.identify.features.tokens import Token
 from tapereader.identify.training.adaptation import smoothed
 from tapereader.identify.training.mix import balanced, read_mix
 
@@ -56,12 +59,15 @@ def deepened(events):
 
 def test_a_shift_of_every_queue_is_found_removed_and_saved(earlier, later, quick, tmp_path):
     classifier = tr.StockClassifier(settings=quick | {"members": 1})
-    undisturbed = classifier.fit(earlier).score(later)
     classifier.fit(earlier, adapt_to=deepened(later), save_to=tmp_path / "model")
     loaded = tr.load(tmp_path / "model")
     assert loaded.model_.units.queue_shift == 6  # three steps to a doubling
     with warnings.catch_warnings(action="error"):
-        assert loaded.score(deepened(later)) > undisturbed - 0.02
+        assert loaded.score(deepened(later)) > 0.85
+    units, queues = loaded.model_.units, []
+    for events, own in ((deepened(later), units), (later, replace(units, queue_shift=0))):
+        queues.append(TOKENS(next(tr.read_windows(events).blocks()), own)[..., Token.QUEUE])
+    assert np.array_equal(*queues)
 
 
 def test_adapting_to_one_stock_declines_unless_the_mix_is_stated(earlier, later, classifier):

@@ -127,8 +127,8 @@ def recipes():
         "`published`, one seed": scored(recipe("published", recipe="published"), seeds=[0]),
         "version 0.1's `default`": (before := scored(released)),
         "`default`": (default := scored(recipe("default"))),
-        "`ensemble`, refitted every 10 days": scored(
-            recipe("ensemble-10", recipe="ensemble", refit_every=10)
+        "`ensemble`, refitted every 10 days, one seed": scored(
+            recipe("ensemble-10", recipe="ensemble", refit_every=10), seeds=[0]
         ),
     }
     print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | × 0.1 | points over 0.1 |")

@@ -12,7 +12,7 @@ from tests.test_model_format import SAVED
 
 
 def trials(folder):
-    return {model.name: partial(_trial, model) for model in SAVED}
+    return {f"{model.parent.name} {model.name}": partial(_trial, model) for model in SAVED}
 
 
 def _trial(folder, dice, scratch):
@@ -22,8 +22,10 @@ def _trial(folder, dice, scratch):
         metadata = spoilt(metadata, dice)
     elif name.endswith(".txt"):
         files[name] = _with_odd_word(files[name], dice)
-    else:
+    elif name.endswith(".safetensors"):
         files[name] = _with_odd_array(files[name], dice)
+    else:
+        files[name] = bytes(damaged(files[name], dice))
     model_folder.write_model(scratch / "model", stored.kind, metadata, files)
     model, data = tr.load(scratch / "model"), folder.with_name(f"{stored.kind}.parquet")
     if stored.kind == "auction":

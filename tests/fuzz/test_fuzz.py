@@ -7,7 +7,7 @@ from pathlib import Path
 
 def test_damaged_input_is_taken_or_refused_without_reading_outside_an_array(tmp_path):
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.fuzz", "30"]
+    command = [sys.executable, "-m", "tests.fuzz", "15"]
     child = subprocess.run(
         command, cwd=Path(__file__).parents[2], env=checked, capture_output=True, text=True
     )

@@ -52,7 +52,7 @@ class AuctionRecipe:
     tree_models: int = setting(2, "tree models to average, with validation latest", low=1, high=16)
     row_networks: int = setting(4, "networks that read one row, to blend in", low=0, high=64)
     networks: int = setting(0, "networks that also read the day and other stocks", low=0, high=16)
-    width: int = setting(64, "a network's width", low=8, high=1024)
+    width: int = setting(96, "a network's width", low=8, high=1024)
     epochs: float = setting(0.0, "a network's passes; 0 sizes it to the data", low=0, high=1000)
 
     def feature_set(self, is_dated: bool) -> FeatureSet:

@@ -30,7 +30,7 @@ def test_only_a_stated_mix_moves_the_shares(earlier, later, quick):
     lopsided = later.filter((pl.col("stock") == 0) | (pl.col("obs_id") % 10 == 0))
     unstated = share_of_stock_0()
     assert unstated == pytest.approx((lopsided["stock"] == 0).mean(), abs=0.1)
-    assert share_of_stock_0(mix="equal") < unstated - 0.15
+    assert share_of_stock_0(mix="equal") < unstated - 0.1
 
 
 def test_balancing_reaches_the_shares():

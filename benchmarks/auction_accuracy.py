@@ -20,6 +20,7 @@ from tapereader.auction.recipes import GROUPS
 from tapereader.validation.uncertainty import resampled_interval
 
 HISTORY = SHARED / "optiver/history.parquet"
+WHOLE_DAYS = SHARED / "optiver/whole_days.csv.gz"
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
 # Settings were chosen on the first four. The last is only ever reported.
 FOLDS = [(140, 179), (180, 219), (220, 259), (260, 299), (300, 379)]

@@ -104,10 +104,11 @@ def test_scoring_gives_a_cluster_a_task_for_each_batch_of_days_or_fold(cluster, 
     table = tr.read_snapshots(days)
     model = tr.AuctionForecaster(settings=TREES).fit(table.between(0, 5))
     assert len(day_batches(table.between(6, 11))) == 3
+    # A model takes two tasks for each batch: one summarises its days, and one forecasts them.
     for work, expected in (
-        (lambda: tr.evaluate_auction(table, model=model, cluster=cluster), 3),
-        (lambda: tr.evaluate_auction(table, {"a": model, "b": model}, cluster=cluster), 6),
-        (lambda: tr.backtest_auction(table, model, policy="timing", cluster=cluster), 3),
+        (lambda: tr.evaluate_auction(table, model=model, cluster=cluster), 6),
+        (lambda: tr.evaluate_auction(table, {"a": model, "b": model}, cluster=cluster), 12),
+        (lambda: tr.backtest_auction(table, model, policy="timing", cluster=cluster), 6),
         (lambda: tr.evaluate_auction(table, folds=2, settings=TREES, cluster=cluster), 2),
     ):
         with tasks_run(cluster) as tasks:

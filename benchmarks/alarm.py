@@ -39,7 +39,7 @@ def reversal():
     """Simulated: 30 days of training, 20 sound nights, and then the opposite signal."""
     turn = TRAINING_DAYS + SOUND_DAYS
     print("| stocks | nights from the reversal to the alarm, for three seeds |\n|--:|---|")
-    for stocks in (13, 50, 200):
+    for stocks in (13, 50):
         nights = []
         for seed in range(3):
             usual, opposite = (

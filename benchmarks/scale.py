@@ -1,12 +1,16 @@
 """Time and peak memory from CSV on disk, at a tenth, one and ten times the contests' sizes.
 
-python -m benchmarks.scale [auction] [identify] [published]. Ten times needs 35 GB of disk.
+python -m benchmarks.scale [auction] [identify] [published] [release]. Ten times needs
+35 GB of disk.
 """
 
+import shutil
 import sys
 
+import tapereader as tr
 from benchmarks.harness import CACHE, in_child, in_shell
 from benchmarks.inputs import auction_file, events_file
+from benchmarks.release import environment as release_environment
 
 SIZES = {"0.1×": 0.1, "1×": 1, "10×": 10}
 
@@ -44,14 +48,25 @@ def published():
     )
 
 
+def release():
+    """The default's training beside version 0.1's, each then scored on 20 later days."""
+    data, later = auction_file(481), auction_file(20, first_day=481)
+    for name, env in (("ours", {}), ("version 0.1", release_environment())):
+        model = CACHE / "compared-model"
+        shutil.rmtree(model, ignore_errors=True)
+        seconds, peak = _command("auction", "train", data, "--model", model, env=env)
+        gain = tr.load(model).score(later)
+        print(f"| {name} | {seconds:,.1f} s, {peak:,.0f} MB | gain {gain:.3%} |", flush=True)
+
+
 def _published_seconds(path):
     from benchmarks.plain.auction import training_seconds
 
     return training_seconds(path, 30, 6300)[0]
 
 
-def _command(*arguments):
-    return in_shell("-m", "tapereader", *arguments, "--quiet")
+def _command(*arguments, env=None):
+    return in_shell("-m", "tapereader", *arguments, "--quiet", env=env)
 
 
 def _reading(function, path):
@@ -67,6 +82,6 @@ def _row(name, paths, measure, sizes=3):
 
 if __name__ == "__main__":
     print("| work |", " | ".join(SIZES), "|\n|---|--:|--:|--:|")
-    for part in (auction, identify, published):
+    for part in (auction, identify, published, release):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

@@ -14,7 +14,7 @@ from tapereader.market.target import ClosePrice, Target
 
 BATCH_ROWS = 512
 RATE = 2.2e-3
-_FEWEST_STEPS = 20
+_FEWEST_STEPS = 3
 _POOL_BYTES = 400 << 20
 _LEVELS = 127  # of an input's range on either side of zero, in a byte
 _HALF_LIFE_DAYS = 200  # a day is drawn half as often as the day this much later

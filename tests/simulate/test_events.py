@@ -96,7 +96,7 @@ def test_a_shift_changes_every_stock_and_none_changes_nothing():
             .sort("stock")["ask"]
         )
 
-    assert spreads(spread=1).equals(spreads())
+    assert simulate_events(3, 2, shift={"spread": 1}).equals(simulate_events(3, 2))
     assert (spreads(spread=4) > 1.5 * spreads()).all()
     for shift, cause in (
         ({"sprad": 2}, 'Did you mean "spread"'),

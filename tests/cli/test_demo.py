@@ -31,7 +31,7 @@ def test_the_demo_goes_from_a_raw_feed_to_its_reports(run, tmp_path, monkeypatch
     said = " ".join(outcome.out.split())
     assert "All of this data is simulated" in said
     assert "better than a zero forecast" in said
-    assert float(re.search(r"names ([\d.]+)% of", said)[1]) > 50
+    assert float(re.search(r"accuracy of ([\d.]+)%", said)[1]) > 50
     assert "the closing price" in said and "the closing size" in said
     for job in ("auction", "close_price", "close_size", "identify"):
         assert f"Report: tapereader-demo/{job}.html" in said

@@ -36,7 +36,7 @@ def test_a_walkthrough_runs(page, tmp_path):
 
 
 def test_generated_pages_are_current():
-    for path, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]().items():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
         assert path.read_text() == text, "run `make docs`"
 
 

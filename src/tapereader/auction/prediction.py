@@ -8,6 +8,7 @@ import polars as pl
 
 from tapereader.auction.features.table import Answer, each_batch
 from tapereader.auction.model import AuctionModel
+from tapereader.auction.targets import target_labels
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.runtime.compute import Compute
@@ -40,7 +41,11 @@ def write_forecasts(
     if submission and interval is not None:
         raise InputError("a submission has no room for an interval. Ask for one or the other.")
     frames = forecast_frames(model, table, compute, interval)
-    return write_table(map(_as_submission, frames) if submission else frames, path)
+    if submission:
+        return write_table(map(_as_submission, frames), path)
+    # Without these columns, `evaluate --forecasts` would take the file for forecasts of wap.
+    labels = target_labels(model.task.target)
+    return write_table((frame.with_columns(**labels) for frame in frames), path)
 
 
 def map_days(

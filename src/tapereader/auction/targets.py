@@ -75,6 +75,14 @@ def check_targets(learnt: Target, table: Snapshots) -> None:
         )
 
 
+def target_labels(target: Target) -> dict[str, pl.Expr]:
+    """The columns by which a file of ours says what it forecasts, if not the contest's target."""
+    labels = {} if target.name == "wap" else {"target_name": pl.lit(target.name)}
+    if isinstance(target, Move) and target.horizon != HORIZON:
+        labels["horizon"] = pl.lit(target.horizon)
+    return labels
+
+
 def _aligned(y: Any, index: Any) -> ArrayLike:
     """A pandas Series with the rows' own index in another order is joined, as pandas would."""
     own = FrameKind.of(y).index

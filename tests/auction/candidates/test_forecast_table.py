@@ -36,6 +36,23 @@ def test_our_own_file_says_what_it_forecasts(rows, tmp_path, asked):
             tr.evaluate_auction(rows, forecasts=out, target="wap")
 
 
+def test_a_file_from_predict_says_what_it_forecasts(earlier, later, tmp_path):
+    quick = {"trees": 3, "row_networks": 0}
+    model = tr.AuctionForecaster(settings=quick, target="mid", horizon=30).fit(earlier)
+    model.write_forecasts(later, tmp_path / "out.csv")
+    result = tr.evaluate_auction(later, forecasts=tmp_path / "out.csv")
+    assert (result["target"], result["horizon"]) == ("mid", 30)
+
+
+def test_a_typed_comparison_may_have_capitals_and_spaces(later, tmp_path):
+    (path := tmp_path / "typed.csv").write_text(
+        "Stock Id, Date Id, Seconds In Bucket, Target Name, Forecast Old, FORECAST_NEW\n"
+        "0, 13, 0, mid, 1.5, -0.5\n1, 13, 0, mid, -2, 1\n"
+    )
+    summary = tr.evaluate_auction(later, forecasts=path).summary
+    assert {name: it["target"] for name, it in summary.items()} == {"Old": "mid", "NEW": "mid"}
+
+
 def test_a_file_of_several_models_is_compared_again(models, rows, tmp_path):
     expected = tr.evaluate_auction(rows, model=models, out=tmp_path / "out.parquet")
     result = tr.evaluate_auction(rows, forecasts=tmp_path / "out.parquet")

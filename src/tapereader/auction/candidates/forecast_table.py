@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from dataclasses import dataclass
 from typing import TypeVar
@@ -17,7 +18,7 @@ from tapereader.io.tabular.chunks import data_name, read_whole
 from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.dates import read_days
 from tapereader.market.index import Index, IndexLike, read_index
-from tapereader.market.target import HORIZON, Move, Target
+from tapereader.market.target import Target
 from tapereader.tables import Data, SnapshotBlock, Snapshots
 from tapereader.tables.snapshots import KEY, KEY_LAYOUT, packed_key
 
@@ -30,7 +31,7 @@ _LAYOUT = {
     "target_name": Column("text", required=False),
     "horizon": _NUMBER,
 }
-_PREFIX = "forecast_"
+_PREFIX = re.compile(r"^forecast[\s_-]+(?=\S)", re.IGNORECASE)
 # Sound forecasts are a small part of the outcomes' size. Beyond these, the unit is in doubt.
 _SMALLEST, _LARGEST = 0.002, 20
 
@@ -54,14 +55,6 @@ class ForecastTable:
         wanted = packed_key(block.day, block.second, block.stock)
         found = np.searchsorted(self.keys, wanted).clip(max=len(self.keys) - 1)
         return np.where(self.keys[found] == wanted, self.columns[column][found], np.nan)
-
-
-def target_labels(target: Target) -> dict[str, pl.Expr]:
-    """The columns by which a file of ours says what it forecasts, if not the contest's target."""
-    labels = {} if target.name == "wap" else {"target_name": pl.lit(target.name)}
-    if isinstance(target, Move) and target.horizon != HORIZON:
-        labels["horizon"] = pl.lit(target.horizon)
-    return labels
 
 
 def read_forecasts(
@@ -102,14 +95,14 @@ def read_forecasts(
             source, rows["key"].to_numpy(), columns, days, chosen, weights, (*notes,)
         )
         _check_values(own, given["forecast"], table)
-        tables[column.removeprefix("forecast").removeprefix("_")] = own
+        tables["" if column == "forecast" else _PREFIX.sub("", column)] = own
     return tables
 
 
 def _forecast_columns(rows: pl.DataFrame) -> list[str]:
     if "forecast" in rows:
         return ["forecast"]
-    return [name for name in rows.columns if name.startswith(_PREFIX)]
+    return [name for name in rows.columns if _PREFIX.match(name)]
 
 
 def _read(data: Data) -> pl.DataFrame:
@@ -119,6 +112,8 @@ def _read(data: Data) -> pl.DataFrame:
     if columns != ["forecast"]:
         # Only now are these names known, so their cells have not been checked yet.
         rows = read_whole(data, _LAYOUT | dict.fromkeys(columns, _NUMBER))
+    if "target_name" in rows:
+        rows = rows.with_columns(pl.col("target_name").str.strip_chars())
     return rows
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.candidates.candidate import Candidate, Forecaster
-from tapereader.auction.candidates.forecast_table import ForecastTable, target_labels
+from tapereader.auction.candidates.forecast_table import ForecastTable
 from tapereader.auction.candidates.lineup import (
     PLANNED,
     WHERE,
@@ -29,7 +29,7 @@ from tapereader.auction.evaluation.scorecard import Scorecard
 from tapereader.auction.evaluation.survey import Survey
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import day_folds, recipe_named
-from tapereader.auction.targets import choose_target
+from tapereader.auction.targets import choose_target, target_labels
 from tapereader.auction.training import TrainingPlan
 from tapereader.errors import InputError, suggest
 from tapereader.io.checkpoints import Checkpoint

@@ -121,7 +121,7 @@ def auction_features(
     `fit_on` gives the training days, from which index weights and the published recipe's per-stock
     statistics are estimated. Without it nothing is: weights are those supplied, or else equal.
     """
-    transformer = AuctionFeatures(recipe, **params)
+    transformer = AuctionFeatures(recipe).set_params(**params)
     table = transformer._read(data)
     if fit_on is None:
         transformer.space_ = transformer._plan.feature_space(

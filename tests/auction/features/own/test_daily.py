@@ -40,6 +40,25 @@ def test_a_spreadsheets_title_semicolons_and_decimal_commas_are_read(later, tmp_
     assert by_day(later, "beta", 2, daily=path) == [None, 1.5, 1.5]
 
 
+@pytest.mark.parametrize("volume", ["47.800", "47\N{NO-BREAK SPACE}800"])
+def test_thousands_marks_are_read_beside_decimal_commas(later, tmp_path, volume):
+    rows = "".join(f"{stock};1,5;{volume}\n" for stock in range(12))
+    (path := tmp_path / "daily.csv").write_text(f"symbol;beta;volume\n{rows}", encoding="utf-8")
+    assert by_day(later, "volume", 2, daily=path) == [47_800] * 3
+
+
+def test_a_ticker_in_two_letter_cases_gets_a_warning(later):
+    rows = later.filter(stock_id=1).with_columns(stock_id=pl.lit("AAPL"))
+    daily = {"symbol": ["AAPL", "aapl"], "date": [12, 13], "volume": [5, 8]}
+    with pytest.warns(tr.DataWarning, match="both AAPL and aapl"):
+        tr.auction_features(rows, daily=daily)
+
+
+def test_a_misspelt_parameter_is_named(later):
+    with pytest.raises(tr.InputError, match='Did you mean "daily"'):
+        tr.auction_features(later, dayly=daily_table([13]))
+
+
 def test_fixed_values_and_groups_come_from_a_file(later, tmp_path):
     (path := tmp_path / "daily.csv").write_text(
         "symbol,name,sector,beta\n0,Ab,tech,1\n1,Cd,tech,2\n2,Ef,,7\n3,Gh,oil,\n"

@@ -17,6 +17,7 @@ from tapereader.io.tabular.chunks import Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW, Column, own_numbers
 from tapereader.io.tabular.dates import Calendar, read_days
 from tapereader.io.tabular.ids import id_text
+from tapereader.io.tabular.number_text import has_decimal_comma, parsed, unread
 from tapereader.market.aliases import Aliases
 from tapereader.tables import Data, SnapshotBlock
 from tapereader.tables.snapshots import LAYOUT
@@ -29,7 +30,7 @@ _DELAYS = {"date": 1, "date_id": 1, "known_from": 0}
 _LAYOUT = {name: Column("id", required=False) for name in _STOCKS}
 _LAYOUT |= {name: Column("day", required=False) for name in _DELAYS}
 _KEY, _ALWAYS = ("stock_id", "known_from"), -(2**31)
-_LIKE_A_NUMBER = r"(?i)^([-+($]*[\d., ]+(e[-+]?\d+)?[%)kmb]?|true|false|nan?|n/a)$"
+_LIKE_A_NUMBER = r"(?i)^([-+($]*[\d.,\s]+(e[-+]?\d+)?[%)kmb]?|true|false|nan?|n/a)$"
 # A table is overdue after twice its longest pause, and never within a long weekend.
 _FEWEST_DATES, _LONG_WEEKEND = 3, 4
 
@@ -157,13 +158,16 @@ def read_daily(data: DailyLike, calendar: Calendar) -> DailyTable:
         written, days = read_days(rows[column].unique(), lambda _: f"a date in {name}")
         calendar.require_like(written, name)
         known_from = rows[column].replace_strict(days, return_dtype=pl.Int64) + _DELAYS[column]
+    # A volume of 47.800 has a thousands mark if any other column has decimal commas.
+    comma = any(has_decimal_comma(rows[it]) for it in own if rows[it].dtype == pl.String)
     table = pl.DataFrame(
         {"stock_id": id_text(rows[stock]), "known_from": known_from}
-        | {column: _values(rows[column], chunks) for column in own}
+        | {column: _values(rows[column], chunks, comma) for column in own}
     )
     for row in table.select(_KEY).is_duplicated().arg_true()[:1]:
         when = f" on {rows[dates[0]][row]}" if dates else ". Add a column date if they are daily"
         raise InputError(f"{name} has two rows for stock {table['stock_id'][row]}{when}.")
+    _warn_of_letter_case(table["stock_id"], name)
     return DailyTable(table.sort(_KEY))
 
 
@@ -176,7 +180,17 @@ def group_numbers(cells: pl.Series) -> np.ndarray:
     return np.array([numbers.get(label, np.nan) for label in labels], np.float64)
 
 
-def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]]) -> pl.Series:
+def _warn_of_letter_case(stocks: pl.Series, name: str) -> None:
+    """A row typed in another case would silently be taken for another stock's."""
+    spellings: dict[str, str] = {}
+    for stock in stocks.unique().sort():
+        if (other := spellings.setdefault(stock.casefold(), stock)) != stock:
+            message = f"{name} has both {other} and {stock}, which count as two stocks."
+            warnings.warn(message, DataWarning, stacklevel=2)
+            return
+
+
+def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]], comma: bool) -> pl.Series:
     """Numbers, unless most cells are not. So one mistyped number is an error, and not text."""
 
     def where(row: int) -> str:
@@ -191,7 +205,8 @@ def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]]) -> pl.Se
         looks_numeric = text.drop_nulls().str.contains(_LIKE_A_NUMBER)
         if 2 * looks_numeric.sum() < len(looks_numeric):
             return text
-        cells = text
+        numbers = parsed(text, comma)
+        cells = text if unread(text, numbers).any() else numbers
     return own_numbers(cells, where).cast(pl.Float64)
 
 

@@ -56,3 +56,10 @@ def test_a_wide_table_continues_under_its_first_column_and_a_long_one_is_cut():
         ["stock", "9", "10", "11"],
     ]
     assert printed[-2:] == ["29     12.50%  12.50%  12.50%", "... and 10 more"]
+
+
+def test_a_wide_table_repeats_two_columns_where_the_first_does_not_name_its_rows():
+    figures = {f"figure_{n}": [1000] * 6 for n in range(9)}
+    printed = lines("inputs", aspect=["venues"] * 6, input=list("abcdef"), **figures)
+    headings = [line.split()[:2] for line in printed if line.startswith("aspect")]
+    assert headings == [["aspect", "input"]] * 2

@@ -48,15 +48,23 @@ def _wrapped(text: str, indent: int = 0) -> str:
 
 
 def _table(name: str, table: pl.DataFrame) -> str:
-    first, *others = text_columns(name, table, MOST_ROWS)
-    # A wide table continues below, under its first column again.
-    bands = [[first]]
-    for column in others:
+    columns = text_columns(name, table, MOST_ROWS)
+    # A wide table continues below, under the columns that name its rows again.
+    naming = columns[: _naming_columns(columns)]
+    bands = [[*naming]]
+    for column in columns[len(naming) :]:
         if sum(map(_room, [*bands[-1], column])) > WIDTH + _GUTTER:
-            bands.append([first])
+            bands.append([*naming])
         bands[-1].append(column)
     more = f"\n... and {len(table) - MOST_ROWS:,} more" if len(table) > MOST_ROWS else ""
     return f"{title_of(name)}\n" + "\n\n".join(map(_drawn, bands)) + more
+
+
+def _naming_columns(columns: list[Column]) -> int:
+    """One, or two if the first repeats a name and the second holds names too."""
+    first, *others = columns
+    repeats = len(set(first.cells)) < len(first.cells)
+    return 2 if repeats and others and not others[0].is_number else 1
 
 
 def _room(column: Column) -> int:

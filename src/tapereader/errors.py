@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """The work went on, but the result may not be what the caller meant."""
+    """A warning that the work went on, but that the result may not be what you meant."""
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -37,12 +37,16 @@ def load(
     aliases: Any = None,
     **params: Any,
 ) -> AuctionForecaster | StockClassifier:
-    """Open a saved model. Nothing in the folder is run.
+    """Open a saved `AuctionForecaster` or `StockClassifier`. Nothing in the folder is run.
 
-    An auction model trained with a feature function needs that `function` again, and one trained
-    with your own regressor needs the fitted `estimator`. `daily` and `aliases` are as in
-    `AuctionForecaster.extend`. `kind` refuses the other job's models, and `params` (threads,
-    device, cluster) say where this one runs.
+    Args:
+        path: The model folder.
+        function: The feature function that an auction model was trained with, if it had one.
+        kind: "auction" or "identify", to refuse a model of the other job.
+        estimator: The fitted regressor, for an auction model that was trained with your own.
+        daily: Newer rows for an auction model's table of daily values.
+        aliases: Further ticker changes for an auction model.
+        params: `threads`, `device` and `cluster`, which say where the model runs.
     """
 
     def restore(stored: StoredModel) -> AuctionForecaster | StockClassifier:

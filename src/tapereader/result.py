@@ -18,10 +18,12 @@ from tapereader.report.layout import Layout
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """An answer in one sentence, its figures, and the tables behind them.
+    """What an evaluation, a backtest, a profile, an explanation or a conversion returns.
 
-    `summary` is what --json prints, `shown` names the tables that a terminal shows, and `record`
-    says which data, split and settings gave the answer. `layout` draws the report's charts.
+    `headline` is the answer in words, and `notes` are its caveats. `summary` is the dict of figures
+    that `--json` prints, and `result[key]` reads it. `tables` is a dict of Polars frames, of which
+    `print` shows those named in `shown`. `record` says which data, split and settings gave the
+    answer. `layout` draws the report's charts.
     """
 
     kind: str
@@ -55,6 +57,7 @@ class Result:
             temporary.write_text(self.to_html(), encoding="utf-8")
 
     def to_json(self) -> str:
+        """The summary as JSON text, with null for a figure that does not exist."""
         return json.dumps(_plain(self.summary), indent=2, default=str)
 
     def _html(self, whole_page: bool) -> str:

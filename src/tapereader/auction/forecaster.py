@@ -40,14 +40,28 @@ from tapereader.tables import Data, Day, Frame, Snapshots, read_snapshots, row_f
 class AuctionForecaster(RegressorMixin, AuctionEstimator):
     """Forecasts each stock's next move in the closing auction, or its closing price or size.
 
-    `recipe` is "default", "ensemble" or "published", and `settings` changes its values. `target`
-    is "wap", "mid", "close_price", "close_size" or any column's name. The first two are moves
-    against the index over `horizon` seconds, 60 by default, in basis points. `index` is a file,
-    frame or dict of weights. `columns` names your own columns to use as features, and `function`
-    makes more from one day's rows. `formulas` names features built from `column`. `daily` is a
-    table of each stock's daily or fixed values, and `aliases` one of ticker changes. `estimator` is
-    any scikit-learn regressor, to learn in place of the recipe's trees and networks. `threads`,
-    `device` and `cluster` say where the work runs.
+    It is a scikit-learn regressor whose `X` is a table of snapshots.
+
+    Args:
+        recipe: The named set of settings: "default", "ensemble" or "published".
+        settings: A dict of changes to the recipe's settings, such as `{"trees": 200}`.
+        seed: The random seed of training.
+        threads: The most cores to use. None uses every core that the process may.
+        device: Where PyTorch networks run: "auto", "cpu", "cuda" or "mps". "auto" takes CUDA if
+            there is one.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
+        index: The index weights, as a file, a frame or a dict, or "none" for raw returns. None
+            takes them from a `weight` column, or else recovers them from the targets.
+        columns: Names of your own numeric columns in the table, to use as further features.
+        function: Your function that takes one day's rows and returns new feature columns.
+        formulas: A dict of feature names and formulas, which you build with `column` and `earlier`.
+        daily: A file or frame of each stock's daily or fixed values, to use as further features.
+        aliases: A file or frame of ticker changes, with the columns `old`, `new` and `date`.
+        target: What to forecast: "wap", "mid", "close_price", "close_size" or the name of a column.
+            "wap" and "mid" are moves against the index, in basis points.
+        horizon: How many seconds ahead a "wap" or "mid" move is measured. None means 60.
+        estimator: A scikit-learn regressor to train in place of the recipe's trees and networks.
 
     >>> import tapereader as tr
     >>> table = tr.read_snapshots(tr.simulate_auction(stocks=10, days=6))
@@ -83,13 +97,13 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         self.estimator = estimator
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
-        """Learn from the table's targets, from `y`, or else from the targets that wap implies."""
+        """Train on `X`. Outcomes come from `y`, or else from the table's columns or prices."""
         table = labelled(X, y, self.target, self._plan.columns_read)
         self.model_ = training.fit(self._plan, table, self.compute)
         return self
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
-        """Also learn from newly revealed days, at a small part of the cost of `fit`."""
+        """Refit on newly revealed days. This needs no earlier data, and is quicker than `fit`."""
         self.model_ = updating.update(self._model, self._labelled(new_days, y), self.compute)
         return self
 
@@ -106,11 +120,11 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return self._columns(X, None)[:, 0]
 
     def predict_interval(self, X: Data | Snapshots, interval: float = 0.8) -> np.ndarray:
-        """For each row, the low and high ends of an interval that holds that share of outcomes."""
+        """Each row's prediction interval, as low and high, for that share of outcomes."""
         return self._columns(X, interval)[:, 1:3]
 
     def predict_frame(self, X: Data | Snapshots, interval: float | None = None) -> Frame:
-        """The key, row_id if given, forecast, and low and high if asked, in X's kind of frame."""
+        """The key columns and `forecast` as a frame, with `low` and `high` for an `interval`."""
         table = self._read(X)
         frames = prediction.forecast_frames(self._model, table, self.compute, interval)
         return row_for_row(table, stacked(list(frames)))
@@ -122,12 +136,15 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         interval: float | None = None,
         submission: bool = False,
     ) -> int:
-        """Stream `predict_frame` to a file, or the contest's two columns. Returns the rows."""
+        """Write forecasts to a file, a few days at a time, and return the number of rows.
+
+        With `submission`, the file has only the contest's `row_id` and `target`.
+        """
         model, table = self._model, self._read(X)
         return prediction.write_forecasts(model, table, self.compute, path, interval, submission)
 
     def score(self, X: Data | Snapshots, y: ArrayLike | None = None) -> float:
-        """The gain over the baseline, 1 − MAE / its MAE, on the days not trained on."""
+        """The gain, 1 − MAE / the baseline's MAE, on the days of `X` that it did not train on."""
         return gain_of(self._model, self._model.unseen_days(self._labelled(X, y)), self.compute)
 
     def explain(
@@ -142,11 +159,11 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return explain(self._model.running_on(self.compute), data, stock, day, second)
 
     def describe(self, name: PathLike = "the model") -> Result:
-        """What this model was trained on."""
+        """A `Result` that says what this model was trained on. Its headline calls it `name`."""
         return describe(self._model, name)
 
     def status(self) -> Result:
-        """How it scored on each day before `update` learnt it, and whether that has decayed."""
+        """A `Result` with each day's scores from before `update` learnt it, and any decay."""
         return model_status(History.of(self._model), "The model")
 
     def live(self, refit_every: int | None = None, state: PathLike | None = None) -> LiveSession:
@@ -157,7 +174,11 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return ServedModel(self._model, self.compute)
 
     def save(self, path: PathLike) -> None:
-        """Refused if the folder that this was loaded from has been updated since."""
+        """Write the model to the folder `path`.
+
+        Saving back to the folder that the model was loaded from is refused if that folder has been
+        updated in the meantime.
+        """
         self.model_ = self._model.save(path)
 
     def unseen_days(self, data: Data | Snapshots) -> Snapshots:
@@ -203,14 +224,17 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     @property
     def feature_names_(self) -> list[str]:
+        """The names of the features that the model reads, in order."""
         return self.model_.space.names
 
     @property
     def index_weights_(self) -> dict[str, float]:
+        """The latest index weights, as a dict by stock."""
         return dict(self.model_.space.index.latest)
 
     @property
     def index_source_(self) -> str:
+        """Where the weights came from: "file", "column", "regression", "equal" or "none"."""
         return self.model_.space.index.source
 
     @property

@@ -18,42 +18,69 @@ _VERSION_TREES = (5000, 7000, 6300, 6300)
 
 @dataclass(frozen=True)
 class AuctionRecipe:
-    features: str = setting("default", "the feature set", choices=("default", "published"))
+    features: str = setting("default", "the set of features", choices=("default", "published"))
     groups: tuple[str, ...] = setting(
-        GROUPS, "default features to add to those of the present instant", choices=GROUPS
+        GROUPS, "the groups of default features to use, beside `present`", choices=GROUPS
     )
-    version: int = setting(2, "the published write-up's version", low=0, high=3)
+    version: int = setting(2, "which version of the published recipe to follow", low=0, high=3)
     validation: str = setting(
         "latest",
-        "what stops training: the latest days, or purged or plain folds",
+        "the held-out days for early stopping: the latest days, purged folds or plain folds",
         choices=("latest", "purged", "kfold"),
     )
-    folds: int = setting(5, "folds, for purged and kfold", low=2, high=20)
-    loss: str = setting("huber", "the trees' loss", choices=("huber", "l1", "l2"))
-    trees: int = setting(0, "most trees in a model; 0 sizes it to the data", low=0, high=100_000)
-    leaves: int = setting(0, "most leaves in a tree; 0 sizes it to the data", low=0, high=4096)
-    depth: int = setting(0, "greatest depth of a tree; 0 is no limit", low=0, high=64)
-    learning_rate: float = setting(0.08, "each tree's step", low=1e-6, high=1)
-    patience: int = setting(100, "trees without gain before stopping", low=1, high=100_000)
-    leaf_rows: int = setting(30, "fewest rows in a leaf", low=1, high=10**9)
-    l2: float = setting(50.0, "shrinkage of small leaves", low=0)
-    bins: int = setting(63, "bins for each feature", low=2, high=255)
-    row_share: float = setting(0.0, "rows for each tree; 0 sizes it to the data", low=0, high=1)
-    column_share: float = setting(0.25, "features for each tree", low=0.001, high=1)
+    folds: int = setting(
+        5, "the number of folds, when `validation` is purged or kfold", low=2, high=20
+    )
+    loss: str = setting("huber", "the loss that the trees minimise", choices=("huber", "l1", "l2"))
+    trees: int = setting(
+        0, "the most trees in one tree model; 0 chooses by the number of rows", low=0, high=100_000
+    )
+    leaves: int = setting(
+        0, "the most leaves in a tree; 0 chooses by the number of rows", low=0, high=4096
+    )
+    depth: int = setting(0, "the greatest depth of a tree; 0 is no limit", low=0, high=64)
+    learning_rate: float = setting(0.08, "the learning rate of boosting", low=1e-6, high=1)
+    patience: int = setting(
+        100, "stop after this many trees without a better held-out loss", low=1, high=100_000
+    )
+    leaf_rows: int = setting(30, "the fewest rows in a leaf", low=1, high=10**9)
+    l2: float = setting(50.0, "the L2 penalty on the values of leaves", low=0)
+    bins: int = setting(63, "the number of histogram bins for each feature", low=2, high=255)
+    row_share: float = setting(
+        0.0, "the share of rows that each tree sees; 0 chooses by the number of rows", low=0, high=1
+    )
+    column_share: float = setting(
+        0.25, "the share of features that each tree sees", low=0.001, high=1
+    )
     late_discount: float = setting(
         0.5,
-        "share of a target's noisy last 40 s left out in fitting; less with many rows",
+        "the share of the noisy move from 20 s to 60 s taken off each label; less with many rows",
         low=0,
         high=1,
     )
-    mirror: bool = setting(True, "learn buying and selling as mirror images (default features)")
-    centre: bool = setting(True, "centre forecasts on the index, where the stocks are all of it")
-    clip: float = setting(0.0, "largest forecast in basis points; 0 is no limit", low=0)
-    tree_models: int = setting(2, "tree models to average, with validation latest", low=1, high=16)
-    row_networks: int = setting(4, "networks that read one row, to blend in", low=0, high=64)
-    networks: int = setting(0, "networks that also read the day and other stocks", low=0, high=16)
-    width: int = setting(96, "a network's width", low=8, high=1024)
-    epochs: float = setting(0.0, "a network's passes; 0 sizes it to the data", low=0, high=1000)
+    mirror: bool = setting(
+        True, "treat buying and selling as mirror images; for the default features"
+    )
+    centre: bool = setting(
+        True, "subtract the forecasts' index-weighted mean, if the stocks make up the index"
+    )
+    clip: float = setting(0.0, "the largest forecast, in basis points; 0 is no limit", low=0)
+    tree_models: int = setting(
+        2, "the number of tree models to average, when `validation` is latest", low=1, high=16
+    )
+    row_networks: int = setting(
+        4, "the number of row networks, each of which reads one row at a time", low=0, high=64
+    )
+    networks: int = setting(
+        0,
+        "the number of day networks, which also read the day so far and other stocks",
+        low=0,
+        high=16,
+    )
+    width: int = setting(96, "the number of hidden units in a network", low=8, high=1024)
+    epochs: float = setting(
+        0.0, "a network's passes over the data; 0 chooses by the number of rows", low=0, high=1000
+    )
 
     def feature_set(self, is_dated: bool) -> FeatureSet:
         groups = tuple(name for name in self.groups if is_dated or name != "calendar")

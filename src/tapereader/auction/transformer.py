@@ -69,16 +69,38 @@ class AuctionEstimator(Estimator):
 
 
 class AuctionFeatures(TransformerMixin, AuctionEstimator):
-    """A scikit-learn transformer. In a pipeline, weights and statistics see training days only."""
+    """A scikit-learn transformer that turns snapshots into the auction's features.
+
+    `fit` learns index weights and per-stock statistics, so in a pipeline these come from the
+    training days alone.
+
+    Args:
+        recipe: Whose features to compute: "default", "ensemble" or "published".
+        settings: A dict of changes to the recipe's settings. `features`, `groups` and `version`
+            choose the features.
+        seed: Accepted so that a forecaster's parameters can be reused. No feature is random.
+        threads: The most cores to use. None uses every core that the process may.
+        device: Accepted for the same reason. Features are always computed on the CPU.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
+        index: The index weights, as a file, a frame or a dict, or "none" for raw returns. None
+            takes them from a `weight` column, or else recovers them from the targets.
+        columns: Names of your own numeric columns in the table, to use as further features.
+        function: Your function that takes one day's rows and returns new feature columns.
+        formulas: A dict of feature names and formulas, which you build with `column` and `earlier`.
+        daily: A file or frame of each stock's daily or fixed values, to use as further features.
+        aliases: A file or frame of ticker changes, with the columns `old`, `new` and `date`.
+    """
 
     space_: FeatureSpace
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
+        """Learn the index weights, per-stock statistics and summaries of days. `y` is ignored."""
         self.space_ = self._plan.feature_space(self._read(X), self.compute)
         return self
 
     def transform(self, X: Data | Snapshots) -> Frame:
-        """A float32 column for each feature, in X's order and kind of frame. NaN is empty."""
+        """A frame with a float32 column for each feature, in X's order. NaN marks no value."""
         self._require_fitted()
         table, space = self._read(X), self.space_
         return input_kind(table).from_matrix(
@@ -93,7 +115,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         return np.array(self.space_.names, object)
 
     def blocks(self, data: Data | Snapshots) -> Iterator[tuple[Frame, Frame]]:
-        """The keys and the features of a few whole days at a time, so that memory stays flat."""
+        """Yield the key columns and the features, a few days at a time, to keep memory flat."""
         self._require_fitted()
         table = self._read(data)
         kind = FrameKind(table.kind.library)
@@ -101,7 +123,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
             yield kind.convert(block.keys()), kind.from_matrix(features, self.space_.names)
 
     def write(self, data: Data | Snapshots, path: PathLike) -> int:
-        """Stream the key and the features to a file, in the input's order. Returns the rows."""
+        """Write the key columns and the features to a file, and return the number of rows."""
         self._require_fitted()
         return write_features(self.space_, self._read(data), self.compute, path)
 
@@ -116,10 +138,15 @@ def auction_features(
     fit_on: Data | Snapshots | None = None,
     **params: Any,
 ) -> Frame:
-    """The features of `data`, in its order and kind of frame.
+    """The features of `data`, as a frame with its rows in the same order.
 
-    `fit_on` gives the training days, from which index weights and the published recipe's per-stock
-    statistics are estimated. Without it nothing is: weights are those supplied, or else equal.
+    Args:
+        data: The snapshots.
+        recipe: Whose features to compute: "default", "ensemble" or "published".
+        fit_on: The training days, from which index weights and the published recipe's per-stock
+            statistics are estimated. With None, nothing is estimated, and the weights are those
+            supplied, or else equal.
+        params: Any other parameter of `AuctionFeatures`.
     """
     transformer = AuctionFeatures(recipe).set_params(**params)
     table = transformer._read(data)

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 app = options.group("Forecast the closing auction: the next move, and the closing price and size.")
 
-Recipe = Annotated[str, typer.Option(metavar="R", help="default, ensemble or published.")]
+Recipe = Annotated[
+    str, typer.Option(metavar="R", help="The recipe: default, ensemble or published.")
+]
 Index = Annotated[
-    str | None, typer.Option("--index", metavar="FILE", help="Index weights: stock_id, weight.")
+    str | None, typer.Option("--index", metavar="FILE", help="A table of index weights by stock.")
 ]
 Columns = Annotated[
     list[str] | None,
@@ -37,7 +39,8 @@ Daily = Annotated[
     ),
 ]
 Aliases = Annotated[
-    str | None, typer.Option("--aliases", metavar="FILE", help="Ticker changes: old, new, date.")
+    str | None,
+    typer.Option("--aliases", metavar="FILE", help="A table of ticker changes: old, new, date."),
 ]
 Target = Annotated[
     str | None,
@@ -49,17 +52,25 @@ Target = Annotated[
 ]
 Horizon = Annotated[
     int | None,
-    typer.Option("--horizon", metavar="SECONDS", help="How far ahead for wap or mid; else 60."),
+    typer.Option(
+        "--horizon",
+        metavar="SECONDS",
+        help="How far ahead a wap or mid move is measured; 60 by default.",
+    ),
 ]
 Interval = Annotated[
     float | None,
     typer.Option(
-        "--interval", metavar="0.8", help="Add an interval that holds this share of targets."
+        "--interval", metavar="0.8", help="Add a prediction interval for this share of outcomes."
     ),
 ]
 RefitEvery = Annotated[
     int | None,
-    typer.Option("--refit-every", metavar="DAYS", help="Learn from revealed days this often."),
+    typer.Option(
+        "--refit-every",
+        metavar="DAYS",
+        help="Refit the model after this many days' outcomes are known.",
+    ),
 ]
 
 
@@ -70,7 +81,9 @@ def features(
     recipe: Recipe = "default",
     fit_until: Annotated[
         str | None,
-        typer.Option(metavar="DAY", help="Take weights and statistics only from days up to this."),
+        typer.Option(
+            metavar="DAY", help="Estimate index weights and statistics from days up to this one."
+        ),
     ] = None,
     assignments: options.Set = None,
     config: options.Config = None,
@@ -85,7 +98,7 @@ def features(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write the key and a recipe's features, in the input's order."""
+    """Write a recipe's features for each row, with its key columns, in the input's order."""
     begin(threads, quiet)
     check_outputs([*data, index, daily, aliases], out)
     from tapereader.auction.features.table import write_features
@@ -181,7 +194,7 @@ def predict(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write the key, row_id if given, and a forecast for each row."""
+    """Write a forecast for each row, with its key columns and any row_id."""
     begin(threads, quiet)
     check_outputs([*data, model, daily, aliases], out)
     from tapereader.auction.prediction import write_forecasts

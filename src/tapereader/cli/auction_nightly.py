@@ -53,7 +53,7 @@ def status(
     report: options.Report = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show a model's scores on days before it learnt them. Exit with 3 if they have decayed."""
+    """Show how a model scored on each day before it learnt it. Exit with 3 if it has decayed."""
     begin(quiet=quiet)
     check_outputs([model], report=report)
     from tapereader.auction.monitoring.status import model_status
@@ -70,7 +70,9 @@ def rollback(
     model: options.Model,
     to: Annotated[
         int | None,
-        typer.Option(min=1, metavar="VERSION", help="By default, the one before the present one."),
+        typer.Option(
+            min=1, metavar="VERSION", help="The version to restore. By default, the previous one."
+        ),
     ] = None,
 ) -> None:
     """Go back to a version of a model from before an update."""

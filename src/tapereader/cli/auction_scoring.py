@@ -32,7 +32,9 @@ Models = Annotated[
 Forecasts = Annotated[
     list[str] | None,
     typer.Option(
-        "--forecasts", metavar="FILE", help="A table of the key and forecast. Repeat to compare."
+        "--forecasts",
+        metavar="FILE",
+        help="A table of forecasts made elsewhere. Repeat to compare.",
     ),
 ]
 
@@ -57,7 +59,10 @@ def evaluate(
     ] = None,
     split: Annotated[
         str | None,
-        typer.Option(metavar="walk-forward|purged|kfold", help="By default, walk-forward."),
+        typer.Option(
+            metavar="walk-forward|purged|kfold",
+            help="How to split the days for recipes. By default, walk-forward.",
+        ),
     ] = None,
     folds: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many folds.")] = None,
     test_days: Annotated[
@@ -133,16 +138,22 @@ def backtest(
     forecasts: Forecasts = None,
     horizon: Annotated[
         int | None,
-        typer.Option(metavar="SECONDS", help="How long to hold or wait. By default, the target's."),
+        typer.Option(
+            metavar="SECONDS", help="Seconds until the exit. By default, the target's horizon."
+        ),
     ] = None,
     fee_bp: Annotated[float, typer.Option(metavar="X", help="The fee on each fill, in bp.")] = 0.0,
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="BP", help="Act on forecasts past this. By default, a trade's cost."),
+        typer.Option(
+            metavar="BP", help="Act only on forecasts larger than this. By default, a trade's cost."
+        ),
     ] = None,
     target: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="What --forecasts are of. By default, the policy's."),
+        typer.Option(
+            metavar="NAME", help="The target of --forecasts, if the file does not name it."
+        ),
     ] = None,
     function: Function = None,
     daily: Daily = None,
@@ -183,9 +194,15 @@ def explain(
     data: Annotated[
         list[str] | None, typer.Argument(metavar="[DATA...]", help="Rows to explain.")
     ] = None,
-    stock: Annotated[str | None, typer.Option(metavar="ID", help="One forecast's stock.")] = None,
-    day: Annotated[str | None, typer.Option("--day", metavar="DAY", help="Its day.")] = None,
-    second: Annotated[int | None, typer.Option(metavar="N", help="Its second.")] = None,
+    stock: Annotated[
+        str | None, typer.Option(metavar="ID", help="The stock of the one forecast to explain.")
+    ] = None,
+    day: Annotated[
+        str | None, typer.Option("--day", metavar="DAY", help="The day of that forecast.")
+    ] = None,
+    second: Annotated[
+        int | None, typer.Option(metavar="N", help="The second of that forecast.")
+    ] = None,
     function: Function = None,
     daily: Daily = None,
     aliases: Aliases = None,

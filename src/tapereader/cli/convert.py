@@ -35,7 +35,7 @@ Index = Annotated[
 Delay = Annotated[
     float,
     typer.Option(
-        "--delay", metavar="SECONDS", help="Cut each snapshot this long after its instant."
+        "--delay", metavar="SECONDS", help="Include messages up to this long after each instant."
     ),
 ]
 Date = Annotated[
@@ -45,7 +45,7 @@ Date = Annotated[
 Replace = Annotated[
     bool,
     typer.Option(
-        "--replace", help="Let days in the folder be made anew with other options or symbols."
+        "--replace", help="Allow days in the folder to be redone with other options or symbols."
     ),
 ]
 Step = Annotated[
@@ -74,7 +74,7 @@ def auction(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Closing-auction snapshots with targets, from ITCH or Databento."""
+    """Make closing-auction snapshots, with targets, from ITCH or Databento files."""
     output.begin(threads, quiet)
     from tapereader.feeds import convert_auction
 
@@ -122,7 +122,7 @@ def events(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Windows of order-book events, from LOBSTER, ITCH or Databento."""
+    """Make windows of order-book events from LOBSTER, ITCH or Databento files."""
     output.begin(threads, quiet)
     from tapereader.feeds import convert_events
 

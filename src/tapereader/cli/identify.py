@@ -17,7 +17,11 @@ app = options.group("Name the stock behind windows of order-book events.")
 
 Labels = Annotated[
     str | None,
-    typer.Option("--labels", metavar="FILE", help="Each obs_id's stock, unless DATA has a column."),
+    typer.Option(
+        "--labels",
+        metavar="FILE",
+        help="A table of each obs_id's stock, if DATA has no stock column.",
+    ),
 ]
 GroupBy = Annotated[
     str | None,
@@ -55,7 +59,9 @@ def train(
     data: options.Data,
     model: options.Model,
     labels: Labels = None,
-    recipe: Annotated[str, typer.Option(metavar="R", help="default or published.")] = "default",
+    recipe: Annotated[
+        str, typer.Option(metavar="R", help="The recipe: default or published.")
+    ] = "default",
     assignments: options.Set = None,
     config: options.Config = None,
     adapt_to: Annotated[
@@ -102,7 +108,7 @@ def update(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Teach a saved model newer labelled windows and new stocks, in place."""
+    """Fine-tune a saved model, in place, on newer labelled windows and new stocks."""
     begin(threads, quiet)
     from tapereader.identify.storage import save_model
     from tapereader.identify.training.updating import update_model
@@ -160,7 +166,8 @@ def evaluate(
     split: Annotated[
         str | None,
         typer.Option(
-            metavar="time|walk-forward|regime|random", help="By default time if known, else regime."
+            metavar="time|walk-forward|regime|random",
+            help="Which windows to score. By default time, or regime if there are no times.",
         ),
     ] = None,
     folds: Annotated[
@@ -173,7 +180,8 @@ def evaluate(
         int | None, typer.Option(min=0, metavar="DAYS", help="Days left out before each fold.")
     ] = None,
     refit_every: Annotated[
-        int | None, typer.Option(min=1, metavar="DAYS", help="Learn from scored days this often.")
+        int | None,
+        typer.Option(min=1, metavar="DAYS", help="Update the model after this many scored days."),
     ] = None,
     adapt: Annotated[
         bool, typer.Option("--adapt", help="Adapt to the scored windows, without their labels.")
@@ -224,7 +232,8 @@ def explain(
     model: options.Model,
     labels: Labels = None,
     window: Annotated[
-        str | None, typer.Option(metavar="ID", help="Say why this window was named as it was.")
+        str | None,
+        typer.Option(metavar="ID", help="Say why the window with this obs_id got its answer."),
     ] = None,
     between: Annotated[
         str | None, typer.Option(metavar="A,B", help="Say what tells these two stocks apart.")
@@ -289,7 +298,7 @@ def embed(
     device: options.Device = "auto",
     quiet: options.Quiet = False,
 ) -> None:
-    """Write a vector for each window; windows that trade alike lie close together."""
+    """Write each window's embedding. Windows that trade alike lie close together."""
     begin(threads, quiet)
     check_outputs([*data, model], out)
     import polars as pl

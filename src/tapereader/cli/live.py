@@ -41,7 +41,7 @@ def live(
     ] = None,
     delay: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help=f"Cut this long after each instant. {_AS_TRAINED}"),
+        typer.Option(metavar="SECONDS", help=f"The delay of each snapshot. {_AS_TRAINED}"),
     ] = None,
     date: convert.Date = None,
     save_days: Annotated[
@@ -52,7 +52,7 @@ def live(
     device: options.Device = "auto",
     quiet: options.Quiet = False,
 ) -> None:
-    """Forecast each instant as it arrives: JSON Lines in and out."""
+    """Forecast each instant as it arrives, reading and writing JSON Lines."""
     begin(threads, quiet)
     if not feed and (symbols or index or delay is not None or date or save_days):
         raise InputError("--symbols, --index, --delay, --date and --save-days need --feed.")

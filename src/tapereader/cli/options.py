@@ -68,17 +68,19 @@ Threads = Annotated[
     int | None, typer.Option("--threads", min=1, metavar="N", help="Use at most N cores.")
 ]
 Device = Annotated[
-    str, typer.Option("--device", metavar="auto|cpu|cuda|mps", help="Where networks run.")
+    str, typer.Option("--device", metavar="auto|cpu|cuda|mps", help="Where PyTorch networks run.")
 ]
 Cluster = Annotated[
     str | None, typer.Option("--cluster", metavar="ADDRESS", help="Share work over a Dask cluster.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress or notes.")]
 Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
 ]
 Config = Annotated[
-    str | None, typer.Option("--config", metavar="FILE.toml", help="Change many settings.")
+    str | None,
+    typer.Option("--config", metavar="FILE.toml", help="Read settings from a TOML file."),
 ]
 FromDay = Annotated[str | None, typer.Option("--from", metavar="DAY", help="The first day to use.")]
 UntilDay = Annotated[

@@ -32,7 +32,7 @@ def auction(
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Auction rows in Optiver's columns. The contest has 200 stocks and 481 days."""
+    """Write snapshots in Optiver's columns. The contest has 200 stocks and 481 days."""
     begin(threads, quiet)
     check_outputs([], out)
     from tapereader.market.spec import AuctionSpec
@@ -65,7 +65,7 @@ def events(
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Labelled, dated windows in CFM's columns. The contest has 24 stocks and 505 days."""
+    """Write labelled, dated windows in CFM's columns. The contest has 24 stocks and 505 days."""
     begin(threads, quiet)
     check_outputs([], out)
     from tapereader.simulate.events import event_days
@@ -105,7 +105,7 @@ def feed(
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Raw ITCH or DBN files, with closing imbalances and crosses."""
+    """Write raw ITCH or DBN files, with closing imbalances and crosses."""
     begin(threads, quiet)
     from tapereader.simulate.feed import simulate_feed
 

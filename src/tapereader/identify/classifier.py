@@ -31,10 +31,20 @@ from tapereader.tables import Data, Frame, Windows, read_windows
 
 
 class StockClassifier(ClassifierMixin, Estimator):
-    """Names the stock behind each window. `recipe` is "default" or "published".
+    """Names the stock behind each window of order-book events.
 
-    Windows are anything that `read_windows` takes. A window's result never depends on the others
-    that it is given with.
+    It is a scikit-learn classifier whose `X` is anything that `read_windows` takes. The answer for
+    a window never depends on the other windows in `X`.
+
+    Args:
+        recipe: The named set of settings: "default" or "published".
+        settings: A dict of changes to the recipe's settings, such as `{"members": 2}`.
+        seed: The random seed of training.
+        threads: The most cores to use. None uses every core that the process may.
+        device: Where PyTorch networks run: "auto", "cpu", "cuda" or "mps". "auto" takes CUDA if
+            there is one.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
 
     >>> from tapereader.simulate.events import simulate_events
     >>> classifier = StockClassifier(settings={"batches": 20, "members": 1})
@@ -122,20 +132,19 @@ class StockClassifier(ClassifierMixin, Estimator):
         unknown: bool = False,
         submission: bool = False,
     ) -> Frame:
-        """A frame of obs_id, any date and time, stock and probability, of the kind that `X` is.
+        """A frame with each window's `obs_id`, likeliest `stock` and its `probability`.
 
-        `top` adds runners-up as stock_2, probability_2 and so on, and `probabilities` a column
-        p_STOCK for every stock. `group_by` names a column whose equal values mark windows of one
-        stock, and gives a row for each group. `unknown` gives that answer where the windows are
-        unlike every stock trained on, and each window's novelty.
-        `submission` gives only CFM's obs_id and eqt_code_cat.
+        `top=K` adds the runners-up, as `stock_2`, `probability_2` and so on. `probabilities` adds a
+        column `p_STOCK` for every stock. `group_by` names a column whose equal values mark windows
+        of one stock, and gives one row for each group. `unknown` allows the answer "unknown", and
+        adds each window's `novelty`. `submission` gives only CFM's `obs_id` and `eqt_code_cat`.
         """
         windows = read_windows(X)
         options = OutputOptions(top, probabilities, group_by, unknown, submission)
         return windows.like_input(prediction_table(self._model, windows, options, self._here))
 
     def embed(self, X: Data | Windows) -> np.ndarray:
-        """A vector for each window; windows that trade alike lie close together."""
+        """An array with each window's embedding. Windows that trade alike lie close together."""
         return self._model.embeddings(read_windows(X), self._here)
 
     def score(self, X: Data | Windows, y: Data | ArrayLike | None = None) -> float:
@@ -145,6 +154,7 @@ class StockClassifier(ClassifierMixin, Estimator):
         return float(np.mean((truth >= 0) & (self.predict(windows) == self.classes_[truth])))
 
     def save(self, path: PathLike) -> None:
+        """Write the model to the folder `path`."""
         self.model_ = save_model(self._model, path)
 
     @classmethod

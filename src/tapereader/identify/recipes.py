@@ -12,28 +12,38 @@ from tapereader.settings import setting
 @dataclass(frozen=True)
 class Recipe:
     network: str = setting(
-        "tokens", "convolutions over market tokens, or CFM's GRU", choices=tuple(NETWORKS)
+        "tokens", "the network: convolutions over tokens, or CFM's GRU", choices=tuple(NETWORKS)
     )
-    members: int = setting(4, "networks in the ensemble", low=1, high=64)
-    width: int = setting(48, "numbers per event in the token network", low=8, high=512)
-    layers: int = setting(2, "convolutions in the token network", low=0, high=8)
-    batches: int = setting(0, "batches per network; 0 sizes them to the data", low=0, high=10**7)
-    batch_size: int = setting(64, "windows per batch", low=2, high=65_536)
-    learning_rate: float = setting(1e-2, "Adam's highest rate", low=1e-6, high=1)
-    anneal: bool = setting(True, "warm the rate up, then lower it to zero")
-    weight_decay: float = setting(0.15, "AdamW's decay", low=0, high=10)
-    crop: float = setting(0.5, "share of a window's events that a batch reads", low=0.05, high=1)
-    drift: float = setting(1.0, "strength of the drift imitated in training", low=0, high=4)
-    hold_out: float = setting(0.15, "share of windows that stop and calibrate", low=0, high=0.5)
+    members: int = setting(4, "the number of networks in the ensemble", low=1, high=64)
+    width: int = setting(
+        48, "the size of an event's embedding in the token network", low=8, high=512
+    )
+    layers: int = setting(2, "the number of convolutions in the token network", low=0, high=8)
+    batches: int = setting(
+        0, "training batches for each network; 0 chooses by the size of the data", low=0, high=10**7
+    )
+    batch_size: int = setting(64, "the number of windows in a batch", low=2, high=65_536)
+    learning_rate: float = setting(1e-2, "the highest learning rate", low=1e-6, high=1)
+    anneal: bool = setting(True, "warm the learning rate up, and then lower it to zero")
+    weight_decay: float = setting(0.15, "AdamW's weight decay", low=0, high=10)
+    crop: float = setting(
+        0.5, "the share of a window's events in each random training crop", low=0.05, high=1
+    )
+    drift: float = setting(
+        1.0, "the strength of the data augmentation that imitates drift", low=0, high=4
+    )
+    hold_out: float = setting(
+        0.15, "the share of windows held out for early stopping and calibration", low=0, high=0.5
+    )
     catch_up: float = setting(
         1.0, "fine-tuning batches on all windows, as a share of `batches`", low=0, high=10
     )
     recency: float = setting(
-        100.0, "how many times likelier than the oldest the newest window is drawn", low=1
+        100.0, "how many times as often the newest window is sampled as the oldest", low=1
     )
     rounds: int = setting(3, "rounds of self-training when adapting", low=1, high=50)
     neighbours: int = setting(
-        10, "windows that smooth each pseudo-label when adapting", low=0, high=200
+        10, "nearest neighbours that smooth each pseudo-label when adapting", low=0, high=200
     )
 
     def __post_init__(self) -> None:

@@ -31,7 +31,14 @@ class Forecaster(Protocol):
 
 
 def run_contest(model: Forecaster, env: Any, refit_every: int | None = None) -> LiveSession:
-    """Answer every instant of `env`, which has `iter_test()` and `predict()` as the contest's."""
+    """Answer every instant of a contest environment, and return the live session that did so.
+
+    Args:
+        model: A fitted `AuctionForecaster`.
+        env: Any object with the contest's `iter_test()` and `predict()`, such as a
+            `LocalEnvironment`.
+        refit_every: Refit on the revealed targets after this many days.
+    """
     session = model.live(refit_every=refit_every)
     for test, revealed, sample in env.iter_test():
         session.reveal(revealed)
@@ -49,9 +56,12 @@ def run_contest(model: Forecaster, env: Any, refit_every: int | None = None) -> 
 
 
 class LocalEnvironment:
-    """The contest's environment over a folder like its example_test_files.
+    """A stand-in for the contest's environment, which plays back a folder of its files.
 
-    `frames` is "pandas", as in the contest, or "polars".
+    Args:
+        folder: A folder like the contest's `example_test_files`, with `test.csv` and
+            `revealed_targets.csv`.
+        frames: The kind of frame to hand out: "pandas", as in the contest, or "polars".
     """
 
     def __init__(self, folder: PathLike, frames: str = "pandas") -> None:
@@ -92,6 +102,7 @@ class LocalEnvironment:
                 raise InputError("call predict with this instant's answer before taking the next.")
 
     def predict(self, answer: Any) -> None:
+        """Take the present instant's answer: a frame of `row_id` and `target`."""
         if self._asked is None:
             raise InputError("no instant is waiting for an answer: each takes exactly one.")
         rows = read_whole(to_polars(answer, "the answer"), _SUBMISSION).select(*_SUBMISSION)
@@ -109,4 +120,5 @@ class LocalEnvironment:
         return self._kind.convert(pl.concat([empty, *self._answers]))
 
     def write_submission(self, path: PathLike) -> None:
+        """Write the answers so far to a file."""
         write_table(self.submission, path)

@@ -26,18 +26,20 @@ from tapereader.tables.instants import read_instant
 
 
 class LiveSession:
-    """Forecasts one instant at a time, in time order. Make one with `model.live()`.
+    """Forecasts one instant at a time, in time order. `model.live()` makes one for one model.
 
-    `LiveSession({"mid": a, "size": b})` serves several models side by side. Its forecasts have a
-    column for each, and `session["mid"]` has that model's `forecasts`, `interval()`, `features`
-    and `version`.
+    With several models, the forecasts have a column for each. `session["mid"]` then has the
+    `forecasts`, `interval()`, `features` and `version` of the model named "mid".
 
-    With `refit_every`, a model learns from revealed outcomes after that many days. It does so
-    in the background, and the new model takes over at the start of the next day on which it is
-    ready. Forecasts never wait for it.
-
-    With a `state` folder, each instant is recorded before it is answered, and a new session on
-    that folder continues where the last one stopped. Close such a session, or use it in `with`.
+    Args:
+        models: A fitted `AuctionForecaster`, or a dict of names and forecasters to serve side by
+            side.
+        refit_every: Refit on revealed outcomes after this many finished days. The refit runs in the
+            background, and its model takes over at the start of the next day on which it is ready.
+            None never refits.
+        state: A folder in which each instant is recorded before it is answered. A new session on
+            that folder continues where the last one stopped. Close such a session, or use it in
+            `with`. None keeps nothing on disk.
     """
 
     def __init__(
@@ -109,10 +111,11 @@ class LiveSession:
         return self._side_by_side([np.concatenate(it) for it in each])
 
     def reveal(self, targets: Data) -> int:
-        """Give outcomes, all at once or in pieces. Returns how many match rows that were forecast.
+        """Give the session outcomes, and return how many match rows that it forecast.
 
-        They have the key and any of `target`, `cross_price`, `cross_size` and a model's own target
-        column. The cross alone needs no second. The contest's own frame will do too.
+        The rows have the key columns, and any of `target`, `cross_price`, `cross_size` and a
+        model's own target column. Rows with only the cross need no second. They may come all at
+        once or in pieces. The contest's frame of revealed targets is accepted too.
         """
         pieces, total = read_outcomes(targets, self._outcome_columns), 0
         for place, before in enumerate(self._days):

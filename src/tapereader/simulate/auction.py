@@ -43,9 +43,16 @@ def simulate_auction(
     step: int = NASDAQ.step,
     last_second: int = NASDAQ.last_second,
 ) -> pl.DataFrame:
-    """Simulated auction rows, every `step` seconds up to `last_second`, with the closing cross.
+    """A Polars frame of simulated snapshots, with targets and the closing cross.
 
-    `signal` scales what can be forecast; at 0 nothing can, and below 0 it is reversed.
+    Args:
+        stocks: The number of stocks.
+        days: The number of trading days.
+        seed: The random seed.
+        signal: Scales how much can be forecast. At 0 nothing can, and below 0 the signal is
+            reversed.
+        step: The seconds from one instant to the next: 1, 2, 5 or 10.
+        last_second: The last second that has a row, up to 599.
     """
     spec = AuctionSpec(step=step, last_second=last_second)
     return pl.concat(auction_days(stocks, days, seed, signal, spec), rechunk=True)

@@ -30,13 +30,21 @@ def simulate_events(
     first_day: int = 0,
     shift: Mapping[str, float] | None = None,
 ) -> pl.DataFrame:
-    """`per_day` windows of each stock on each day, with `stock`, `date`, `time` and `source`.
+    """A Polars frame of simulated windows, with `stock`, `date`, `time` and `source`.
 
-    The same seed with a later `first_day` gives the same stocks later on, after they have drifted.
     CFM's training files have the size of 335 days, and their test files of the next 170.
 
-    `shift` changes the whole market by a factor: `{"spread": 2}` doubles every stock's spread. The
-    kinds are spread, sizes, trades, venues, queues and lives.
+    Args:
+        stocks: The number of stocks.
+        days: The number of trading days.
+        per_day: The number of windows for each stock and day.
+        seed: The random seed.
+        length: The number of events in a window.
+        first_day: The day to start on. The same seed with a later day gives the same stocks after
+            they have drifted.
+        shift: Factors that change how every stock trades, such as `{"spread": 2}`. The kinds are
+            spread, sizes, trades, venues, queues and lives. A factor scales the simulator's
+            parameter, so the measured change may be smaller.
 
     >>> simulate_events(stocks=3, days=2, per_day=5).shape
     (3000, 16)

@@ -67,15 +67,26 @@ def simulate_feed(
     gap: tuple[float, float] | None = None,
     gap_in: str = "both",
 ) -> list[str]:
-    """Write `days` trading days as gzipped ITCH, or as DBN with a file for each schema.
+    """Write a simulated exchange's raw files, and return their paths.
 
-    Each stock has `events` order-book events from the open until ten minutes before the close.
-    From then on it has one bid and one ask, which with the imbalances follow `simulate_auction`
-    and its planted `signal`, every `step` seconds. Both formats hold the same days for a seed.
+    Both formats hold the same days for a seed. In the last ten minutes, each stock has one bid and
+    one ask, which follow `simulate_auction`, as its imbalances do.
 
-    Each day, `halts` stocks are halted during the auction. The last `listed_elsewhere` stocks are
-    NYSE's. The messages from one second of the auction to another, `gap`, are lost from `gap_in`:
-    "quotes", "imbalances" or "both". Returns the paths.
+    Args:
+        out_folder: The folder to write.
+        format: "itch" for one gzipped file a day, or "dbn" for a file a day of each schema.
+        stocks: The number of stocks.
+        days: The number of trading days.
+        seed: The random seed.
+        events: Each stock's order-book events, from the open until ten minutes before the close.
+        signal: Scales how much can be forecast. At 0 nothing can, and below 0 the signal is
+            reversed.
+        threads: The most cores to use. None uses every core that the process may.
+        step: The seconds between new quotes and imbalance values in the auction.
+        halts: The number of stocks that are halted during each auction.
+        listed_elsewhere: The number of stocks that NYSE lists. They are the last ones.
+        gap: Two seconds of the auction, between which messages are lost.
+        gap_in: Which messages are lost: "quotes", "imbalances" or "both".
     """
     if format not in FORMATS:
         raise InputError(f'no format "{format}". {suggest(format, FORMATS)}')

@@ -202,7 +202,7 @@ class DayRows:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshots:
-    """Checked auction rows, handed out in blocks of whole days. Make one with `read_snapshots`."""
+    """A checked table of auction rows, read a few days at a time. `read_snapshots` makes one."""
 
     name: str
     calendar: Calendar

@@ -69,7 +69,10 @@ class WindowBlock:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Windows:
-    """Checked windows. `index` has a row for each: its obs_id, label, time and extra columns."""
+    """A checked table of event windows. `read_windows` makes one.
+
+    Its `index` is a frame with a row for each window: its `obs_id`, label, time and extra columns.
+    """
 
     name: str
     length: int

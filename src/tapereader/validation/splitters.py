@@ -41,9 +41,12 @@ class _DaySplitter(BaseCrossValidator):
 
 
 class WalkForward(_DaySplitter):
-    """Score consecutive blocks of days, each after training only on earlier days.
+    """A splitter that scores consecutive blocks of days, each after training on earlier days.
 
-    The gap shortens training, never the scored days.
+    Args:
+        n_splits: The number of folds. Their scored blocks end with the last day.
+        gap: The days left out of training just before each scored block.
+        test_days: The days in each scored block. None divides the days by `n_splits` + 1.
 
     >>> days = np.arange(10)
     >>> for train, test in WalkForward(2, gap=1).split(days, groups=days):
@@ -62,6 +65,10 @@ class WalkForward(_DaySplitter):
 class PurgedKFold(_DaySplitter):
     """K-fold over days, leaving out the days around each block's edges. It trains on later days.
 
+    Args:
+        n_splits: The number of folds, each of which scores one block of consecutive days.
+        gap: Days within this many of a block's start or end are neither trained on nor scored.
+
     >>> days = np.arange(30)
     >>> train, test = list(PurgedKFold(3, gap=1).split(days, groups=days))[1]
     >>> days[test].tolist()
@@ -77,6 +84,9 @@ class PurgedKFold(_DaySplitter):
 
 class KFold(_DaySplitter):
     """K-fold over consecutive blocks of days. It trains on later days.
+
+    Args:
+        n_splits: The number of folds, each of which scores one block of consecutive days.
 
     >>> days = np.arange(7)
     >>> [test.tolist() for _, test in KFold(3).split(days, groups=days)]

@@ -44,12 +44,21 @@ def backtest_auction(
     threshold: float | None = None,
     **params: Any,
 ) -> Result:
-    """What `policy` would have earned, on the days that `model` has not seen or with `forecasts`.
+    """What acting on forecasts would have earned at the quoted prices.
 
-    `policy` is "taker", "timing" or "cross". A position is held for `horizon` seconds, by default
-    the target's. `fee_bp` is paid on each fill, and a forecast is acted on past `threshold` basis
-    points, by default a trade's cost. `model` and `forecasts` are as in `evaluate_auction`, and
-    `params` may be target, seed, threads, device and cluster.
+    Args:
+        data: The snapshots to trade on.
+        model: A fitted `AuctionForecaster`, a list of loaded ones, or a dict of names and
+            forecasters. Only days that no model has trained on are used.
+        forecasts: Forecasts made elsewhere, as a table of the key columns and `forecast`, or a dict
+            of names and such tables.
+        policy: How to act on a forecast: "taker", "timing" or "cross".
+        horizon: The seconds until a position is closed. None takes the target's horizon.
+        fee_bp: The fee on each fill, in basis points. A rebate is negative.
+        threshold: Act only on forecasts larger than this, in basis points. None takes the cost of a
+            trade.
+        params: `target` says what `forecasts` are of. `seed`, `threads`, `device` and `cluster` are
+            accepted too.
 
     >>> import tapereader as tr
     >>> rows = tr.simulate_auction(stocks=10, days=6)

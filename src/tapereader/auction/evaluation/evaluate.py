@@ -64,14 +64,27 @@ def evaluate_auction(
     checkpoints: PathLike | None = None,
     **params: Any,
 ) -> Result:
-    """Score `model` on the days that it has not seen, or `forecasts`, or `recipes` on a split.
+    """Score fitted models, forecasts made elsewhere, or recipes that are trained on each fold.
 
-    `model` is a fitted forecaster, a list of loaded ones, or a dict of names and forecasters.
-    `forecasts` is a table of the key and `forecast`, or a dict of names and such tables.
-    `recipes` are names, made with `params` as `AuctionForecaster` takes them, or a dict of your
-    own names and forecasters. `by` also scores groups of rows: "imbalance", "spread", "calendar"
-    or a column. `out` saves the forecasts, and `checkpoints` is a folder that keeps finished folds
-    until all are done.
+    Args:
+        data: The snapshots, with their outcomes.
+        recipes: Names of recipes, or a dict of your own names and unfitted forecasters. "default"
+            is scored if no recipe, model or forecasts are given.
+        model: A fitted `AuctionForecaster`, a list of loaded ones, or a dict of names and
+            forecasters. Only days that no model has trained on are used.
+        forecasts: Forecasts made elsewhere, as a table of the key columns and `forecast`, or a dict
+            of names and such tables.
+        by: Also score groups of rows, by "imbalance", "spread", "calendar" or any column.
+        split: How recipes' days are split: "walk-forward", "purged" or "kfold". None is the first.
+        folds: The number of folds. None gives up to 4 in a walk-forward, and otherwise 5.
+        test_days: The days scored in each fold of a walk-forward. None spreads the later half of
+            the days over the folds.
+        gap: The days left out beside the scored days. None is 0 in a walk-forward, and 2 in
+            "purged".
+        refit_every: Update each model after this many scored days.
+        out: A file in which to save the out-of-sample forecasts.
+        checkpoints: A folder that keeps finished folds, so that the same call resumes after a kill.
+        params: Parameters of `AuctionForecaster` for the recipes, such as `target` or `settings`.
     """
     if out is not None:
         check_table_path(out)

@@ -114,7 +114,7 @@ class Formula:
         return Formula(Op.AT, self, detail=_checked_seconds(second))
 
     def change(self, seconds: int) -> Formula:
-        """The value less that of so many seconds ago."""
+        """The present value minus the value that many seconds ago."""
         return self - self.ago(seconds)
 
     def growth(self, seconds: int) -> Formula:
@@ -122,26 +122,26 @@ class Formula:
         return self / self.ago(seconds) - 1
 
     def mean_over(self, seconds: int) -> Formula:
-        """The mean of the last seconds, summed afresh so that an outlier leaves no trace."""
+        """The mean over the last `seconds`, summed afresh so that an outlier leaves no trace."""
         return mean(self._samples(seconds))
 
     def sum_over(self, seconds: int) -> Formula:
-        """The sum of the last seconds; 0 if all are empty."""
+        """The sum over the last `seconds`; 0 if every value is empty."""
         return total(self._samples(seconds))
 
     def std_over(self, seconds: int) -> Formula:
-        """The sample standard deviation of the last seconds."""
+        """The sample standard deviation over the last `seconds`."""
         values = self._samples(seconds)
         centre = mean(values)
         squares = total((value - centre) * (value - centre) for value in values)
         return (squares / larger(count(values) - 1, 0)).root()
 
     def highest(self, seconds: int) -> Formula:
-        """The highest of the last seconds; empty where the present value is."""
+        """The highest value in the last `seconds`; empty where the present value is."""
         return reduce(larger, (value.or_else(self) for value in self._samples(seconds)))
 
     def lowest(self, seconds: int) -> Formula:
-        """The lowest of the last seconds; empty where the present value is."""
+        """The lowest value in the last `seconds`; empty where the present value is."""
         return reduce(smaller, (value.or_else(self) for value in self._samples(seconds)))
 
     def _samples(self, seconds: int) -> list[Formula]:
@@ -158,11 +158,17 @@ class Formula:
         return Formula(Op.SUM_WITHIN, self, column(f"{GROUP}{by}"))
 
     def mean_across(self, weight: Formula | float = 1, *, by: str | None = None) -> Formula:
-        """The mean over the same stocks. For the index's, weigh by `column("stock_weights")`."""
+        """The weighted mean over this instant's stocks, or over those with the same `by`.
+
+        For the index's mean, give `column("stock_weights")` as the `weight`.
+        """
         return (self * weight).sum_across(by=by) / (self.known() * weight).sum_across(by=by)
 
     def rank_across(self, *, by: str | None = None) -> Formula:
-        """The rank among the same stocks, as a share: 1 is the highest. Ties get their mean."""
+        """The rank among this instant's stocks, or among those with the same `by`.
+
+        It is a share, of which 1 is the highest. Ties get their mean.
+        """
         return Formula(Op.RANK_WITHIN, self, 0 if by is None else column(f"{GROUP}{by}"))
 
 
@@ -202,7 +208,7 @@ def column(name: str) -> Formula:
 
 
 def earlier(summary: str, days: int = LONGEST_WINDOW) -> Formula:
-    """The median of one of the stock's daily summaries, over that many days before today."""
+    """A formula for the median of a stock's daily `summary` over that many days before today."""
     if summary not in SUMMARIES:
         raise InputError(f'no summary "{summary}" of earlier days. {suggest(summary, SUMMARIES)}')
     if not isinstance(days, Integral) or not 1 <= days <= LONGEST_WINDOW:

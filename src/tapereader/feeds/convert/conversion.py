@@ -54,13 +54,27 @@ def convert_events(
     threads: int | None = None,
     cluster: Any = None,
 ) -> Result:
-    """Cut LOBSTER, ITCH or Databento files into windows of `length` order-book events.
+    """Cut LOBSTER, ITCH or Databento files into windows of order-book events.
 
-    `out` is one file if it has a table's suffix, else a folder of Parquet, where a rerun skips the
-    days already done. Windows run back to back through `hours`, such as "09:30-12:00" or "all"
-    (regular hours by default); `per_day` instead draws that many for each stock at random times.
-    `date` is for an ITCH file whose name has none. `replace` lets the folder's days be made anew
-    with other options or symbols.
+    Args:
+        sources: The vendor's files, or folders of them.
+        out: One file if it has a table's suffix. Otherwise a folder of Parquet files, in which a
+            rerun skips the days already done.
+        symbols: The symbols to convert, as a list, as text such as "AAPL,MSFT", or in a file. None
+            converts all.
+        length: The number of events in a window.
+        per_day: Draw this many windows for each stock and day, at random times. None cuts windows
+            back to back.
+        hours: The part of the day to use, in New York time, such as "09:30-12:00" or "all". None
+            uses regular trading hours.
+        seed: The random seed for `per_day`.
+        date: The day of an ITCH file whose name has none.
+        from_day: The first day to convert.
+        until_day: The last day to convert, inclusive.
+        replace: Allow days in the folder to be converted again with other options or symbols.
+        threads: The most cores to use. None uses every core that the process may.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
     """
     task = EventsTask(read_universe(symbols), length, per_day, hours, seed)
     jobs = plan(task, as_paths(sources), date, from_day, until_day)
@@ -84,12 +98,26 @@ def convert_auction(
     threads: int | None = None,
     cluster: Any = None,
 ) -> Result:
-    """Take closing-auction snapshots and targets from ITCH, or Databento's imbalances and quotes.
+    """Make closing-auction snapshots, with their targets, from ITCH or Databento files.
 
-    `index` is a table or dict of symbols and weights, one symbol such as "QQQ", or "none" for raw
-    returns; by default it is the converted stocks at equal weights. Each snapshot is cut `delay`
-    seconds after its instant, and instants come every `step` seconds up to `last_second`. The other
-    arguments are as in `convert_events`.
+    Args:
+        sources: The vendor's files, or folders of them.
+        out: One file if it has a table's suffix. Otherwise a folder of Parquet files, in which a
+            rerun skips the days already done.
+        symbols: The symbols to convert, as a list, as text such as "AAPL,MSFT", or in a file. None
+            converts all.
+        index: What targets are measured against: a table or dict of symbols and weights, one symbol
+            such as "QQQ", or "none" for raw returns. None weights the converted stocks equally.
+        delay: A snapshot includes messages up to this many seconds after its instant.
+        step: The seconds from one instant to the next: 1, 2, 5 or 10.
+        last_second: The last second that has a row, up to 599.
+        date: The day of an ITCH file whose name has none.
+        from_day: The first day to convert.
+        until_day: The last day to convert, inclusive.
+        replace: Allow days in the folder to be converted again with other options or symbols.
+        threads: The most cores to use. None uses every core that the process may.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
     """
     spec = AuctionSpec(step=step, last_second=last_second)
     task = AuctionTask(read_universe(symbols), read_index(index), float(delay), spec)

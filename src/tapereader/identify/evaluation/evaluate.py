@@ -69,13 +69,31 @@ def evaluate_identify(
     cluster: Any = None,
     checkpoints: PathLike | None = None,
 ) -> Result:
-    """Score a fitted `model` on labelled windows, or train and score `recipes` on one split.
+    """Score a fitted classifier on labelled windows, or train and score recipes on a split.
 
-    A model is never scored on windows that it trained on. `split` is "time", "walk-forward",
-    "regime" or "random"; by default time where that is known, else regime. `folds`, `test_days` and
-    `gap` shape the walk forward. With `refit_every`, a model is updated after that many scored
-    days. With `adapt`, each recipe also learns from the scored windows without their labels, whose
-    `mix` may be stated. With a `checkpoints` folder, the same call resumes after a kill.
+    Args:
+        data: The windows.
+        labels: Each window's stock, as `read_windows` takes it. None uses a `stock` column.
+        model: A fitted `StockClassifier`. Windows that it trained on are left out.
+        recipes: Names of recipes to train and score. "default" is used if there is no recipe or
+            model.
+        settings: A dict of changes to the recipes' settings.
+        split: "time", "walk-forward", "regime" or "random". None is "time" if the windows have
+            dates or times, and otherwise "regime".
+        folds: The number of folds in a walk-forward. None gives up to 4.
+        test_days: The days scored in each fold of a walk-forward.
+        gap: The days left out before each fold of a walk-forward.
+        refit_every: Update the model after this many scored days.
+        adapt: Let each recipe adapt to the scored windows, without their labels.
+        mix: The stocks' shares of those windows, if you know them: "equal", or a dict.
+        seed: The random seed.
+        threads: The most cores to use. None uses every core that the process may.
+        device: Where PyTorch networks run: "auto", "cpu", "cuda" or "mps". "auto" takes CUDA if
+            there is one.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
+            works on this machine.
+        checkpoints: A folder that keeps unfinished training, so that the same call resumes after a
+            kill.
     """
     compute = Compute(threads, device, cluster)
     walk = {"folds": folds, "test_days": test_days, "gap": gap}

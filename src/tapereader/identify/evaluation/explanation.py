@@ -49,10 +49,18 @@ def explain_identify(
     between: str | Sequence[Id] | None = None,
     since_training: bool = False,
 ) -> Result:
-    """What tells the stocks in `data` apart, and accuracy against the number of events.
+    """What tells the stocks in `data` apart, and how accuracy grows with the number of events.
 
-    Or, instead, one of: why the `window` with this obs_id was named as it was; what tells the two
-    stocks `between` apart; what has changed `since_training`.
+    Give at most one of `window`, `between` and `since_training` to ask another question.
+
+    Args:
+        data: The windows.
+        classifier: A fitted `StockClassifier`.
+        labels: Each window's stock, as `read_windows` takes it. None uses a `stock` column. Without
+            either, each window counts as its predicted stock.
+        window: An `obs_id`. Explain why that window got its answer.
+        between: Two stocks. Explain what tells just those two apart.
+        since_training: Show how the windows have changed since the classifier was trained.
     """
     windows = read_windows(data, labels)
     return explain(classifier._model, windows, classifier._here, window, between, since_training)

@@ -86,10 +86,17 @@ def similar_stocks(
     group_by: str | None = None,
     top: int = 3,
 ) -> Result:
-    """Each stock's `top` nearest others in `data`, and its drift since `classifier` was trained.
+    """Which stocks trade alike, and how far each has drifted since training.
 
     Distances are between mean embeddings, and 1 is the typical distance between two trained stocks.
-    Windows are grouped by `group_by`, else by their labels, else by their predicted stock.
+
+    Args:
+        data: The windows.
+        classifier: A fitted `StockClassifier`.
+        labels: Each window's stock, as `read_windows` takes it. None uses a `stock` column. Without
+            either, each window counts as its predicted stock.
+        group_by: A column to group the windows by, in place of their stock.
+        top: How many nearest neighbours to list for each stock.
     """
     windows = read_windows(data, labels)
     return compare_stocks(classifier._model, windows, classifier._here, group_by, top)

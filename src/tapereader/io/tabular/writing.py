@@ -35,7 +35,10 @@ def check_table_path(path: PathLike) -> None:
 
 
 def write_table(frames: Rows | Iterable[pl.DataFrame], path: PathLike) -> int:
-    """Write a frame, or Polars frames one after another, by `path`'s suffix. Returns the rows."""
+    """Write a frame, or Polars frames one after another, and return the number of rows.
+
+    The suffix of `path` chooses the format.
+    """
     refuse_if_forked()
     check_table_path(path)
     chunks: Iterator[Any] = iter(

@@ -51,16 +51,24 @@ def forecast_feed(
     save_days: PathLike | None = None,
     replace: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """Yield each instant's forecasts as soon as the feed's clock passes its cut.
+    """Turn an exchange feed into snapshots, and yield a frame of forecasts for each instant.
 
-    `source` is ITCH or Databento files, or any iterable of Databento's records, such as its live
-    client. A frame holds the key, `forecast`, `low` and `high` with an `interval`, `opening_wap`,
-    `incomplete` and `stale`. After each close, the day's outcomes are revealed to the session and
-    the day is saved in the folder `save_days`. With a `state` folder, a later call continues where
-    this one stopped.
+    A frame has the key columns, `forecast`, `opening_wap`, `incomplete` and `stale`. After each
+    close, the day's outcomes are revealed to the session.
 
-    `symbols`, `index` and `delay` are by default those that the model's training days were
-    converted with. They, `date` and `replace` are as in `convert_auction`.
+    Args:
+        session: A `LiveSession`, as from `model.live()`.
+        source: ITCH or Databento files, or any iterable of Databento's records, such as its live
+            client.
+        symbols: As in `convert_auction`. None takes those of the model's training days.
+        index: As in `convert_auction`. None takes that of the model's training days.
+        delay: As in `convert_auction`. None takes that of the model's training days.
+        date: The day of an ITCH file whose name has none.
+        interval: Add `low` and `high`, a prediction interval for this share of outcomes.
+        state: A folder that lets a later call continue where this one stopped.
+        save_days: A folder in which each finished day's snapshots are saved.
+        replace: Allow a day in that folder to be replaced by one made with other options, or by
+            less of it.
     """
     if not isinstance(session, LiveSession):
         raise InputError(f"the session is a {type(session).__name__}. Make one with model.live().")

@@ -196,7 +196,11 @@ def _constant(value: Any) -> str:
 
 
 def find_leaks(function: Callable[[Any], Any], table: Data | Snapshots) -> list[str]:
-    """Rerun `function` on days cut short, and name each of its columns that looked ahead."""
+    """The names of the columns of a feature `function` that look ahead.
+
+    The function is run again on days of `table` that are cut short. A column looks ahead if its
+    earlier values change.
+    """
     snapshots = read_snapshots(table)
     return DayFunction.probed(function, snapshots).leaks(snapshots)
 

@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks.harness import show
 
-NAMES = ("features", "identify", "live", "feeds", "paths")
+NAMES = ("features", "identify", "live", "long_session", "trees", "feeds", "awkward", "paths")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,18 +1,19 @@
 """Converting simulated feeds, beside itch-book, databento and pandas.
 
-Start-up is left out, except in the rows that are run from the shell.
+Where a feed has two plain readers, the faster counts. Start-up is left out, except in the rows
+that are run from the shell.
 """
 
 import tempfile
 from pathlib import Path
 
 from benchmarks import deep_itch
-from benchmarks.harness import Row, best_of, in_child, in_shell
+from benchmarks.harness import Row, baseline, in_child, in_shell, measured, warmed
 from benchmarks.inputs import feed_folder
-from benchmarks.plain.feeds import READERS
+from benchmarks.plain.feeds import dbn, dbn_frame, itch, lobster
 
 MEMORY_LIMIT_MB = 2000
-# Stocks and events for each. A replace is two events but one ITCH message.
+# Stocks and events for each. A replace is two events but one message, so ITCH has 50M messages.
 SIZES = {"itch": (2000, 29_200), "dbn": (500, 10_000), "lobster": (4, 1_000_000)}
 DEEP_DAY = (3000, 33_000_000)  # stocks and events in all, which make about 30M messages
 WARM_UP = (20, 2000)
@@ -25,16 +26,19 @@ def run(quick):
         folders[kind] = [feed_folder(kind, *WARM_UP), feed_folder(kind, *sizes)]
 
     rows = []
-    for kind, target, tasks in [
-        ("itch", 2, [_auction, _drawn_events]),
-        ("dbn", 2, [_auction, _drawn_events, _all_events]),
-        ("lobster", 3, [_all_events]),
+    for kind, target, readers, tasks in [
+        ("itch", 2, [itch], [_auction, _drawn_events]),
+        ("dbn", 2, [dbn, dbn_frame], [_auction, _drawn_events, _all_events]),
+        ("lobster", 3, [lobster], [_all_events]),
     ]:
-        baseline = READERS[kind]
-        plain, plain_mb = in_child(_timed, baseline, *folders[kind])
+        times = {it.__doc__: baseline(measured, warmed, it, *folders[kind]) for it in readers}
+        for reader, (seconds, mb) in times.items():
+            print(f"{kind}: {reader} takes {seconds:.2f} s and {mb:,.0f} MB", flush=True)
+        fastest = min(times, key=times.get)
+        plain, plain_mb = times[fastest]
         for task in tasks:
-            ours, our_mb = in_child(_timed, task, *folders[kind])
-            name = f"{kind}: {task.__doc__}, against {baseline.__doc__}"
+            ours, our_mb = in_child(warmed, task, *folders[kind])
+            name = f"{kind}: {task.__doc__}, against {fastest}"
             rows.append(Row(name, plain, ours, None if quick else target))
             print(f"{name}: peak {our_mb:,.0f} MB against {plain_mb:,.0f} MB", flush=True)
             if our_mb > MEMORY_LIMIT_MB:
@@ -57,19 +61,6 @@ def _best_in_shell(module, *arguments):
     """The faster of two runs, each given a new path to write."""
     with tempfile.TemporaryDirectory() as scratch:
         return min(in_shell("-m", module, *arguments, Path(scratch, it))[0] for it in "ab")
-
-
-def _timed(function, warm_up, folder):
-    """The faster of two runs, after a small one that pays for imports and compiled code."""
-    with tempfile.TemporaryDirectory() as scratch:
-        function(warm_up, Path(scratch, "warm-up"))
-        results = []
-        seconds = best_of(
-            lambda: results.append(function(folder, Path(scratch, str(len(results))))), 2
-        )
-    if results[0]:
-        print(f"{results[0]['messages']:,} messages of {results[0]['stocks']:,} stocks", flush=True)
-    return seconds
 
 
 def _auction(folder, out):

@@ -1,17 +1,20 @@
 """Timing tools. Every figure is a ratio against a baseline in the same run."""
 
-import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 CACHE = Path(tempfile.gettempdir(), "tapereader-benchmarks")
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+# Taken before any work, so that no child inherits a variable that a library has set since.
+_ENVIRONMENT = os.environ.copy()
+_ENOUGH_SECONDS, _SLOW_SECONDS, _MOST_RUNS = 1.5, 5, 7
 
 
 @dataclass
@@ -23,20 +26,57 @@ class Row:
     unit: str = "s"
 
 
-def best_of(function, repeats=3, seconds=float("inf")):
-    """The fastest of `repeats` runs, or of as many as start within `seconds`."""
-    times = []
-    while len(times) < repeats and sum(times) < seconds:
-        started = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - started)
+class Loaded:
+    """An argument that a child process makes for itself, as `load(*arguments)`, before timing."""
+
+    def __init__(self, load, *arguments):
+        self._call = load, arguments
+
+    def __reduce__(self):
+        return self._call
+
+
+def best_of(function, repeats=3):
+    return min(_seconds(function) for _ in range(repeats))
+
+
+def best(function):
+    """The fastest of several runs. The first pays for lazy imports, so only a slow one is alone."""
+    times = [_seconds(function)]
+    if times[0] < _SLOW_SECONDS:
+        times.append(_seconds(function))
+    while len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS:
+        times.append(_seconds(function))
     return min(times)
+
+
+def warmed(convert, small, large):
+    """The faster of two runs of `convert(large, out)`, after a small one that pays for imports."""
+    with tempfile.TemporaryDirectory() as scratch:
+        convert(small, Path(scratch, "warm-up"))
+        return min(_seconds(partial(convert, large, Path(scratch, out))) for out in "ab")
+
+
+def latencies(function, inputs):
+    """The seconds of `function` on each input in turn."""
+    return [_seconds(partial(function, it)) for it in inputs]
+
+
+def baseline(function, *arguments):
+    """What `function` returns in a fresh process, which must not import tapereader.
+
+    OpenMP reads its settings once, so in our process a baseline would run with ours.
+    """
+    return _apart(_without_ours, function, arguments)
+
+
+def baseline_seconds(function, *arguments):
+    return baseline(best, partial(function, *arguments))
 
 
 def in_child(function, *arguments):
     """Seconds and peak MB of `function` in a fresh process. It may return its own seconds."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, function, arguments).result()
+    return _apart(measured, function, *arguments)
 
 
 def in_shell(*arguments, env=None, stdin=None):
@@ -47,7 +87,7 @@ def in_shell(*arguments, env=None, stdin=None):
     command = [sys.executable, *map(str, arguments)]
     with Path(stdin or os.devnull).open("rb") as lines:
         child = subprocess.Popen(
-            command, stdin=lines, stdout=subprocess.DEVNULL, env=os.environ | (env or {})
+            command, stdin=lines, stdout=subprocess.DEVNULL, env=_ENVIRONMENT | (env or {})
         )
     while child.poll() is None:
         try:
@@ -78,13 +118,37 @@ def amount(value, unit):
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
-def _measured(function, arguments):
+def measured(function, *arguments):
+    """As `in_child`, in this process."""
     import psutil
 
     started = time.perf_counter()
     own = function(*arguments)
     seconds = own if isinstance(own, float) else time.perf_counter() - started
     return seconds, _peak_mb(psutil.Process())
+
+
+def _seconds(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def _apart(function, *arguments):
+    # multiprocessing would import the parent's main module in the child, and tapereader with it.
+    with tempfile.TemporaryDirectory() as folder:
+        call = Path(folder, "call")
+        call.write_bytes(pickle.dumps(partial(function, *arguments)))
+        command = [sys.executable, "-m", "benchmarks.harness", call]
+        subprocess.run(command, env=_ENVIRONMENT, check=True)
+        return pickle.loads(call.read_bytes())
+
+
+def _without_ours(function, arguments):
+    result = function(*arguments)
+    if "tapereader" in sys.modules:
+        raise RuntimeError(f"the baseline {function} imported tapereader.")
+    return result
 
 
 def _peak_mb(process):
@@ -94,3 +158,8 @@ def _peak_mb(process):
         if line.startswith("VmHWM"):
             return int(line.split()[1]) * 1024 / 1e6
     return process.memory_info().rss / 1e6
+
+
+if __name__ == "__main__":
+    call = Path(sys.argv[1])
+    call.write_bytes(pickle.dumps(pickle.loads(call.read_bytes())()))

@@ -7,17 +7,21 @@ import tempfile
 from functools import partial
 
 import pandas as pd
-import torch
 
 import tapereader as tr
-from benchmarks.harness import SHARED, Row, best_of, in_shell, show
+from benchmarks.harness import (
+    SHARED,
+    Loaded,
+    Row,
+    baseline,
+    baseline_seconds,
+    best,
+    best_of,
+    in_shell,
+    show,
+)
 from benchmarks.inputs import events_file
-from benchmarks.plain.gru import PlainGRU, plain_inputs, plain_predict, plain_train
-
-
-def plain_batch_seconds(events: pd.DataFrame, batches: int) -> float:
-    inputs, labels = plain_inputs(events), torch.tensor(events["stock"].to_numpy()[::100]).long()
-    return best_of(partial(plain_train, PlainGRU(6, 24), *inputs, labels, batches)) / batches
+from benchmarks.plain import identify as plain
 
 
 def tuned_batch_seconds(windows: tr.Windows, batches: int) -> float:
@@ -37,16 +41,18 @@ def training_command(*data):
 
 
 def run(quick: bool) -> list[Row]:
-    events = tr.simulate_events(days=3)
-    batch = plain_batch_seconds(events.to_pandas(), 2 if quick else 5)
+    events = events_file(20, 3)
+    batch = baseline(plain.batch_seconds, events, 2 if quick else 5)
     tuned = tuned_batch_seconds(tr.read_windows(events), 4 if quick else 15)
     rows = [Row("one GRU batch of 1,000 windows", batch, tuned, 2)]
 
-    later = tr.simulate_events(days=10 if quick else 170).to_pandas()
+    later = events_file(20, 10 if quick else 170, ".parquet", first_day=3)
     classifier = tr.StockClassifier(settings={"batches": 5}, device="cpu").fit(events)
-    ways = partial(plain_predict, PlainGRU(6, 24), later), partial(classifier.predict_proba, later)
-    seconds = (best_of(way, repeats=2 if quick else 1) for way in ways)
-    rows.append(Row(f"predict {len(later) // 100:,} windows from pandas with default", *seconds, 1))
+    theirs = baseline_seconds(plain.predict, Loaded(pd.read_parquet, later), Loaded(plain.network))
+    frame = pd.read_parquet(later)
+    ours = best(partial(classifier.predict_proba, frame))
+    name = f"predict {len(frame) // 100:,} windows from pandas with default"
+    rows.append(Row(name, theirs, ours, 1))
 
     if SHARED.is_dir() and not quick:
         data = SHARED / "windows/X_train.csv", "--labels", SHARED / "windows/y_train.csv"
@@ -58,7 +64,7 @@ def run(quick: bool) -> list[Row]:
 def contest_size() -> list[Row]:
     """The plain loop's 10,000 batches are extrapolated from five."""
     seconds, peak = training_command(events_file(20))
-    batch = plain_batch_seconds(tr.simulate_events(days=3).to_pandas(), 5)
+    batch = baseline(plain.batch_seconds, events_file(20, 3), 5)
     return [
         Row(
             "train default on 160,800 windows of CSV, against 10,000 plain batches",

@@ -5,18 +5,33 @@ from itertools import islice
 
 import polars as pl
 
-from benchmarks.harness import CACHE, in_child
+from benchmarks.harness import CACHE, baseline, in_child
+from tapereader.market.spec import AuctionSpec
 from tapereader.simulate.auction import auction_days
 from tapereader.simulate.events import event_days
 from tapereader.tables import write_table
 
 SEED = 7
+HISTORY_DAYS = 10  # that the timed auction models learn from
 
 
-def auction_file(days, suffix=".parquet", first_day=0):
+def auction_file(days, suffix=".parquet", first_day=0, step=10):
     """200 stocks."""
-    frames = islice(auction_days(200, first_day + days, SEED), first_day, None)
-    return _kept(f"auction-{first_day}+{days}{suffix}", frames)
+    every = auction_days(200, first_day + days, SEED, spec=AuctionSpec(step=step))
+    name = f"auction-{first_day}+{days}" + f"-step-{step}" * (step != 10) + suffix
+    return kept(name, islice(every, first_day, None))
+
+
+def published_fold(trees):
+    """A LightGBM model file of the published recipe's settings."""
+    from benchmarks.plain.auction import grow_fold
+
+    path = CACHE / f"published-fold-{trees}.txt"
+    if not path.exists():
+        unfinished = path.with_suffix(".unfinished")
+        baseline(grow_fold, auction_file(HISTORY_DAYS), trees, unfinished)
+        unfinished.rename(path)
+    return path
 
 
 def with_stand_in_crosses(rows):
@@ -35,10 +50,10 @@ def events_file(per_day, days=335, suffix=".csv", first_day=0):
     """CFM's shape: 24 stocks and no dates. 20 a day for 335 days make its 160,800 windows."""
     every = event_days(24, days, per_day, SEED, first_day=first_day)
     frames = (day.drop("date", "time") for day in every)
-    return _kept(f"events-{per_day}-{first_day}+{days}{suffix}", frames)
+    return kept(f"events-{per_day}-{first_day}+{days}{suffix}", frames)
 
 
-def _kept(name, frames):
+def kept(name, frames):
     if not (CACHE / name).exists():
         write_table(frames, CACHE / name)
     return CACHE / name

@@ -1,68 +1,85 @@
-"""Time and peak memory from CSV on disk, at a tenth, one and ten times the contests' sizes.
+"""Time and peak memory from files on disk, at multiples of the contests' sizes.
 
-python -m benchmarks.scale [auction] [identify] [published] [release]. Ten times needs
-35 GB of disk.
+python -m benchmarks.scale [PART...] [--sizes TIMES...]. Ten times needs 35 GB of disk.
 """
 
+import argparse
 import shutil
-import sys
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import tapereader as tr
-from benchmarks.harness import CACHE, in_child, in_shell
+from benchmarks.harness import CACHE, baseline, in_shell, measured
 from benchmarks.inputs import auction_file, events_file
+from benchmarks.plain.auction import training_seconds
 from benchmarks.release import environment as release_environment
 
-SIZES = {"0.1×": 0.1, "1×": 1, "10×": 10}
+CONTEST_DAYS, CONTEST_WINDOWS_A_DAY = 481, 20
 
 
-def auction():
-    model, out = CACHE / "auction-model", CACHE / "out.parquet"
-    paths = {size: auction_file(round(481 * times), ".csv") for size, times in SIZES.items()}
-    _row("auction train", paths, lambda it: _command("auction", "train", it, "--model", model), 2)
-    _row("auction read", paths, lambda it: _reading("read_snapshots", it))
-    _row("auction features", paths, lambda it: _command("auction", "features", it, "--out", out))
-    _row(
-        "auction predict",
-        paths,
-        lambda it: _command("auction", "predict", it, "--model", model, "--out", out),
-    )
-    out.unlink()
+def auction(sizes=(0.1, 1, 10)):
+    """From CSV. Training stops at the contest's size, whose model then predicts every size."""
+    paths = {times: auction_file(round(CONTEST_DAYS * times), ".csv") for times in sizes}
+    _job("auction", paths, "read_snapshots", with_features=True)
 
 
-def identify():
-    model, out = CACHE / "identify-model", CACHE / "out.parquet"
-    paths = {size: events_file(round(20 * times)) for size, times in SIZES.items()}
-    _row("identify train", paths, lambda it: _command("identify", "train", it, "--model", model), 2)
-    _row("identify read", paths, lambda it: _reading("read_windows", it))
-    _row(
-        "identify predict",
-        paths,
-        lambda it: _command("identify", "predict", it, "--model", model, "--out", out),
-    )
+def identify(sizes=(0.1, 1, 10)):
+    """As `auction`."""
+    paths = {times: events_file(round(CONTEST_WINDOWS_A_DAY * times)) for times in sizes}
+    _job("identify", paths, "read_windows", with_features=False)
 
 
-def published():
-    seconds, peak = in_child(_published_seconds, auction_file(481, ".csv"))
-    print(
-        f"The published way, extrapolated from 30 trees: {seconds / 3600:.1f} hours, {peak:,.0f} MB"
-    )
+def train_auction(sizes=(3,)):
+    """From Parquet."""
+    _training("auction", {it: auction_file(round(CONTEST_DAYS * it)) for it in sizes})
 
 
-def release():
+def train_identify(sizes=(3,)):
+    """From Parquet."""
+    per_day = {it: round(CONTEST_WINDOWS_A_DAY * it) for it in sizes}
+    _training("identify", {it: events_file(per_day[it], suffix=".parquet") for it in sizes})
+
+
+def published(sizes=(1,)):
+    """The published recipe's 5 × 6,300 trees, extrapolated from 30. Early stopping would cut it."""
+    for times in sizes:
+        data = auction_file(round(CONTEST_DAYS * times), ".csv")
+        _show(
+            "the published way, at most",
+            times,
+            *baseline(measured, training_seconds, data, 30, 6300),
+        )
+
+
+def release(sizes=(1,)):
     """The default's training beside version 0.1's, each then scored on 20 later days."""
-    data, later = auction_file(481), auction_file(20, first_day=481)
-    for name, env in (("ours", {}), ("version 0.1", release_environment())):
-        model = CACHE / "compared-model"
-        shutil.rmtree(model, ignore_errors=True)
-        seconds, peak = _command("auction", "train", data, "--model", model, env=env)
-        gain = tr.load(model).score(later)
-        print(f"| {name} | {seconds:,.1f} s, {peak:,.0f} MB | gain {gain:.3%} |", flush=True)
+    for times in sizes:
+        days = round(CONTEST_DAYS * times)
+        data, later = auction_file(days), auction_file(20, first_day=days)
+        for name, env in (("ours", {}), ("version 0.1", release_environment())):
+            model = CACHE / "compared-model"
+            shutil.rmtree(model, ignore_errors=True)
+            figures = _command("auction", "train", data, "--model", model, env=env)
+            _show(f"{name}, which gains {tr.load(model).score(later):.3%}", times, *figures)
 
 
-def _published_seconds(path):
-    from benchmarks.plain.auction import training_seconds
+def _job(job, paths, reader, with_features):
+    with tempfile.TemporaryDirectory() as scratch:
+        model, out = Path(scratch, "model"), Path(scratch, "out.parquet")
+        trained = {times: path for times, path in paths.items() if times <= max(1, min(paths))}
+        _rows(f"{job} train", trained, partial(_command, job, "train", "--model", model))
+        _rows(f"{job} read", paths, partial(_reading, reader))
+        if with_features:
+            _rows(f"{job} features", paths, partial(_command, job, "features", "--out", out))
+        predict = partial(_command, job, "predict", "--model", model, "--out", out)
+        _rows(f"{job} predict", paths, predict)
 
-    return training_seconds(path, 30, 6300)[0]
+
+def _training(job, paths):
+    with tempfile.TemporaryDirectory() as scratch:
+        train = partial(_command, job, "train", "--model", Path(scratch, "model"))
+        _rows(f"{job} train, from Parquet", paths, train)
 
 
 def _command(*arguments, env=None):
@@ -73,15 +90,29 @@ def _reading(function, path):
     return in_shell("-c", f"import tapereader as tr; tr.{function}({str(path)!r})")
 
 
-def _row(name, paths, measure, sizes=3):
-    figures = (measure(path) for path in list(paths.values())[:sizes])
-    print(
-        f"| {name} |", " | ".join(f"{s:,.1f} s, {mb:,.0f} MB" for s, mb in figures), "|", flush=True
-    )
+def _rows(name, paths, measure):
+    for times, path in paths.items():
+        _show(name, times, *measure(path))
 
+
+def _show(name, times, seconds, mb):
+    print(f"| {name} | {times:g}× | {seconds:,.1f} s | {mb:,.0f} MB |", flush=True)
+
+
+PARTS = {
+    it.__name__: it for it in (auction, identify, train_auction, train_identify, published, release)
+}
 
 if __name__ == "__main__":
-    print("| work |", " | ".join(SIZES), "|\n|---|--:|--:|--:|")
-    for part in (auction, identify, published, release):
-        if part.__name__ in (sys.argv[1:] or [part.__name__]):
-            part()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--sizes", nargs="+", type=float, help="by default, each part's own")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no part {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
+    print("| work | size | time | peak memory |\n|---|--:|--:|--:|")
+    for name in arguments.parts or PARTS:
+        if arguments.sizes:
+            PARTS[name](sorted(arguments.sizes))
+        else:
+            PARTS[name]()

@@ -1,6 +1,6 @@
 """The auction job as a notebook does it: pandas, the published features, and LightGBM.
 
-python -m benchmarks.plain.auction features|predict|evaluate|report|live DATA BOOSTERS OUT
+python -m benchmarks.plain.auction JOB DATA FOLD OUT, where `main` names the jobs.
 """
 
 import json
@@ -28,6 +28,8 @@ FOLDS = 5
 # The folds may grow 6,300 trees each. This is about where they stop on 300 real days of 13 stocks.
 TREES_A_FOLD = 400
 KEPT_INSTANTS = 21
+EXPLAINED_DAYS, EXPLAINED_ROWS_A_DAY = 10, 100  # as many as ours
+NEW_TREES = 20  # that an update adds to each fold
 
 
 def features(rows):
@@ -36,7 +38,7 @@ def features(rows):
 
 
 def training_seconds(path, trees_timed, trees_a_fold):
-    """The recipe's time, extrapolated from the first trees of one fold, and that fold's model."""
+    """The recipe's time, extrapolated from the first trees of one fold."""
     import lightgbm
 
     started = time.perf_counter()
@@ -50,23 +52,25 @@ def training_seconds(path, trees_timed, trees_a_fold):
     ).construct()
     valid = train.create_valid(X[known & held_out], y[known & held_out]).construct()
     binned = time.perf_counter()
-    booster = lightgbm.train(PARAMETERS, train, trees_timed, [valid])
+    lightgbm.train(PARAMETERS, train, trees_timed, [valid])
     a_fold = binned - prepared + (time.perf_counter() - binned) * trees_a_fold / trees_timed
-    return prepared - started + FOLDS * a_fold, booster
+    return prepared - started + FOLDS * a_fold
 
 
-def shaped_booster(X, y, trees):
-    """A model of the recipe's shape. Few rows and coarse bins keep it quick to make, and small."""
+def grow_fold(data, trees, out):
+    """Save one fold's model, grown with the recipe's own settings on every row of `data`."""
     import lightgbm
 
-    parameters = PARAMETERS | {"max_bin": 15, "feature_fraction": 0.1}
-    return lightgbm.train(parameters, lightgbm.Dataset(X[:11_000], y[:11_000]), trees)
+    rows = pd.read_parquet(data).dropna(subset="target")
+    dataset = lightgbm.Dataset(features(rows), rows["target"].to_numpy())
+    lightgbm.train(PARAMETERS, dataset, trees).save_model(out)
 
 
-def load(boosters):
+def load(fold):
+    """The same model for each fold, which takes as long to run as five different ones."""
     import lightgbm
 
-    return [lightgbm.Booster(model_file=path) for path in sorted(Path(boosters).glob("*.txt"))]
+    return [lightgbm.Booster(model_file=fold) for _ in range(FOLDS)]
 
 
 def predict(rows, boosters):
@@ -75,12 +79,36 @@ def predict(rows, boosters):
 
 
 def evaluate(rows, boosters):
+    return scores(rows.assign(forecast=predict(rows, boosters)))
+
+
+def scores(rows):
     """The rank correlation, and the mean errors by day, second and stock."""
-    rows = rows.assign(forecast=predict(rows, boosters))
-    rows["error"] = (rows["target"] - rows["forecast"]).abs()
+    rows = rows.assign(error=(rows["target"] - rows["forecast"]).abs())
     ranks = rows.groupby("time_id")[["forecast", "target"]].rank(pct=True)
     groupings = ("date_id", "seconds_in_bucket", "stock_id")
     return ranks.corr(), [rows.groupby(by)["error"].mean() for by in groupings]
+
+
+def explain(rows, boosters):
+    """Each feature's mean Shapley value on a sample of rows. One fold stands for all five."""
+    days = rows["date_id"].drop_duplicates().sample(frac=1, random_state=0)[:EXPLAINED_DAYS]
+    X = features(rows[rows["date_id"].isin(days)])
+    sample = X.sample(EXPLAINED_ROWS_A_DAY * len(days), random_state=0).to_numpy()
+    shares = np.abs(boosters[0].predict(sample, pred_contrib=True)[:, :-1]).mean(axis=0)
+    return pd.Series(shares, X.columns).sort_values(ascending=False)
+
+
+def update(rows, boosters):
+    """Each fold, with a few more trees grown on the new days."""
+    import lightgbm
+
+    known = rows["target"].notna().to_numpy()
+    X, y = features(rows)[known], rows["target"].to_numpy()[known]
+    return [
+        lightgbm.train(PARAMETERS, lightgbm.Dataset(X, y), NEW_TREES, init_model=booster)
+        for booster in boosters
+    ]
 
 
 def live(boosters, statistics=None):
@@ -99,9 +127,23 @@ def live(boosters, statistics=None):
     return forecast
 
 
-def main(job, data, boosters, out):
+def live_latencies(fold, table):
+    """The seconds that `live` takes for each instant of a pandas frame."""
+    forecast, seconds = live(load(fold), pandas_statistics(table)), []
+    for _, instant in table.groupby("time_id"):
+        started = time.perf_counter()
+        forecast(instant)
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def live_day(instants, boosters):
+    return list(map(live(boosters), instants))
+
+
+def main(job, data, fold, out):
     if job == "live":
-        forecast = live(load(boosters))
+        forecast = live(load(fold))
         for line in sys.stdin:
             rows = pd.DataFrame(json.loads(line)["rows"])
             rows = rows.astype({"far_price": float, "near_price": float})
@@ -111,13 +153,18 @@ def main(job, data, boosters, out):
     if job == "features":
         features(rows).to_parquet(out)
     elif job == "predict":
-        rows[["row_id"]].assign(target=predict(rows, load(boosters))).to_csv(out)
+        rows[["row_id"]].assign(target=predict(rows, load(fold))).to_csv(out)
     elif job == "evaluate":
-        print(evaluate(rows, load(boosters)))
+        print(evaluate(rows, load(fold)))
+    elif job == "explain":
+        print(explain(rows, load(fold)))
+    elif job == "update":
+        for number, booster in enumerate(update(rows, load(fold))):
+            booster.save_model(f"{out}-{number}")
     else:
         from benchmarks.plain.report import page
 
-        by_day, by_second, by_stock = evaluate(rows, load(boosters))[1]
+        by_day, by_second, by_stock = evaluate(rows, load(fold))[1]
         charts = [(by_day, "line"), (by_second, "line"), (by_stock, "barh")]
         Path(out).write_text(page(charts, [by_stock.to_frame()]))
 

@@ -19,11 +19,20 @@ def itch(folder, out):
 
 
 def dbn(folder, out):
+    """databento's to_ndarray()"""
+    _dbn_store(folder).to_ndarray()
+
+
+def dbn_frame(folder, out):
     """databento's to_df()"""
+    warnings.simplefilter("ignore")  # about pandas' deprecations
+    _dbn_store(folder).to_df()
+
+
+def _dbn_store(folder):
     import databento
 
-    warnings.simplefilter("ignore")  # about pandas' deprecations
-    databento.DBNStore.from_file(next(folder.glob("*.mbo.*"))).to_df()
+    return databento.DBNStore.from_file(next(folder.glob("*.mbo.*")))
 
 
 def lobster(folder, out):
@@ -33,6 +42,7 @@ def lobster(folder, out):
     windows(folder).to_parquet(out)
 
 
+# The fastest reader of each feed.
 READERS = {"itch": itch, "dbn": dbn, "lobster": lobster}
 
 if __name__ == "__main__":

@@ -18,6 +18,10 @@ def plain_inputs(events: pd.DataFrame, length: int = 100) -> tuple[torch.Tensor,
     )
 
 
+def plain_labels(events: pd.DataFrame, length: int = 100) -> torch.Tensor:
+    return torch.tensor(events["stock"].to_numpy()[::length]).long()
+
+
 class PlainGRU(nn.Module):
     def __init__(self, venues: int, stocks: int) -> None:
         super().__init__()
@@ -55,3 +59,21 @@ def plain_predict(network: PlainGRU, events: pd.DataFrame) -> np.ndarray:
     with torch.no_grad():
         batches = zip(codes.split(1000), numbers.split(1000), strict=True)
         return torch.cat([network(*batch).softmax(-1) for batch in batches]).numpy()
+
+
+@torch.no_grad()
+def plain_reliance(network: PlainGRU, events: pd.DataFrame) -> tuple[dict, dict]:
+    """Permutation importance of each group of inputs, and accuracy by the number of events."""
+    inputs, labels = torch.cat(plain_inputs(events), -1), plain_labels(events)
+    groups = {"venues": [0], "trades": [1, 2], "spread": [3, 4, 5], "queues": [6, 7], "sizes": [8]}
+
+    def logits(windows: torch.Tensor) -> torch.Tensor:
+        return network(windows[..., :3].long(), windows[..., 3:])
+
+    losses, donors = {}, inputs[torch.randperm(len(inputs))]
+    for name, columns in groups.items():
+        swapped = inputs.clone()
+        swapped[..., columns] = donors[..., columns]
+        losses[name] = nn.functional.cross_entropy(logits(swapped), labels).item()
+    named = {it: logits(inputs[:, :it]).argmax(-1) for it in (1, 3, 6, 12, 25, 50, 100)}
+    return losses, {length: (it == labels).float().mean().item() for length, it in named.items()}

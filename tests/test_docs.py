@@ -1,3 +1,4 @@
+import inspect
 import os
 import re
 import runpy
@@ -6,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import tapereader as tr
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,9 +38,24 @@ def test_a_walkthrough_runs(page, tmp_path):
     assert outcome.returncode == 0, outcome.stderr
 
 
-def test_generated_pages_are_current():
-    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+@pytest.fixture(scope="module")
+def generator():
+    return runpy.run_path(str(ROOT / "docs/generate.py"))
+
+
+def test_generated_pages_are_current(generator):
+    for path, text in generator["pages"]().items():
         assert path.read_text() == text, "run `make docs`"
+
+
+def test_every_parameter_has_its_meaning(generator):
+    """Only a function of one or two parameters may describe them in its prose instead."""
+    for name in set(tr.__all__) - {"__version__", *generator["NOT_CALLED_BY_USERS"]}:
+        item = getattr(tr, name)
+        parameters = set(inspect.signature(item).parameters)
+        described = set(generator["parameter_meanings"](item))
+        if inspect.isclass(item) or len(parameters) > 2 or described:
+            assert described == parameters, name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)

@@ -49,8 +49,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         threads: The most cores to use. None uses every core that the process may.
         device: Where PyTorch networks run: "auto", "cpu", "cuda" or "mps". "auto" takes CUDA if
             there is one.
-        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
-            works on this machine.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
+            With None, the work stays on this machine.
         index: The index weights, as a file, a frame or a dict, or "none" for raw returns. None
             takes them from a `weight` column, or else recovers them from the targets.
         columns: Names of your own numeric columns in the table, to use as further features.

@@ -81,8 +81,8 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         seed: Accepted so that a forecaster's parameters can be reused. No feature is random.
         threads: The most cores to use. None uses every core that the process may.
         device: Accepted for the same reason. Features are always computed on the CPU.
-        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
-            works on this machine.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
+            With None, the work stays on this machine.
         index: The index weights, as a file, a frame or a dict, or "none" for raw returns. None
             takes them from a `weight` column, or else recovers them from the targets.
         columns: Names of your own numeric columns in the table, to use as further features.

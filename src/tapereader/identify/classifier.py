@@ -43,8 +43,8 @@ class StockClassifier(ClassifierMixin, Estimator):
         threads: The most cores to use. None uses every core that the process may.
         device: Where PyTorch networks run: "auto", "cpu", "cuda" or "mps". "auto" takes CUDA if
             there is one.
-        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
-            works on this machine.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
+            With None, the work stays on this machine.
 
     >>> from tapereader.simulate.events import simulate_events
     >>> classifier = StockClassifier(settings={"batches": 20, "members": 1})

@@ -73,8 +73,8 @@ def convert_events(
         until_day: The last day to convert, inclusive.
         replace: Allow days in the folder to be converted again with other options or symbols.
         threads: The most cores to use. None uses every core that the process may.
-        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
-            works on this machine.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
+            With None, the work stays on this machine.
     """
     task = EventsTask(read_universe(symbols), length, per_day, hours, seed)
     jobs = plan(task, as_paths(sources), date, from_day, until_day)
@@ -116,8 +116,8 @@ def convert_auction(
         until_day: The last day to convert, inclusive.
         replace: Allow days in the folder to be converted again with other options or symbols.
         threads: The most cores to use. None uses every core that the process may.
-        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with. None
-            works on this machine.
+        cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
+            With None, the work stays on this machine.
     """
     spec = AuctionSpec(step=step, last_second=last_second)
     task = AuctionTask(read_universe(symbols), read_index(index), float(delay), spec)

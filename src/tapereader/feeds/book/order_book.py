@@ -59,7 +59,7 @@ from tapereader.feeds.updates import (
 )
 from tapereader.runtime.jit import formula, kernel
 
-LOOK_AHEAD = 32  # updates: about as long as memory takes to answer
+LOOK_AHEAD = 16  # updates: about as long as memory takes to answer
 
 TALLY = np.dtype(
     [(name, "i8") for name in ("orders_end", "levels_end", "events", "unknown", "unknown_at")]
@@ -75,7 +75,7 @@ class Book:
         self._ladders = np.zeros(0, LADDER)
         self._orders = np.zeros(1 << 14, ORDER)
         self._levels = np.zeros(1 << 14, LEVEL)
-        self._events = np.zeros(0, EVENT)
+        self._events = self._earlier_events = np.zeros(0, EVENT)
         self._tally = np.zeros(1, TALLY)
         # A stock without a region of its own points at row 0, which stays empty.
         self._tally["orders_end"] = self._tally["levels_end"] = 1
@@ -93,11 +93,12 @@ class Book:
     def apply(self, updates: np.ndarray, watched_from: np.ndarray | None = None) -> np.ndarray:
         """Apply updates in order, and give the events of each stock from its `watched_from` time.
 
-        Halts are always events. The array is valid until the next call.
+        Halts are always events. The array is valid until the call after the next.
         """
         self._cover_stocks()
         if watched_from is None:
             watched_from = np.full(len(self.stocks), NEVER)
+        self._events, self._earlier_events = self._earlier_events, self._events
         if len(self._events) < 2 * len(updates):
             self._events = np.empty(3 * len(updates), EVENT)
         self._tally["events"] = self._tally["unknown_at"] = done = 0
@@ -144,6 +145,21 @@ class Book:
         doubled = 2 * int(ladders["capacity"].max()) + FIRST_CAPACITY
         if tally["levels_end"] + doubled > len(self._levels):
             self._levels, tally["levels_end"] = repacked(self._levels, self._ladders)
+
+
+@formula
+def _fetch(
+    update: Any, tables: np.ndarray, orders: np.ndarray, ladders: np.ndarray, levels: np.ndarray
+) -> None:
+    """Start loading what an update will need. A deep book is far larger than the cache."""
+    table = tables[update.stock]
+    for probe in (0, 2, 4):
+        prefetch(orders, table.start + home(table, update.order_id) + probe)
+    if table.wakeful:
+        for side in (ASK, BID):
+            ladder = ladders[2 * update.stock + side]
+            for depth in (1, 5):
+                prefetch(levels, ladder.start + ladder.count - depth)
 
 
 @formula
@@ -239,11 +255,7 @@ def _apply(
     """Apply updates until one needs more room than the arrays have; how many were applied."""
     tally = tallies[0]
     for index in range(len(updates)):
-        later = updates[min(index + LOOK_AHEAD, len(updates) - 1)]
-        row = tables[later.stock].start + home(tables[later.stock], later.order_id)
-        prefetch(orders, row)
-        prefetch(orders, row + 2)
-
+        _fetch(updates[min(index + LOOK_AHEAD, len(updates) - 1)], tables, orders, ladders, levels)
         update = updates[index]
         stock, kind, table = update.stock, update.kind, tables[update.stock]
         watched = update.time >= watched_from[stock]

@@ -13,7 +13,7 @@ from tapereader.runtime.jit import formula
 
 MAX_LEVELS = 131_072
 FIRST_CAPACITY = 32
-STRIDE = 32
+NEAR = 32  # levels
 
 LADDER = np.dtype([("start", "i8"), ("capacity", "i4"), ("count", "i4")])
 # wakeful is how many unwatched updates the stock stays awake for, and zero while it sleeps.
@@ -35,7 +35,8 @@ LEVEL = np.dtype([("rank", "i8"), ("size", "i8")])
 
 def repacked(rows: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, int]:
     """The regions side by side in a new array where any can double, and where they end."""
-    packed = np.zeros(4 * int(regions["capacity"].sum()) + 2 * FIRST_CAPACITY, rows.dtype)
+    # Spare rows cost no memory until they are used.
+    packed = np.zeros(8 * int(regions["capacity"].sum()) + 2 * FIRST_CAPACITY, rows.dtype)
     source, target = (array.view(f"V{rows.itemsize}") for array in (rows, packed))
     end = 1
     starts, capacities = regions["start"], regions["capacity"].tolist()
@@ -49,7 +50,7 @@ def repacked(rows: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, int]:
 
 @formula
 def home(table: Any, order_id: int) -> int:
-    return scatter(order_id) & max(table.capacity - 1, 0)
+    return scatter(order_id) * table.capacity >> 32
 
 
 @formula
@@ -106,16 +107,26 @@ def _grow_ladder(ladder: Any, levels: np.ndarray, tally: Any) -> bool:
 
 
 @formula
+def _above(levels: np.ndarray, start: int, end: int, rank: int) -> int:
+    """The first level that is better than `rank`. Most orders are near the best, so look there."""
+    near = max(end - NEAR, start)
+    while end > near and levels[end - 1].rank > rank:
+        end -= 1
+    if end > near:
+        return end
+    while start < end:
+        middle = (start + end) >> 1
+        start, end = (start, middle) if levels[middle].rank > rank else (middle + 1, end)
+    return end
+
+
+@formula
 def shift(ladders: np.ndarray, levels: np.ndarray, stock: int, order: Any, shares: Any) -> None:
-    """Add shares, or remove them, at an order's level. Most orders are near the best."""
+    """Add shares, or remove them, at an order's level."""
     ladder = ladders[2 * stock + order.side]
     rank = order.price * (2 * np.int64(order.side) - 1)
     end = ladder.start + ladder.count
-    row = end
-    while row - STRIDE >= ladder.start and levels[row - STRIDE].rank > rank:
-        row -= STRIDE
-    while row > ladder.start and levels[row - 1].rank > rank:
-        row -= 1
+    row = _above(levels, ladder.start, end, rank)
     if row > ladder.start and levels[row - 1].rank == rank:
         levels[row - 1].size += shares
         if levels[row - 1].size == 0:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import product
@@ -104,14 +105,19 @@ class EventsTask:
             symbols,
         )
         freshness, last_event = Freshness(book, job.day, None, job.starts_empty), 0
-        for chunk in tape.until(end - 1):
-            events = book.apply(chunk.updates, cutter.due)
-            freshness.observe(chunk)
-            stats.counts["book_updates"] += len(chunk.updates)
-            yield from cutter.add(freshness.screened(events))
-            yield from cutter.add(chunk.events)
-            for records in filter(len, (chunk.updates, chunk.events)):
-                last_event = max(last_event, int(records["time"][-1]))
+        uncut: list[np.ndarray] = []
+        with ThreadPoolExecutor(1) as thread:
+            for chunk in tape.until(end - 1):
+                # The last chunk's events are cut while the book takes this one.
+                due, cutting = cutter.due, thread.submit(cutter.add, *uncut)
+                events = book.apply(chunk.updates, due)
+                freshness.observe(chunk)
+                uncut = [freshness.screened(events), chunk.events]
+                stats.counts["book_updates"] += len(chunk.updates)
+                for records in filter(len, (chunk.updates, chunk.events)):
+                    last_event = max(last_event, int(records["time"][-1]))
+                yield from cutting.result()
+        yield from cutter.add(*uncut)
         yield from cutter.finish()
 
         seen, windows = cutter.seen | book.active(), cutter.windows

@@ -95,14 +95,17 @@ class WindowCutter:
         """How many windows each stock has, after `finish`."""
         return np.minimum(self._progress["windows"][: self._known], self.per_day or NEVER)
 
-    def add(self, events: np.ndarray) -> Iterator[Any]:
-        """Take the next events, and yield the Arrow tables that they fill."""
+    def add(self, *batches: np.ndarray) -> list[Any]:
+        """Take the next events, and give the Arrow tables that they fill."""
         self._meet_stocks()
-        done = 0
-        while done < len(events):
-            done += _cut(events[done:], self._plan, self._progress, self._open, self._columns)
-            if self._plan["windows"][0] == len(self._columns.time):
-                yield self._take_table()
+        tables = []
+        for events in batches:
+            done = 0
+            while done < len(events):
+                done += _cut(events[done:], self._plan, self._progress, self._open, self._columns)
+                if self._plan["windows"][0] == len(self._columns.time):
+                    tables.append(self._take_table())
+        return tables
 
     def finish(self) -> Iterator[Any]:
         """The remaining windows. Those still open are dropped."""

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 
 import numpy as np
 
@@ -133,18 +135,26 @@ def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Ite
     cursor = cursors[0]
     cursor["midnight"], cursor["clock"], cursor["venue"] = source.start, source.start, source.venue
     cursor["market"] = MARKET_CODES[source.venue]
-    passed, rest = 0, b""
-    for chunk in source.file.chunks(size):
-        data = np.frombuffer(rest + chunk, np.uint8)
-        most = len(data) // 18 + 2
-        buffers = updates.buffers(most, len(data) // LENGTHS["I"] + 1, most)
-        while stop := _decode(data, LAYOUT, listings, *buffers, cursors):
-            at = int(cursor["at"])
-            message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
-            if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
-                raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
-        passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()
-        yield updates.take_decoded(cursors, buffers, counts)
+    passed, rest, decoded = 0, b"", Chunk(source.start)
+    with ThreadPoolExecutor(1) as thread:
+        for chunk in source.file.chunks(size):
+            data = np.frombuffer(rest + chunk, np.uint8)
+            most = len(data) // 18 + 2
+            buffers = updates.buffers(most, len(data) // LENGTHS["I"] + 1, most)
+            decode = partial(_decode, data, LAYOUT, listings, *buffers, cursors)
+            # This chunk is decoded while the caller works on the one before.
+            decoding = thread.submit(decode)
+            yield decoded
+            stop = decoding.result()
+            while stop:
+                at = int(cursor["at"])
+                message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
+                if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
+                    raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
+                stop = decode()
+            passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()
+            decoded = updates.take_decoded(cursors, buffers, counts)
+    yield decoded
     if rest not in (b"", b"\0\0"):  # a length of zero may close a session
         raise InputError(
             f"{source.file}, byte {passed:,}: the file ends inside a message, so it was cut short."

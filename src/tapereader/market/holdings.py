@@ -170,8 +170,8 @@ def _raw_tables(given: Any, preferred: str) -> Iterator[tuple[str, pl.DataFrame]
             if form == "text":
                 yield file, _text_table(file, preferred)
                 continue
-            for location, rows in arrow_chunks(file, form, path, Wanted({}), CHUNK_ROWS):
-                yield file, numbered(rows, location.place(0).number)
+            for chunk in arrow_chunks(file, form, path, Wanted({}), CHUNK_ROWS):
+                yield file, numbered(chunk.decode(), chunk.location.place(0).number)
 
 
 def _text_table(path: str, preferred: str) -> pl.DataFrame:

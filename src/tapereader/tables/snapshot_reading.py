@@ -47,7 +47,7 @@ def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = Non
     if isinstance(data, Snapshots):
         return data
     name, summaries, stocks = data_name(data), [], set[str]()
-    for summary in scan(data, LAYOUT, summarise, extras=columns, merge_files=True):
+    for summary in scan(data, LAYOUT, summarise, extras=columns):
         stocks.update(summary.stocks)
         if len(stocks) > MOST_STOCKS:
             raise InputError(f"{name} has more than {MOST_STOCKS:,} stocks, the limit.")

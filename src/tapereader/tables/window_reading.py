@@ -41,12 +41,11 @@ def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -
 
 
 def _read(data: Any) -> Windows:
-    summaries = scan(data, LAYOUT, lambda chunk, rows: (chunk, _runs(rows), Origin.of(rows)))
+    summaries = scan(data, LAYOUT, lambda chunk, rows: (chunk, _runs(chunk, rows), Origin.of(rows)))
     chunks, runs, origins = map(list, zip(*summaries, strict=True))
     edges = [chunk.offset for chunk in chunks] + [chunks[-1].offset + runs[-1][_LENGTH].sum()]
     for number, (chunk, own) in enumerate(zip(chunks, runs, strict=True)):
-        place, source = pl.lit(number).alias(_CHUNK), pl.lit(chunk.source).alias(_SOURCE)
-        runs[number] = own.with_columns(own[_START] + chunk.offset, place, source)
+        runs[number] = own.with_columns(own[_START] + chunk.offset, pl.lit(number).alias(_CHUNK))
     starts = stacked(runs)
     if "date" in starts.columns:
         starts = _with_dates(starts, runs, chunks)
@@ -74,9 +73,12 @@ def _read(data: Any) -> Windows:
     )
 
 
-def _runs(rows: pl.DataFrame) -> pl.DataFrame:
-    """One row for each run of events with the same obs_id, label and date."""
+def _runs(chunk: Chunk, rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each run of events with the same file, obs_id, label and date."""
+    file_starts = np.searchsorted(rows[ROW].to_numpy(), np.array(chunk.location.starts, np.uint32))
     starts = run_starts(*(rows[name] for name in _SAME_IN_A_WINDOW if name in rows))
+    starts = np.union1d(starts, file_starts[file_starts < len(rows)])
+    sources = pl.Series(_SOURCE, [place.source for place in chunk.location.places])
     kept = [cells.gather(starts) for cells in rows if cells.name not in (*EVENTS, *origin.COLUMNS)]
     lengths = np.diff(starts, append=len(rows))
     opens = (rows["order_id"].gather(starts) == 0) & (rows["bid"].gather(starts) == 0)
@@ -84,6 +86,7 @@ def _runs(rows: pl.DataFrame) -> pl.DataFrame:
     if "time" in rows:
         goes_back = rows["time"].gather(starts + lengths - 1) < rows["time"].gather(starts)
     places = [pl.Series(_START, starts), pl.Series(_LENGTH, lengths)]
+    places.append(sources.gather(np.searchsorted(file_starts, starts, "right") - 1))
     return pl.DataFrame([*kept, *places, opens.alias(_OPENS), goes_back.alias(_GOES_BACK)])
 
 
@@ -155,8 +158,8 @@ def _check_index(index: pl.DataFrame, chunks: list[Chunk]) -> int:
 def _with_dates(
     starts: pl.DataFrame, runs: list[pl.DataFrame], chunks: list[Chunk]
 ) -> pl.DataFrame:
-    if undated := [chunk for chunk, run in zip(chunks, runs, strict=True) if "date" not in run]:
-        raise InputError(f"{undated[0].source} has no column date, though other files have.")
+    if undated := [run[_SOURCE][0] for run in runs if "date" not in run]:
+        raise InputError(f"{undated[0]} has no column date, though other files have.")
     text = pl.concat([run["date"].cast(pl.String) for run in runs])
     calendar, days = read_days(
         text.unique(maintain_order=True),

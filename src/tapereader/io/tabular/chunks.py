@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain, starmap
 from typing import Any
 
 import polars as pl
@@ -17,20 +18,20 @@ from tapereader.io.tabular.frames import to_polars
 from tapereader.io.tabular.raw_chunks import (
     Location,
     Place,
-    RawChunk,
     Spill,
+    Unread,
     Wanted,
     arrow_chunks,
     csv_chunks,
-    merged,
 )
+from tapereader.io.tabular.small_files import batched, decoded
 from tapereader.io.tabular.table_files import table_files
 from tapereader.runtime.compute import Answer, Compute
 
 CHUNK_ROWS = 1 << 18
 # Chunks stay in memory up to this many bytes a table. Later ones are read again when needed.
 HELD_BYTES = 96 << 20
-_CHECKING_THREADS = 4
+_READING_THREADS = 4
 
 
 @dataclass(eq=False)
@@ -45,10 +46,6 @@ class Chunk:
     text_ids: bool = False
     offset: int = 0
     held: pl.DataFrame | None = field(default=None, repr=False)
-
-    @property
-    def source(self) -> str:
-        return self.location.places[0].source
 
     @property
     def is_text(self) -> bool:
@@ -115,17 +112,19 @@ def scan(
     layout: Layout,
     summarise: Callable[[Chunk, pl.DataFrame], Answer],
     extras: Collection[str] | None = None,
-    merge_files: bool = False,
 ) -> Iterator[Answer]:
     """Check each chunk of `data` that has rows, and yield what `summarise` makes of them.
 
-    `extras` names the user's own columns to keep. With `merge_files`, a chunk may span small files.
+    `extras` names the user's own columns to keep. A chunk may span small files.
     """
     room, offset = HELD_BYTES, 0
-    raw_chunks = _raw_chunks(data, Wanted(layout, extras), merge_files)
+    wanted = Wanted(layout, extras)
 
-    def check(job: RawChunk) -> tuple[Chunk, int, Answer] | None:
-        chunk, raw = Chunk(job[0], layout), job[1]
+    def check_batch(batch: list[Unread]) -> list[tuple[Chunk, int, Answer]]:
+        return list(filter(None, starmap(check, decoded(batch, wanted))))
+
+    def check(location: Location, raw: pl.DataFrame) -> tuple[Chunk, int, Answer] | None:
+        chunk = Chunk(location, layout)
         rows = chunk.check(raw)
         if not chunk.is_text and "stock_id" in raw:
             chunk.text_ids = not raw["stock_id"].dtype.is_numeric()
@@ -135,9 +134,10 @@ def scan(
             chunk.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
         return (chunk, len(rows), summarise(chunk, rows)) if len(rows) else None
 
-    # One chunk is checked while the next is read.
-    compute = Compute(min(pl.thread_pool_size(), _CHECKING_THREADS))
-    for chunk, rows, summary in filter(None, compute.map(check, raw_chunks)):
+    compute = Compute(min(pl.thread_pool_size(), _READING_THREADS))
+    for chunk, rows, summary in chain.from_iterable(
+        compute.map(check_batch, _batches(data, wanted))
+    ):
         if chunk.location.read and chunk.held is not None:
             room -= int(chunk.held.estimated_size())
             chunk.held = chunk.held if room > 0 else None
@@ -157,23 +157,23 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
 
 
-def _raw_chunks(data: Any, wanted: Wanted, merge_files: bool) -> Iterator[RawChunk]:
-    if not (paths := as_paths(data)):
-        return _frame_chunks(data, wanted)
-    chunks = _file_chunks(paths, wanted)
-    return merged(chunks, wanted.layout, CHUNK_ROWS // 4) if merge_files else chunks
+def _batches(data: Any, wanted: Wanted) -> Iterator[list[Unread]]:
+    if paths := as_paths(data):
+        return batched(_file_chunks(paths, wanted), CHUNK_ROWS // 4)
+    return ([chunk] for chunk in _frame_chunks(data, wanted))
 
 
-def _frame_chunks(data: Any, wanted: Wanted) -> Iterator[RawChunk]:
+def _frame_chunks(data: Any, wanted: Wanted) -> Iterator[Unread]:
     several = isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
     for number, item in enumerate(data if several else [data], 1):
         source = f"frame {number}" if several else "the frame"
         frame = wanted.of(renamed(to_polars(item, source), wanted.layout, source))
         for first in range(0, len(frame), CHUNK_ROWS):
-            yield Location([Place(source, "row", first)]), frame.slice(first, CHUNK_ROWS)
+            rows = frame.slice(first, CHUNK_ROWS)
+            yield Unread(Location([Place(source, "row", first)]), len(rows), rows.clone)
 
 
-def _file_chunks(paths: list[str], wanted: Wanted) -> Iterator[RawChunk]:
+def _file_chunks(paths: list[str], wanted: Wanted) -> Iterator[Unread]:
     spill = Spill()
     for path in paths:
         for file, form in table_files(path, wanted.layout):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
@@ -87,14 +88,14 @@ def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) ->
 
 
 def chunks(
-    file: IO[bytes], start: bytes, header: Header, layout: Layout, source: str
-) -> Iterator[tuple[int, bytes, pl.DataFrame]]:
-    """Each chunk's first line, text and rows. `start` is what has been read of `file` so far."""
-    line = header.line + 1
+    file: IO[bytes], start: bytes, header: Header, source: str
+) -> Iterator[tuple[range, bytes]]:
+    """Each chunk's line numbers and text. `start` is what has been read of `file` so far."""
+    line, end = header.line + 1, ord(header.line_end)
     for text in _whole_lines(file, start[header.size :], header.line_end, source):
-        rows = parse(text, header, layout, source, line)
-        yield line, text, rows
-        line += text.count(header.line_end) if b'"' in text else len(rows)
+        count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == end)) + (text[-1] != end)
+        yield range(line, line + count), text
+        line += count
 
 
 def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:

@@ -16,6 +16,7 @@ import pyarrow.parquet
 
 from tapereader.errors import InputError
 from tapereader.io import files
+from tapereader.runtime.resources import task_cores
 
 _TABLES_WAITING = 2
 _ROWS_WORTH_THREADS = 2000
@@ -46,56 +47,83 @@ def _undamaged(path: str, form: str) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class RowGroups:
-    """An open file's column `names`, each group's rows, and a function that reads some groups."""
+    """A file's column `names`, each group's rows, and a function that reads some, on any thread."""
 
     names: list[str]
-    sizes: Iterable[int]
+    sizes: list[int]
     read: Callable[[list[int], list[str] | None], pl.DataFrame]
 
-    def gathered(self, rows: int) -> Iterator[list[int]]:
-        """The groups' numbers, in lists that hold at least that many `rows`, but for the last."""
+    def gathered(self, rows: int) -> Iterator[tuple[list[int], int]]:
+        """Lists of groups, and their rows: at least that many `rows`, but for the last."""
         groups, count = [], 0
         for group, size in enumerate(self.sizes):
             groups.append(group)
             if (count := count + size) >= rows:
-                yield groups
+                yield groups, count
                 groups, count = [], 0
         if groups:
-            yield groups
+            yield groups, count
 
 
-@contextmanager
-def row_groups(path: str, form: str) -> Iterator[RowGroups]:
-    with _undamaged(path, form.title()) as file:
-        yield _parquet_groups(file) if form == "parquet" else _feather_groups(file)
+def row_groups(path: str, form: str) -> RowGroups:
+    return _parquet_groups(path) if form == "parquet" else _feather_groups(path)
 
 
-def _parquet_groups(file: Any) -> RowGroups:
-    reader = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
-
-    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
-        is_large = reader.metadata.num_rows > _ROWS_WORTH_THREADS
-        return as_frame(reader.read_row_groups(groups, columns, use_threads=is_large))
-
-    sizes = (reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups))
-    return RowGroups(reader.schema_arrow.names, sizes, read)
-
-
-def _feather_groups(file: Any) -> RowGroups:
-    reader = pyarrow.ipc.open_file(file)
+def _parquet_groups(path: str) -> RowGroups:
+    with _undamaged(path, "Parquet") as file:
+        reader = pyarrow.parquet.ParquetFile(file)
+        about, schema = reader.metadata, reader.schema_arrow
+        is_large = about.num_rows > _ROWS_WORTH_THREADS
+        coded = _repetitive_texts(about, schema) if is_large else []
+        names = schema.names
+        sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
 
     def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
-        table = pa.Table.from_batches(map(reader.get_batch, groups))
-        return as_frame(table if columns is None else table.select(columns))
+        with _undamaged(path, "Parquet") as file:
+            reader = pyarrow.parquet.ParquetFile(
+                file, metadata=about, read_dictionary=coded, pre_buffer=False
+            )
+            table = reader.read_row_groups(groups, columns, is_large and task_cores() > 1)
+            return as_frame(table, coded)
 
-    sizes = (len(reader.get_batch(group)) for group in range(reader.num_record_batches))
-    return RowGroups(reader.schema.names, sizes, read)
+    return RowGroups(names, sizes, read)
 
 
-def as_frame(table: Any) -> pl.DataFrame:
+def _repetitive_texts(about: Any, schema: Any) -> list[str]:
+    """Texts that take under a few bytes a row, which are quicker to read as dictionaries."""
+    texts = {it.name for it in schema if it.type in (pa.string(), pa.large_string())}
+    first = about.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(first.column, range(first.num_columns))
+        if column.path_in_schema in texts and column.total_uncompressed_size < 2 * first.num_rows
+    ]
+
+
+def _feather_groups(path: str) -> RowGroups:
+    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+        with _undamaged(path, "Feather") as file:
+            table = pa.Table.from_batches(map(pyarrow.ipc.open_file(file).get_batch, groups))
+            return as_frame(table if columns is None else table.select(columns))
+
+    with _undamaged(path, "Feather") as file:
+        reader = pyarrow.ipc.open_file(file)
+        sizes = [len(reader.get_batch(group)) for group in range(reader.num_record_batches)]
+        return RowGroups(reader.schema.names, sizes, read)
+
+
+def as_frame(table: Any, coded: Sequence[str] = ()) -> pl.DataFrame:
+    """The dictionaries among `coded` become plain text."""
     # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
     table.validate(full=True)
-    return pl.DataFrame(table.replace_schema_metadata())
+    texts = {name: table[name] for name in coded if name in table.schema.names}
+    frame = pl.DataFrame(table.drop_columns(list(texts)).replace_schema_metadata())
+    for name, column in texts.items():
+        parts = [
+            pl.Series(name, it.dictionary).gather(pl.Series(it.indices)) for it in column.chunks
+        ]
+        frame.insert_column(table.schema.get_field_index(name), pl.concat(parts))
+    return frame
 
 
 def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:

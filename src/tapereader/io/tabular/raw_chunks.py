@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -18,8 +17,9 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io import files
 from tapereader.io.tabular import csv_files
-from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, renamed
+from tapereader.io.tabular.columns import Layout, column_names, renamed
 from tapereader.io.tabular.table_files import Format, partition_values
+from tapereader.runtime.compute import Answer
 
 Read = Callable[[], pl.DataFrame]
 
@@ -55,6 +55,24 @@ RawChunk = tuple[Location, pl.DataFrame]
 
 
 @dataclass(frozen=True)
+class Unread:
+    """About that many `rows`, found but not yet decoded, so that any thread can `decode` them."""
+
+    location: Location
+    rows: int
+    decode: Read
+    lines: "Lines | None" = None
+
+
+class Lines(NamedTuple):
+    """A CSV chunk's `text`, and a function to `fetch` it again."""
+
+    header: csv_files.Header
+    text: bytes
+    fetch: Callable[[], bytes]
+
+
+@dataclass(frozen=True)
 class Wanted:
     """Our columns, and those of the user's own that are in `extras`, or all if that is None."""
 
@@ -82,9 +100,12 @@ class _Version:
         anywhere = path if files.is_remote(path) else str(Path(path).absolute())
         return cls(anywhere, *files.size_and_stamp(path))
 
-    def read(self, reader: Callable[..., pl.DataFrame], *arguments: Any) -> pl.DataFrame:
+    def read(self, reader: Callable[..., Answer], *arguments: Any) -> Answer:
+        return self.unless_changed(partial(reader, self.path, *arguments))
+
+    def unless_changed(self, read: Callable[[], Answer]) -> Answer:
         try:
-            return reader(self.path, *arguments)
+            return read()
         finally:
             size, stamp = files.size_and_stamp(self.path)
             # Another machine may have its own copy, with its own time of change.
@@ -101,10 +122,9 @@ class Spill:
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
-    def add(self, text: bytes, parse: Callable[[bytes], pl.DataFrame]) -> Read:
+    def add(self, text: bytes) -> Callable[[], bytes]:
         with self._lock:
-            offset, size = self._file.seek(0, os.SEEK_END), self._file.write(text)
-        return lambda: parse(self._fetch(offset, size))
+            return partial(self._fetch, self._file.seek(0, os.SEEK_END), self._file.write(text))
 
     def _fetch(self, offset: int, size: int) -> bytes:
         with self._lock:
@@ -112,38 +132,49 @@ class Spill:
             return self._file.read(size)
 
 
-def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[RawChunk]:
+def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[Unread]:
     version = _Version.of(path)
     with files.open_decompressed(path) as file:
         start = file.read(csv_files.LONGEST_LINE)
         header = csv_files.find_header(start, wanted.layout, path)
         in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
         offset = header.size
-        for line, text, raw in csv_files.chunks(file, start, header, wanted.layout, path):
-            parse = partial(_parse_csv, header, wanted, path, line)
-            read: Read = partial(version.read, _read_csv, offset, len(text), parse)
-            read = read if in_place else spill.add(text, parse)
-            yield Location([Place(path, "line", line)], read, in_place), wanted.of(raw)
+        for lines, text in csv_files.chunks(file, start, header, path):
+            place = Place(path, "line", lines[0])
+            fetch = (
+                partial(version.read, _read_bytes, offset, len(text))
+                if in_place
+                else spill.add(text)
+            )
+            location = Location(
+                [place], partial(read_lines, header, wanted, place, [fetch]), in_place
+            )
+            decode = partial(parse_lines, header, wanted, place, [text])
+            yield Unread(location, len(lines), decode, Lines(header, text, fetch))
             offset += len(text)
 
 
-def _parse_csv(
-    header: csv_files.Header, wanted: Wanted, path: str, line: int, text: bytes
+def parse_lines(
+    header: csv_files.Header, wanted: Wanted, place: Place, texts: Iterable[bytes]
 ) -> pl.DataFrame:
-    return wanted.of(csv_files.parse(text, header, wanted.layout, path, line))
+    """The rows of `texts`, the first of which starts at `place`."""
+    text = b"".join(it if it.endswith(header.line_end) else it + header.line_end for it in texts)
+    return wanted.of(csv_files.parse(text, header, wanted.layout, place.source, place.number))
 
 
-def _read_csv(
-    path: str, offset: int, size: int, parse: Callable[[bytes], pl.DataFrame]
+def read_lines(
+    header: csv_files.Header, wanted: Wanted, place: Place, fetches: list[Callable[[], bytes]]
 ) -> pl.DataFrame:
+    return parse_lines(header, wanted, place, (fetch() for fetch in fetches))
+
+
+def _read_bytes(path: str, offset: int, size: int) -> bytes:
     with files.open_binary(path) as file:
         file.seek(offset)
-        return parse(file.read(size))
+        return file.read(size)
 
 
-def arrow_chunks(
-    path: str, form: Format, root: str, wanted: Wanted, rows: int
-) -> Iterator[RawChunk]:
+def arrow_chunks(path: str, form: Format, root: str, wanted: Wanted, rows: int) -> Iterator[Unread]:
     """A Parquet or Feather file, found under `root`, in chunks of at least that many `rows`."""
     from tapereader.io.tabular import parquet
 
@@ -151,12 +182,13 @@ def arrow_chunks(
     # Above `root`, a folder such as seed=3 is the user's own, unless it names one of our columns.
     constants = {it: to for it, to in partition_values(version.path).items() if it in wanted.layout}
     constants |= partition_values(path[len(root) :])
-    with parquet.row_groups(path, form) as file:
-        for groups in file.gathered(rows):
-            read = partial(version.read, _read_arrow, form, groups, wanted, constants)
-            raw = _arrow_rows(file, groups, wanted, constants, path)
-            yield Location([Place(path, "row", first)], read, shared=True), raw
-            first += len(raw)
+    file = parquet.row_groups(path, form)
+    for groups, count in file.gathered(rows):
+        read = partial(version.read, _read_arrow, form, groups, wanted, constants)
+        location = Location([Place(path, "row", first)], read, shared=True)
+        decode = partial(_arrow_rows, file, groups, wanted, constants, path)
+        yield Unread(location, count, partial(version.unless_changed, decode))
+        first += count
 
 
 def _read_arrow(
@@ -164,8 +196,7 @@ def _read_arrow(
 ) -> pl.DataFrame:
     from tapereader.io.tabular import parquet
 
-    with parquet.row_groups(path, form) as file:
-        return _arrow_rows(file, groups, wanted, constants, path)
+    return _arrow_rows(parquet.row_groups(path, form), groups, wanted, constants, path)
 
 
 def _arrow_rows(
@@ -178,38 +209,3 @@ def _arrow_rows(
     if added:
         frame = frame.with_columns(pl.lit(value).alias(name) for name, value in added.items())
     return wanted.of(renamed(frame, wanted.layout, path))
-
-
-def merged(chunks: Iterable[RawChunk], layout: Layout, rows: int) -> Iterator[RawChunk]:
-    """Small files as chunks of about that many `rows`, as checking costs much for each chunk."""
-    numeric = {name for name, column in layout.items() if column.kind in NUMERIC}
-    waiting: list[RawChunk] = []
-    count, waiting_form = 0, None
-    for location, raw in chunks:
-        form = (raw.columns, raw.dtypes, location.places[0].unit, location.shared)
-        # Each file settles its own decimal mark, for any numbers that it holds as text.
-        types = (dtype for name, dtype in zip(*form[:2], strict=True) if name in numeric)
-        if waiting and (form != waiting_form or any(isinstance(it, pl.String) for it in types)):
-            yield _joined(waiting)
-            waiting, count = [], 0
-        waiting.append((location, raw))
-        count, waiting_form = count + len(raw), form
-        if count >= rows:
-            yield _joined(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield _joined(waiting)
-
-
-def _joined(chunks: list[RawChunk]) -> RawChunk:
-    if len(chunks) == 1:
-        return chunks[0]
-    locations, frames = zip(*chunks, strict=True)
-    read = partial(_read_all, [location.read for location in locations])
-    starts = [0, *accumulate(map(len, frames[:-1]))]
-    places = [location.places[0] for location in locations]
-    return Location(places, read, locations[0].shared, starts), pl.concat(frames, rechunk=True)
-
-
-def _read_all(reads: list[Read]) -> pl.DataFrame:
-    return pl.concat([read() for read in reads], rechunk=True)

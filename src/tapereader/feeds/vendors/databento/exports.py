@@ -294,8 +294,13 @@ def _raw_chunks(file: File) -> Iterator[tuple[str, pl.DataFrame, str, int]]:
         header = csv_files.find_header(start, {"publisher_id": _SHORT}, str(file))
         layout = SCHEMAS[schema := _schema_of(file, list(header.names))].layout
         header = csv_files.find_header(start, layout, str(file))
-        for line, _, raw in csv_files.chunks(stream, start, header, layout, str(file)):
-            yield schema, raw, "line", line
+        for lines, text in csv_files.chunks(stream, start, header, str(file)):
+            yield (
+                schema,
+                csv_files.parse(text, header, layout, str(file), lines[0]),
+                "line",
+                lines[0],
+            )
 
 
 def _place(prefix: str, first: int, row: int) -> str:

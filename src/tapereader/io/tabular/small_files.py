@@ -1,0 +1,85 @@
+"""Many small files as one chunk, as parsing and checking cost much for each chunk."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, groupby
+
+import polars as pl
+
+from tapereader.errors import InputError
+from tapereader.io.tabular.columns import NUMERIC, Layout
+from tapereader.io.tabular.raw_chunks import (
+    Location,
+    RawChunk,
+    Read,
+    Unread,
+    Wanted,
+    parse_lines,
+    read_lines,
+)
+
+
+def batched(chunks: Iterable[Unread], rows: int) -> Iterator[list[Unread]]:
+    """Neighbouring chunks of one header and kind of storage, about that many `rows` at a time."""
+    for _, alike in groupby(chunks, lambda it: (it.lines and it.lines.header, it.location.shared)):
+        batch, count = [], 0
+        for chunk in alike:
+            batch.append(chunk)
+            if (count := count + chunk.rows) >= rows:
+                yield batch
+                batch, count = [], 0
+        if batch:
+            yield batch
+
+
+def decoded(batch: list[Unread], wanted: Wanted) -> Iterator[RawChunk]:
+    """A batch's rows, in as few chunks as give what each file gives alone."""
+    if len(batch) > 1 and (together := _parsed_together(batch, wanted)):
+        yield together
+        return
+    chunks = ((it.location, it.decode()) for it in batch)
+    for _, alike in groupby(chunks, lambda it: _form(it, wanted.layout)):
+        locations, frames = zip(*alike, strict=True)
+        if len(frames) == 1:
+            yield locations[0], frames[0]
+        else:
+            read = partial(_read_all, [it.read for it in locations])
+            yield _joined(locations, map(len, frames), read), pl.concat(frames, rechunk=True)
+
+
+def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
+    if not (lines := [it.lines for it in batch if it.lines]):
+        return None
+    locations, counts = [it.location for it in batch], [it.rows for it in batch]
+    start = lines[0].header, wanted, locations[0].places[0]
+    with suppress(InputError):  # each file alone will say where its fault is
+        raw = parse_lines(*start, (it.text for it in lines))
+        # With fewer rows than lines, some quoted cell spans lines, or even files.
+        if len(raw) == sum(counts) and not _has_numbers_as_text(raw, wanted.layout):
+            read = partial(read_lines, *start, [it.fetch for it in lines])
+            return _joined(locations, counts, read), raw
+    return None
+
+
+def _form(chunk: RawChunk, layout: Layout) -> object:
+    """Equal for chunks that can be joined."""
+    location, raw = chunk
+    return location.places if _has_numbers_as_text(raw, layout) else (raw.columns, raw.dtypes)
+
+
+def _has_numbers_as_text(raw: pl.DataFrame, layout: Layout) -> bool:
+    """Each file settles its own decimal mark for those."""
+    return any(
+        isinstance(dtype, pl.String) and name in layout and layout[name].kind in NUMERIC
+        for name, dtype in zip(raw.columns, raw.dtypes, strict=True)
+    )
+
+
+def _joined(locations: Sequence[Location], counts: Iterable[int], read: Read) -> Location:
+    places = [location.places[0] for location in locations]
+    return Location(places, read, locations[0].shared, [0, *accumulate(counts)][:-1])
+
+
+def _read_all(reads: list[Read]) -> pl.DataFrame:
+    return pl.concat([read() for read in reads], rechunk=True)

@@ -1,0 +1,65 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import tapereader as tr
+from tapereader.io.tabular import chunks, csv_files
+from tapereader.io.tabular.columns import Column
+
+LAYOUT = {"id": Column("id"), "size": Column("number")}
+
+
+def folder_of(path, *texts):
+    for number, text in enumerate(texts):
+        (path / f"{number:03}.csv").write_text(text)
+    return path
+
+
+@pytest.fixture(params=["held", "read again"])
+def read(request, monkeypatch):
+    monkeypatch.setattr(chunks, "HELD_BYTES", 1 << 20 if request.param == "held" else 0)
+    return lambda path: pl.concat(
+        it.load().select("id", "size") for it in chunks.scan(path, LAYOUT, lambda chunk, _: chunk)
+    ).rows()
+
+
+def test_files_are_parsed_once_whatever_they_end_with(tmp_path, read, monkeypatch):
+    parse, calls = csv_files.parse, []
+    monkeypatch.setattr(csv_files, "parse", lambda *given: calls.append(1) or parse(*given))
+    folder_of(tmp_path, "id,size\n1,10", "id,size\n2,20\n\n", "id,size\n", "id,size\n3,30\n")
+    assert read(tmp_path) == [(1, 10), (2, 20), (3, 30)]
+    assert len(calls) == 1 + (chunks.HELD_BYTES == 0)
+
+
+def test_each_file_settles_its_own_decimal_mark(tmp_path, read):
+    folder_of(tmp_path, "id;size\n1;1,5\n", "id;size\n2;2.500\n")
+    assert read(tmp_path) == [(1, 1.5), (2, 2.5)]
+
+
+def test_a_quote_left_open_does_not_swallow_the_next_file(tmp_path, read):
+    folder_of(tmp_path, 'id,size,note\n1,10,"a\n', 'id,size,note\n2,20,b"\n')
+    with pytest.raises(tr.InputError, match=r"000\.csv, line 2"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("row", ["4,oops", "4,40,7", "4,"])
+def test_a_fault_names_its_own_file_and_line(tmp_path, read, row):
+    folder_of(tmp_path, "id,size\n1,10\n\n2,20", f"id,size\n3,30\n{row}\n")
+    with pytest.raises(tr.InputError, match=r"001\.csv, line 3"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet])
+def test_a_file_for_each_window_may_call_each_window_0(tmp_path, write):
+    events = tr.simulate_events(stocks=1, days=1, per_day=6, length=20)
+    for number, window in enumerate(events.with_columns(obs_id=0).iter_slices(20)):
+        write(window, tmp_path / f"{number}.{write.__name__[6:]}")
+    (block,) = tr.read_windows(tmp_path).blocks()
+    np.testing.assert_array_equal(block.flux, events["flux"].to_numpy().reshape(6, 20))
+
+
+def test_repetitive_text_in_a_large_parquet_file_keeps_its_place_and_gaps(tmp_path):
+    notes = pl.Series("note", ["a", None, "b"] * 2000)
+    rows = pl.DataFrame({"id": range(6000)}).with_columns(notes, size=pl.lit(1.5))
+    rows.write_parquet(tmp_path / "rows.parquet", row_group_size=2500)
+    assert chunks.read_whole(tmp_path / "rows.parquet", LAYOUT).equals(rows)

@@ -14,7 +14,7 @@ CACHE = Path(tempfile.gettempdir(), "tapereader-benchmarks")
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # Taken before any work, so that no child inherits a variable that a library has set since.
 _ENVIRONMENT = os.environ.copy()
-_ENOUGH_SECONDS, _SLOW_SECONDS, _MOST_RUNS = 1.5, 5, 7
+_ENOUGH_SECONDS, _SLOW_SECONDS, _MOST_RUNS = 1, 2, 7
 
 
 @dataclass

@@ -4,11 +4,13 @@ import copy
 import shutil
 from functools import partial
 
+import pandas as pd
+
 import tapereader as tr
 from benchmarks.harness import baseline, baseline_seconds
 from benchmarks.inputs import SEED
 from benchmarks.paths.bench import days_text, rows_file, windows_file, windows_text
-from benchmarks.paths.work import Work, on_frames
+from benchmarks.paths.work import Work
 from benchmarks.plain import auction, identify, report
 from tapereader.live.json_lines import replay
 from tapereader.market.target import OUTCOMES
@@ -18,15 +20,18 @@ _MANY_DAYS = 10
 
 
 def training(bench):
-    """The plain times are extrapolated: from 15 trees to 5 × 400, and from 5 batches."""
-    for days in bench.sizes(3, 20):
+    """The plain times are extrapolated: from 15 trees to 5 × 400, and from 5 batches.
+
+    Start-up is a small part of a long training, so that is timed only from the shell.
+    """
+    for days, estimator in bench.sizes((3, tr.AuctionForecaster()), (20, None)):
         data = rows_file(days)
         plain = baseline(auction.training_seconds, data, 15, auction.TREES_A_FOLD)
-        yield _training(bench, "auction", days_text(days), data, plain, tr.AuctionForecaster())
+        yield _training(bench, "auction", days_text(days), data, plain, estimator)
     batch = baseline(identify.batch_seconds, windows_file(1), 5)
-    for days, batches in bench.sizes((1, 300), (20, 2500)):
+    for days, batches, estimator in bench.sizes((1, 300, tr.StockClassifier()), (20, 2500, None)):
         size, data = f"{windows_text(days)}, against {batches:,} batches", windows_file(days)
-        yield _training(bench, "identify", size, data, batches * batch, tr.StockClassifier())
+        yield _training(bench, "identify", size, data, batches * batch, estimator)
 
 
 def prediction(bench):
@@ -53,7 +58,7 @@ def evaluation(bench):
 
 def explain(bench):
     plain, ours = partial(auction.explain, boosters=bench.boosters), tr.load(bench.forecaster)
-    for days in bench.sizes(1, 20):
+    for days in bench.sizes(1, 5):
         yield bench.auction_work(
             "explain", days, ["--model", bench.forecaster], plain, ours.explain
         )
@@ -113,11 +118,9 @@ PARTS = (training, prediction, evaluation, explain, update, live, reports)
 
 
 def _training(bench, job, size, data, plain, estimator):
-    """From a pandas frame only, since reading either kind is a tiny part of the time."""
     shell = plain, [job, "train", data, "--model", bench.out()]
-    work = on_frames(f"{job} train", size, data, shell, plain, estimator.fit)
-    work.polars = None
-    return work
+    python = estimator and (plain, partial(estimator.fit, pd.read_csv(data)))
+    return Work(f"{job} train", size, shell, python)
 
 
 def _updating(bench, work_of, days, plain, trained):

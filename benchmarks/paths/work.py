@@ -63,8 +63,7 @@ def on_frames(task, size, data, shell, plain, ours):
     Given a Polars frame, the plain way is still pandas', and is spared the conversion.
     """
     rows = pd.read_csv(data)
-    if not isinstance(plain, float):
-        plain = baseline_seconds(plain, Loaded(pd.read_csv, data))
+    plain = baseline_seconds(plain, Loaded(pd.read_csv, data))
     ways = ((plain, partial(ours, it)) for it in (rows, pl.from_pandas(rows)))
     return Work(task, size, shell, *ways)
 

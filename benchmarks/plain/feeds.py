@@ -25,8 +25,9 @@ def dbn(folder, out):
 
 def dbn_frame(folder, out):
     """databento's to_df()"""
-    warnings.simplefilter("ignore")  # about pandas' deprecations
-    _dbn_store(folder).to_df()
+    store = _dbn_store(folder)
+    with warnings.catch_warnings(action="ignore"):  # about pandas' deprecations
+        store.to_df()
 
 
 def _dbn_store(folder):

@@ -18,7 +18,7 @@ from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import Learner
 from tapereader.auction.learners.own_estimator import Regressor, check_estimator
-from tapereader.auction.learners.registry import learners_of
+from tapereader.auction.learners.registry import in_fitting_order, learners_of
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import AuctionRecipe, day_folds, recipe_named
@@ -100,9 +100,12 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     if not data.labels().any():
         raise InputError(f"every target of {table.name} is the same, so there is nothing to learn.")
     refuse_copies(data)
+    # Polars cannot reuse the memory that the learners free, so later this would add to the peak.
+    record = TrainingRecord.of(data)
 
     kinds, (earlier, latest) = learners_of(task), data.folds()[-1]
-    unseeing, final = zip(*(kind.fit(data, seed, compute) for kind in kinds), strict=True)
+    fits = {kind: kind.fit(data, seed, compute) for kind in in_fitting_order(kinds)}
+    unseeing, final = zip(*(fits[kind] for kind in kinds), strict=True)
     unseeing = tuple(learner.running_on(compute) for learner in unseeing)
     weights = np.ones(1)
     # A recipe of folds and one learner, such as the published one, is shipped as it comes.
@@ -118,7 +121,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
         task=task,
         learners=_weighted(final, weights),
         intervals=_intervals(_weighted(unseeing, weights), earlier, latest, seed, compute),
-        record=TrainingRecord.of(data),
+        record=record,
     )
     return model.with_history(space.history.latest())
 

@@ -22,3 +22,11 @@ def learners_of(task: Task) -> list[type[Learner]]:
 
         learners.append(DayNetworkLearner)
     return learners
+
+
+def in_fitting_order(kinds: list[type[Learner]]) -> list[type[Learner]]:
+    """Row networks go first, which lowers the peak of memory and changes no result.
+
+    Their pool is one large array, which goes back to the system. LightGBM's many small ones do not.
+    """
+    return sorted(kinds, key=lambda kind: kind is not RowNetworkLearner)

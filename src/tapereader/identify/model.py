@@ -119,6 +119,14 @@ class Model:
                 yield predicted(*map(np.concatenate, zip(*some, strict=True)))
         measured.check(self.profile)
 
+    def measurements(self, windows: Windows, compute: Compute) -> Measurements:
+        """What `measured_outputs` fills in and checks, without running the networks."""
+        self.origin.warn_if_other(windows.origin)
+        measured = Measurements(windows, self.units)
+        list(map_blocks(windows, measured.add, compute, "Measuring"))
+        measured.check(self.profile)
+        return measured
+
     def is_comparable(self, windows: Windows) -> bool:
         """Whether summaries compare with training's. Orders' lives depend on a window's length."""
         return 0.8 <= windows.length / self.history.length <= 1.25

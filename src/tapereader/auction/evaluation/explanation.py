@@ -135,21 +135,20 @@ def _shares(model: AuctionModel, sizes: np.ndarray) -> pl.DataFrame:
     return frame.sort("share", descending=True, maintain_order=True)
 
 
-def _contributions(
-    model: AuctionModel, block: SnapshotBlock, features: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    chosen = features.take(rows, 1), block.second[rows]
-    return np.sum([learner.contributions(*chosen) for learner in model.learners], axis=0)
+def _contributions(model: AuctionModel, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    return np.sum([learner.contributions(features, seconds) for learner in model.learners], axis=0)
 
 
 def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
+    """All days' rows are explained in one call, as each call loads every tree into LightGBM."""
     random = np.random.default_rng(0)
-    samples = []
+    features, seconds = [], []
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
         block = table.on_days([day]).block()
         rows = random.permutation(len(block))[:_ROWS_A_DAY]
-        samples.append(_contributions(model, block, model.features(block), rows))
-    return np.abs(np.hstack(samples)[:-1]).mean(axis=1)
+        features.append(model.features(block).take(rows, 1))
+        seconds.append(block.second[rows])
+    return np.abs(_contributions(model, np.hstack(features), np.hstack(seconds))[:-1]).mean(axis=1)
 
 
 def _find_row(
@@ -172,7 +171,8 @@ def _one_forecast(
     features = model.features(block)
     forecast = float(model.forecast(block, features)[row])
     target = model.task.target
-    *effects, base = target.scale * _contributions(model, block, features, np.array([row]))[:, 0]
+    own = _contributions(model, features.take([row], 1), block.second[[row]])
+    *effects, base = target.scale * own[:, 0]
     base += target.baseline(block)[row]
     columns = {"feature": model.space.names, "value": features[:, row].astype(float)}
     parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)

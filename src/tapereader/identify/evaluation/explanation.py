@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,7 +78,7 @@ def explain(
     if (window is not None) + (between is not None) + since_training > 1:
         raise InputError("give only one of window, between and since_training.")
     position = None if window is None else _position(windows, window)
-    study = _Study.of(model, windows, compute)
+    study = _Study.of(model, windows, compute, needs_predictions=position is not None)
     if position is not None:
         return _one_window(study, position)
     return _since_training(study) if since_training else _apart(study, between)
@@ -85,21 +86,26 @@ def explain(
 
 @dataclass(frozen=True)
 class _Study:
-    """Windows after one pass of the model. Without labels, they carry their predicted stocks."""
+    """Measured windows. Without labels, they carry their predicted stocks."""
 
     model: Model
     windows: Windows
     compute: Compute
     measured: Measurements
-    predicted: np.ndarray
+    predicted: np.ndarray | None
     is_labelled: bool
 
     @classmethod
-    def of(cls, model: Model, windows: Windows, compute: Compute) -> _Study:
+    def of(
+        cls, model: Model, windows: Windows, compute: Compute, needs_predictions: bool
+    ) -> _Study:
+        is_labelled = "stock" in windows.index.columns
+        if is_labelled and not needs_predictions:
+            return cls(model, windows, compute, model.measurements(windows, compute), None, True)
         measured, predicted = Measurements(windows, model.units), np.empty(len(windows), np.int64)
         for positions, logits, _ in model.measured_outputs(measured, compute):
             predicted[positions] = logits.argmax(axis=1)
-        if not (is_labelled := "stock" in windows.index.columns):
+        if not is_labelled:
             windows = read_windows(windows, np.array(model.stocks)[predicted])
         return cls(model, windows, compute, measured, predicted, is_labelled)
 
@@ -108,9 +114,12 @@ class _Study:
         chosen, model = self.windows.take(positions), self.model
         return shortened(chosen, [*lengths, chosen.length], model.units, model.recipe)
 
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.model.config, self.model.members, self.compute)
+
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        logits = Ensemble(self.model.config, self.model.members, self.compute)(inputs)[0]
-        return self.model.log_probabilities(logits, inputs.shape[1])
+        return self.model.log_probabilities(self.ensemble(inputs)[0], inputs.shape[1])
 
     def log_odds(self, inputs: np.ndarray, donors: np.ndarray, stocks: np.ndarray) -> np.ndarray:
         """For each aspect, the mean log odds of `stocks` once that aspect is the donors'."""
@@ -224,6 +233,7 @@ def _one_window(study: _Study, position: int) -> Result:
         inputs = inputs.with_columns(evidence=(far - near) / 2).sort("evidence", descending=True)
         aspects = inputs.group_by("aspect", maintain_order=True).agg(pl.sum("evidence"))
         notes.append("Evidence is the log odds of the stock named against the next, by summaries.")
+    assert study.predicted is not None
     others = np.flatnonzero(study.predicted != best)
     if len(others) >= FEWEST_WINDOWS:
         (donors,) = study.inputs(random.choice(others, DONORS))

@@ -1,5 +1,6 @@
 """Trained networks predicting together."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -28,7 +29,8 @@ class Ensemble:
 
     def __call__(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # The layers are too small to share among threads, so each core takes blocks of its own.
-        blocks = np.array_split(inputs, max(1, inputs[..., 0].size // self._events))
+        count = math.ceil(inputs[..., 0].size / self._events)
+        blocks = np.array_split(inputs, max(1, min(count, len(inputs))))
         logits, embeddings = zip(*self._compute.map(self._work, blocks), strict=True)
         return np.concatenate(logits), np.concatenate(embeddings)
 

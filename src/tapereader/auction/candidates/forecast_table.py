@@ -132,12 +132,11 @@ def _matched(rows: pl.DataFrame, table: Snapshots, source: str) -> tuple[pl.Data
     if calendar.dated != table.calendar.dated:
         kinds = ("dates", "day numbers") if calendar.dated else ("day numbers", "dates")
         raise InputError(f"{source} has {kinds[0]} and {table.name} has {kinds[1]}.")
-    rows = rows.with_columns(
-        pl.col("date_id").replace_strict(days, return_dtype=pl.Int64),
-        pl.col("stock_id").cast(pl.String),
-    )
+    rows = rows.with_columns(pl.col("date_id").replace_strict(days, return_dtype=pl.Int64))
     codes = {name: code for code, name in enumerate(table.stocks.cast(pl.String))}
-    stock = rows["stock_id"].replace_strict(codes, default=None, return_dtype=pl.Int32)
+    ids = rows["stock_id"].unique()
+    own_codes = pl.Series([codes.get(name) for name in ids.cast(pl.String)], dtype=pl.Int32)
+    stock = rows["stock_id"].replace_strict(ids, own_codes)
     is_kept = rows["date_id"].is_in(table.days) & stock.is_not_null()
     if not is_kept.any():
         stock_id, day, _ = rows.select(KEY).row(0)
@@ -158,7 +157,8 @@ def _matched(rows: pl.DataFrame, table: Snapshots, source: str) -> tuple[pl.Data
         notes.append(f"{others:,} forecasts in {source} are for other stocks or days.")
     rows, stock = rows.filter(is_kept), stock.filter(is_kept)
     parts = (it.to_numpy() for it in (rows["date_id"], rows["seconds_in_bucket"], stock))
-    rows = rows.with_columns(key=packed_key(*parts)).sort("key")
+    rows = rows.with_columns(key=packed_key(*parts))
+    rows = rows if rows["key"].is_sorted() else rows.sort("key")
     for stock_id, day, second in rows.filter(pl.col("key").diff() == 0).select(KEY)[:1].rows():
         raise InputError(
             f"{source} has two forecasts for stock {stock_id}, day {calendar.text(day)}, "

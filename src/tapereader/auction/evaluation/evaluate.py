@@ -101,7 +101,9 @@ def evaluate_auction(
             checkpoints = None
     names = dict.fromkeys([by] if isinstance(by, str) else by)
     groupings = tuple(Grouping.of(name, table) for name in names)
-    survey = Survey.of(table, target, needs_digest=checkpoints is not None)
+    survey = Survey.of(
+        table, target, checkpoints is not None, Compute(lineup.first.compute.threads)
+    )
     if not len(days := survey.days_with_targets):
         raise InputError(f"{table.name} has no targets to score on the days chosen.")
     if trains:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from tapereader.market.index import read_index
 from tapereader.market.target import Target
-from tapereader.tables import Snapshots
+from tapereader.runtime.compute import Compute
+from tapereader.tables import Snapshots, day_batches
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,14 @@ class Survey:
     digest: str
 
     @classmethod
-    def of(cls, table: Snapshots, target: Target, needs_digest: bool) -> Survey:
+    def of(cls, table: Snapshots, target: Target, needs_digest: bool, compute: Compute) -> Survey:
         digest, days = hashlib.sha256(str(table.stocks.to_list()).encode()), []
-        empties: dict[str, int] = {}
-        for block in table.blocks():
-            if needs_digest:
-                for part in (block.day, block.second, block.stock, block.cells.hash_rows()):
-                    digest.update(np.asarray(part).tobytes())
-            for cells in block.cells.select(pl.selectors.numeric()):
-                empty = int(np.isnan(block.numbers(cells.name)).sum())
-                empties[cells.name] = empties.get(cells.name, 0) + empty
-            known = ~np.isnan(target.outcomes(block, read_index("none")))
-            for day in block.day_spans():
-                counts = [
-                    np.count_nonzero(np.bincount(it[day])) for it in (block.stock, block.second)
-                ]
-                days.append((block.day[day.start], day.stop - day.start, *counts, known[day].sum()))
+        empties = Counter[str]()
+        survey = partial(_of_batch, target, needs_digest)
+        for own_days, own_empties, own_digest in compute.map(survey, day_batches(table)):
+            days += own_days
+            empties.update(own_empties)
+            digest.update(own_digest)
         by_day = pl.DataFrame(
             np.array(days, np.int64), ["day", "rows", "stocks", "instants", "known"], orient="row"
         )
@@ -55,3 +50,20 @@ class Survey:
             counts_by_column.with_columns(share=pl.col("empty") / len(table)),
             digest.hexdigest(),
         )
+
+
+def _of_batch(
+    target: Target, needs_digest: bool, batch: Snapshots
+) -> tuple[list[tuple[int, ...]], dict[str, int], bytes]:
+    """Each day's counts, each column's empty cells, and a digest of the rows."""
+    block, digest, days = batch.block(), hashlib.sha256(), []
+    if needs_digest:
+        for part in (block.day, block.second, block.stock, block.cells.hash_rows()):
+            digest.update(np.asarray(part).tobytes())
+    numeric = block.cells.select(pl.selectors.numeric()).columns
+    empties = {name: int(np.isnan(block.numbers(name)).sum()) for name in numeric}
+    known = ~np.isnan(target.outcomes(block, read_index("none")))
+    for day in block.day_spans():
+        counts = [np.count_nonzero(np.bincount(it[day])) for it in (block.stock, block.second)]
+        days.append((block.day[day.start], day.stop - day.start, *counts, known[day].sum()))
+    return days, empties, digest.digest()

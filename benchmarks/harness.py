@@ -140,7 +140,7 @@ def _apart(function, *arguments):
         call = Path(folder, "call")
         call.write_bytes(pickle.dumps(partial(function, *arguments)))
         command = [sys.executable, "-m", "benchmarks.harness", call]
-        subprocess.run(command, env=_ENVIRONMENT, check=True)
+        subprocess.run(command, cwd=Path(__file__).parents[1], env=_ENVIRONMENT, check=True)
         return pickle.loads(call.read_bytes())
 
 

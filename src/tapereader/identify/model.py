@@ -104,10 +104,7 @@ class Model:
         def predicted(
             positions: np.ndarray, inputs: np.ndarray
         ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            logits, embeddings = ensemble(inputs)
-            if not (np.isfinite(logits).all() and np.isfinite(embeddings).all()):
-                raise InputError(f"the model's weights overflow on {windows.name}. Train it anew.")
-            return positions, logits, embeddings
+            return positions, *finite_outputs(ensemble, inputs, windows.name)
 
         if compute.cluster is None:
             yield from map_blocks(
@@ -152,6 +149,15 @@ class Model:
         for positions, _, embeddings in self.outputs(Measurements(windows, self.units), compute):
             result[positions] = embeddings
         return result
+
+
+def finite_outputs(
+    ensemble: Ensemble, inputs: np.ndarray, source: str
+) -> tuple[np.ndarray, np.ndarray]:
+    logits, embeddings = ensemble(inputs)
+    if not (np.isfinite(logits).all() and np.isfinite(embeddings).all()):
+        raise InputError(f"the model's weights overflow on {source}. Train it anew.")
+    return logits, embeddings
 
 
 def _room_for(windows: int, columns: int, dtype: type) -> np.ndarray:

@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -54,7 +55,7 @@ class Survey:
 
 def _of_batch(
     target: Target, needs_digest: bool, batch: Snapshots
-) -> tuple[list[tuple[int, ...]], dict[str, int], bytes]:
+) -> tuple[list[tuple[Any, ...]], dict[str, int], bytes]:
     """Each day's counts, each column's empty cells, and a digest of the rows."""
     block, digest, days = batch.block(), hashlib.sha256(), []
     if needs_digest:

@@ -20,7 +20,7 @@ from tapereader.errors import InputError, suggest
 from tapereader.identify.evaluation.results import finished
 from tapereader.identify.features.summaries import ASPECTS, amount_text
 from tapereader.identify.labels import known_stocks, numbered_stocks, places_among
-from tapereader.identify.model import Model
+from tapereader.identify.model import Model, finite_outputs
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.profile import Measurements, TrainingProfile, change_text
 from tapereader.identify.training.encoded import shortened
@@ -119,7 +119,8 @@ class _Study:
         return Ensemble(self.model.config, self.model.members, self.compute)
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        return self.model.log_probabilities(self.ensemble(inputs)[0], inputs.shape[1])
+        logits, _ = finite_outputs(self.ensemble, inputs, self.windows.name)
+        return self.model.log_probabilities(logits, inputs.shape[1])
 
     def log_odds(self, inputs: np.ndarray, donors: np.ndarray, stocks: np.ndarray) -> np.ndarray:
         """For each aspect, the mean log odds of `stocks` once that aspect is the donors'."""

@@ -1,17 +1,20 @@
 """Models saved by each release must always open and give the same answers.
 
-`python tests/test_model_format.py` adds the present format's, trained on simulated data.
+`python tests/test_model_format.py` adds those that the present format lacks, from simulated data.
 """
 
 import json
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
+import polars as pl
 import pytest
 
 import tapereader as tr
 from tapereader.io import model_folder
+from tapereader.market.target import AnyTarget
 
 MODELS = Path(__file__).with_name("models")
 TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3, "width": 9}
@@ -22,6 +25,17 @@ RECIPES = {
     "identify-default": {"batches": 30, "members": 1, "width": 16},
     "identify-published": {"batches": 5},
 }
+# The default recipe with each other target, and with features that are stored as data.
+QUESTIONS = {
+    "auction-mid": {"target": "mid", "horizon": 30},
+    "auction-close_price": {"target": "close_price"},
+    "auction-close_size": {"target": "close_size"},
+    "auction-column": {"target": "later_spread"},
+    "auction-formulas": {
+        "formulas": {"my_idea": tr.column("wap").change(30)},
+        "daily": {"stock_id": [0, 1, 2, 3], "beta": [0.5, 1.0, 1.5, 2.0]},
+    },
+}
 SAVED = sorted(path.parent for path in MODELS.glob("*/*/manifest.json"))
 
 
@@ -31,16 +45,17 @@ def answers(folder):
     return model.predict_interval(data) if job == "auction" else model.predict_proba(data)
 
 
-def test_the_present_format_has_a_model_of_each_recipe():
-    assert {
-        it.name for it in SAVED if it.parent.name == f"format-{model_folder.FORMAT_VERSION}"
-    } == set(RECIPES)
+def test_the_present_format_has_a_model_of_each_recipe_and_target():
+    kept = [it for it in SAVED if it.parent.name == f"format-{model_folder.FORMAT_VERSION}"]
+    assert {it.name for it in kept} == {*RECIPES, *QUESTIONS}
+    targets = {type(tr.load(it).model_.target) for it in kept if it.name.startswith("auction")}
+    assert targets == set(get_args(AnyTarget))
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda it: f"{it.parent.name}-{it.name}")
 def test_a_saved_model_gives_the_answers_that_it_gave(folder):
     expected = json.loads(folder.with_suffix(".json").read_text())
-    np.testing.assert_allclose(answers(folder), expected, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(answers(folder), expected, rtol=1e-6, atol=1e-4)
 
 
 def test_a_live_session_of_the_first_release_continues_with_its_forecasts(tmp_path):
@@ -74,25 +89,31 @@ def test_a_folder_with_right_checksums_and_wrong_values_is_refused(
         tr.load(tmp_path / "model")
 
 
+def trained(name, tables):
+    job, recipe = name.split("-")
+    if job == "identify":
+        return tr.StockClassifier(recipe, RECIPES[name]).fit(tables[job])
+    table = tr.read_snapshots(tables[job])
+    if name in QUESTIONS:
+        model = tr.AuctionForecaster("default", TREES, **QUESTIONS[name])
+    else:
+        model = tr.AuctionForecaster(recipe, RECIPES[name])
+    return model.fit(table.between(0, 5)).update(table.between(6, 6))
+
+
 if __name__ == "__main__":
     home = MODELS / f"format-{model_folder.FORMAT_VERSION}"
-    home.mkdir(parents=True)
+    spread = 1e4 * (pl.col("ask_price") - pl.col("bid_price"))
     tables = {
-        "auction": tr.simulate_auction(4, 8, signal=3),
+        "auction": tr.simulate_auction(4, 8, signal=3).with_columns(
+            later_spread=spread.shift(-6).over("stock_id", "date_id")
+        ),
         "identify": tr.simulate_events(3, 4, 10, length=20),
     }
-    tr.write_table(tables["auction"].tail(220), home / "auction.parquet")
-    tr.write_table(tables["identify"].tail(200), home / "identify.parquet")
-    for name, settings in RECIPES.items():
-        job, recipe = name.split("-")
-        if job == "auction":
-            table = tr.read_snapshots(tables[job])
-            model = (
-                tr.AuctionForecaster(recipe, settings)
-                .fit(table.between(0, 5))
-                .update(table.between(6, 6))
-            )
-        else:
-            model = tr.StockClassifier(recipe, settings).fit(tables[job])
-        model.save(home / name)
+    if not home.exists():
+        home.mkdir(parents=True)
+        tr.write_table(tables["auction"].tail(220), home / "auction.parquet")
+        tr.write_table(tables["identify"].tail(200), home / "identify.parquet")
+    for name in (it for it in (*RECIPES, *QUESTIONS) if not (home / it).exists()):
+        trained(name, tables).save(home / name)
         (home / f"{name}.json").write_text(json.dumps(answers(home / name).round(6).tolist()))

@@ -1,82 +1,83 @@
-"""The 183 published features of a contest-sized table, from a frame in memory to a frame."""
+"""The 183 published features of a contest-sized table, from a frame in memory to a frame.
 
-import time
+Each way runs several times in its own process. A virtual machine can take seconds to hand out
+gigabytes that it has not touched lately, and one run each would charge that to whoever met it.
+"""
+
 from collections import deque
 
-from benchmarks.harness import Row, in_child
-from benchmarks.inputs import SEED, auction_file
+from benchmarks.harness import Row, baseline, in_child, latencies, measured
+from benchmarks.plain.features import pandas_features, pandas_statistics
+
+RUNS = 4
 
 
 def run(quick):
-    path = auction_file(10 if quick else 481)
-    in_child(_whole, auction_file(10))
-    (pandas_s, pandas_mb), (polars_s, _) = in_child(_pandas, path), in_child(_polars, path)
+    # Here, because the baselines' processes load this module and must not load tapereader.
+    from benchmarks.inputs import SEED, auction_file
+    from tapereader.simulate.auction import true_weights
+
+    given = auction_file(10 if quick else 481), true_weights(200, SEED)
+    pandas_s, pandas_mb = baseline(measured, _pandas, *given)
+    polars_s, _ = baseline(measured, _polars, *given)
     rows = []
-    for name, way in (("in blocks", _in_blocks), ("as one frame", _whole)):
-        seconds, mb = in_child(way, path)
+    for name, take in (("in blocks", _in_blocks), ("as one frame", _whole)):
+        seconds, mb = in_child(_ours, *given, name, take)
         rows += [
-            Row(f"183 features {name}, against pandas", pandas_s, seconds, 10),
-            Row(f"183 features {name}, against Polars", polars_s, seconds, 2),
-            Row(f"183 features {name}, peak memory against pandas", pandas_mb, mb, 2, "MB"),
+            Row(f"183 features {name}, against pandas", pandas_s, seconds),
+            Row(f"183 features {name}, against Polars", polars_s, seconds, 1.5),
+            Row(f"183 features {name}, peak memory against pandas", pandas_mb, mb, unit="MB"),
         ]
     return rows
 
 
-def _weights():
-    from tapereader.simulate.auction import true_weights
+def _timed(name, work, runs=RUNS):
+    def whole_work(_):
+        assert work().shape[1] == 183
 
-    return true_weights(200, SEED)
-
-
-def _timed(work):
-    started = time.perf_counter()
-    features = work()
-    assert features.shape[1] == 183
-    return time.perf_counter() - started
+    seconds = latencies(whole_work, range(runs))
+    print(f"{name}, first run: {seconds[0]:.2f} s", flush=True)
+    return min(seconds)
 
 
-def _pandas(path):
+def _pandas(path, weights):
     import pandas as pd
 
-    from benchmarks.plain.features import pandas_features, pandas_statistics
+    rows, weights = pd.read_parquet(path), pd.Series(weights)
+    return _timed(
+        "pandas", lambda: pandas_features(rows, weights, pandas_statistics(rows)), RUNS // 2
+    )
 
-    rows, weights = pd.read_parquet(path), pd.Series(_weights())
-    return _timed(lambda: pandas_features(rows, weights, pandas_statistics(rows)))
 
-
-def _polars(path):
+def _polars(path, weights):
     import polars as pl
 
     from benchmarks.plain.polars_features import polars_features
 
-    rows, weights = (
-        pl.read_parquet(path),
-        pl.DataFrame({"stock_id": range(200), "weight": _weights()}),
-    )
-    return _timed(lambda: polars_features(rows, weights))
+    rows, weights = pl.read_parquet(path), pl.DataFrame({"stock_id": range(200), "weight": weights})
+    return _timed("Polars", lambda: polars_features(rows, weights))
 
 
-def _whole(path):
-    return _ours(path, lambda maker, table: maker.transform(table))
+def _whole(maker, table):
+    return maker.transform(table)
 
 
-def _in_blocks(path):
+def _in_blocks(maker, table):
     """As training and prediction take them: every block is made, and only the last is kept."""
-    return _ours(path, lambda maker, table: deque(maker.blocks(table), maxlen=1)[0][1])
+    return deque(maker.blocks(table), maxlen=1)[0][1]
 
 
-def _ours(path, take):
+def _ours(path, weights, name, take):
     """Unlike the baselines' times, this includes checking the table."""
     import polars as pl
 
     import tapereader as tr
 
     rows = pl.read_parquet(path)
-    maker = tr.AuctionFeatures("published", index=dict(enumerate(_weights())))
-    maker.fit_transform(rows.head(1000))
+    maker = tr.AuctionFeatures("published", index=dict(enumerate(weights)))
 
     def work():
         table = tr.read_snapshots(rows)
         return take(maker.fit(table), table)
 
-    return _timed(work)
+    return _timed(f"ours {name}", work)

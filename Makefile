@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/.installed
 READY := .venv/.ready
 
 .PHONY: demo test check benchmarks docs lock
 
-demo: $(READY)
+demo: $(INSTALLED)
 	$(BIN)/tapereader demo
 
 test: $(READY)
@@ -17,6 +18,7 @@ check: $(READY)
 	$(BIN)/lint-imports --no-cache
 
 benchmarks: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks
 
 docs: $(READY)
@@ -25,8 +27,13 @@ docs: $(READY)
 lock: $(READY)
 	$(BIN)/python .ci/lock.py
 
-$(READY): requirements.lock pyproject.toml
+# The package and what it needs to run, at the locked versions.
+$(INSTALLED): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable .
+	touch $@
+
+# The development tools too.
+$(READY): $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-extras = [line for lines in project["optional-dependencies"].values() for line in lines]
+extras = [line for it in ("dev", "cluster", "s3") for line in project["optional-dependencies"][it]]
 waiting = [(Requirement(line), "") for line in project["dependencies"] + extras]
 pins, seen = {}, set()
 while waiting:

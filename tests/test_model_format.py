@@ -48,7 +48,7 @@ def answers(folder):
 def test_the_present_format_has_a_model_of_each_recipe_and_target():
     kept = [it for it in SAVED if it.parent.name == f"format-{model_folder.FORMAT_VERSION}"]
     assert {it.name for it in kept} == {*RECIPES, *QUESTIONS}
-    targets = {type(tr.load(it).model_.target) for it in kept if it.name.startswith("auction")}
+    targets = {type(tr.load(it).model_.task.target) for it in kept if it.name.startswith("auction")}
     assert targets == set(get_args(AnyTarget))
 
 

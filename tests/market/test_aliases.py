@@ -47,6 +47,15 @@ def test_a_trained_model_takes_a_change_and_keeps_it(unchanged, changed, tmp_pat
     assert loaded.index_weights_["S2X"] == model.index_weights_["S2"]
 
 
+def test_a_renamed_stock_is_neither_new_nor_counted_twice(changed, caplog):
+    model = tr.AuctionForecaster(settings=TINY, index=WEIGHTS, aliases=CHANGE)
+    model.fit(changed.filter(pl.col("date_id") < 4))
+    with caplog.at_level("INFO", "tapereader"):
+        model.predict(changed.filter(date_id=4))
+    assert "has not seen" not in caplog.text
+    assert model.update(changed.filter(date_id=4)).describe()["stocks"] == len(WEIGHTS)
+
+
 def test_a_ticker_that_is_used_again_is_another_stock():
     aliases = Aliases({3: {"META": "METV"}, 5: {"FB": "META"}})
     assert aliases.renamed(["FB", "META"], since=2) == ["META", "METV"]

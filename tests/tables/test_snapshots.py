@@ -246,3 +246,9 @@ def test_a_column_that_the_first_file_lacks_reaches_a_parquet_file(rows, tmp_pat
     table = tr.read_snapshots([rows[:330].drop("row_id"), rows[330:]])
     tr.AuctionFeatures().fit(table).write(table, tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet")["row_id"][330:].equals(rows["row_id"][330:])
+
+
+def test_tickers_that_differ_only_in_letter_case_stay_apart_with_a_warning(rows):
+    named = rows.with_columns(pl.col("stock_id").replace_strict({0: "AAPL", 1: "aapl", 2: "B"}))
+    with pytest.warns(tr.DataWarning, match="both AAPL and aapl"):
+        assert len(tr.read_snapshots(named).stocks) == 3

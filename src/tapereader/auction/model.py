@@ -157,7 +157,7 @@ class AuctionModel:
         """Say how some days, or a live instant, differ from the training data."""
         self.check_rows(block)
         self.record.origin.warn_if_other(origin)
-        self.record.check_stocks(block, self.space.index)
+        self.record.check_stocks(block, self.space.index, self.space.own.aliases)
         self.space.own.warn_if_lacking(block)
         if block.second.max() > (last_second := self.space.spec.last_second):
             warnings.warn(

@@ -12,7 +12,7 @@ from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import as_paths, data_name, read_whole
 from tapereader.io.tabular.columns import Column, plain_name, typed
 from tapereader.io.tabular.frames import FrameKind, to_polars
-from tapereader.io.tabular.ids import id_text, typed_ids
+from tapereader.io.tabular.ids import case_twins, id_text, typed_ids
 from tapereader.tables.windows import Windows
 
 _LABEL_NAMES = ("eqt_code_cat", "stock", "label")
@@ -71,10 +71,8 @@ def _is_indexed_by_window(labels: Any, windows: Windows) -> bool:
 
 
 def refuse_twin_labels(source: str, labels: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
-    for label in sorted(labels):
-        if (twin := seen.setdefault(label.casefold(), label)) != label:
-            raise InputError(
-                f'{source}: the stocks "{twin}" and "{label}" differ only in letter case. Spell '
-                "one stock one way, or give two stocks different names."
-            )
+    if twins := case_twins(labels):
+        raise InputError(
+            f'{source}: the stocks "{twins[0]}" and "{twins[1]}" differ only in letter case. Spell '
+            "one stock one way, or give two stocks different names."
+        )

@@ -17,6 +17,7 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import require, restored
 from tapereader.io.tabular.dates import Calendar
+from tapereader.market.aliases import Aliases
 from tapereader.market.index import Index
 from tapereader.runtime.progress import log
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
@@ -86,10 +87,15 @@ class TrainingRecord:
                 "days that it has seen cannot be told."
             )
 
-    def check_stocks(self, block: SnapshotBlock, index: Index) -> None:
+    def stocks_now(self, aliases: Aliases) -> set[str]:
+        """The stocks learnt, each once, under its latest ticker."""
+        return set(aliases.renamed(self.stocks, since=self.days[0]))
+
+    def check_stocks(self, block: SnapshotBlock, index: Index, aliases: Aliases) -> None:
         """Say if stocks are new, or if so many are absent that the index's features change."""
         source, given = block.name, {block.stock_names[it] for it in np.unique(block.stock)}
-        unknown = given - self._places.keys()
+        known = self.stocks_now(aliases)
+        unknown = given - known - self._places.keys()
         if unknown == given:
             warnings.warn(
                 f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
@@ -103,7 +109,7 @@ class TrainingRecord:
             share := np.bincount(block.instant, index.listed(block)).max()
         ) < _MOST_OF * index.usual_share:
             warnings.warn(
-                f"{source} has {len(given)} of the {len(self.stocks)} stocks trained on, and "
+                f"{source} has {len(given)} of the {len(known)} stocks trained on, and "
                 f"{share:.0%} of the index. Features that compare stocks change with their number.",
                 DataWarning,
                 stacklevel=5,

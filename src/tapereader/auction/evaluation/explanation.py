@@ -31,7 +31,7 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
     index, trees = model.space.index, sum(map(len, _tree_models(model)))
     estimator = None if model.estimator is None else estimator_name(model.estimator)
     learners = f"{trees:,} trees" if estimator is None else f"your own {estimator}"
-    target = model.task.target
+    target, stocks = model.task.target, len(record.stocks_now(model.space.own.aliases))
     summary = {
         "recipe": model.recipe_name,
         "seed": model.seed,
@@ -39,7 +39,7 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "horizon": target.horizon if isinstance(target, Move) else None,
         "model_version": model.version,
         "rows": record.rows,
-        "stocks": len(record.stocks),
+        "stocks": stocks,
         "days": len(model.days),
         "first_day": first,
         "last_day": last,
@@ -53,7 +53,7 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
     headline = (
         f"{name} is version {model.version} of recipe {model.recipe_name}: {learners}, "
         f"trained on {record.rows:,} {'simulated ' * record.origin.simulated}rows of "
-        f"{len(record.stocks):,} stocks, days {first} to {last}, with "
+        f"{stocks:,} stocks, days {first} to {last}, with "
         f"{WEIGHT_SOURCES[index.source]}. It forecasts {target_text(target)}."
     )
     return Result("auction model", headline, summary)

@@ -1,8 +1,11 @@
 """Stock and window ids match by their text: 7, "7" and 7.0 are one id, and "0700" is another."""
 
+import warnings
 from collections.abc import Iterable
 
 import polars as pl
+
+from tapereader.errors import DataWarning
 
 _INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
@@ -67,3 +70,23 @@ def _plain_integers(texts: pl.Series) -> pl.Series | None:
 def id_order(text: str) -> tuple[int, str]:
     """A sort key: numbers in numeric order, then names alphabetically."""
     return (len(text), text) if text.isdigit() else (1 << 30, text)
+
+
+def case_twins(ids: Iterable[str]) -> tuple[str, str] | None:
+    """Two ids that differ only in letter case, if there are any.
+
+    >>> case_twins(["aapl", "MSFT", "AAPL"])
+    ('AAPL', 'aapl')
+    """
+    spellings: dict[str, str] = {}
+    for text in sorted(ids):
+        if (twin := spellings.setdefault(text.casefold(), text)) != text:
+            return twin, text
+    return None
+
+
+def warn_of_letter_case(stocks: Iterable[str], source: str) -> None:
+    """It may be a slip. But it is no error, as some tickers mark a class of share in lower case."""
+    if twins := case_twins(stocks):
+        message = f"{source} has both {twins[0]} and {twins[1]}, which count as two stocks."
+        warnings.warn(message, DataWarning, stacklevel=3)

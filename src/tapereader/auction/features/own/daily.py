@@ -16,7 +16,7 @@ from tapereader.io.stored_values import require
 from tapereader.io.tabular.chunks import Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW, Column, own_numbers
 from tapereader.io.tabular.dates import Calendar, read_days
-from tapereader.io.tabular.ids import id_text
+from tapereader.io.tabular.ids import id_text, warn_of_letter_case
 from tapereader.io.tabular.number_text import has_decimal_comma, parsed, unread
 from tapereader.market.aliases import Aliases
 from tapereader.tables import Data, SnapshotBlock
@@ -167,7 +167,7 @@ def read_daily(data: DailyLike, calendar: Calendar) -> DailyTable:
     for row in table.select(_KEY).is_duplicated().arg_true()[:1]:
         when = f" on {rows[dates[0]][row]}" if dates else ". Add a column date if they are daily"
         raise InputError(f"{name} has two rows for stock {table['stock_id'][row]}{when}.")
-    _warn_of_letter_case(table["stock_id"], name)
+    warn_of_letter_case(table["stock_id"].unique(), name)
     return DailyTable(table.sort(_KEY))
 
 
@@ -178,16 +178,6 @@ def group_numbers(cells: pl.Series) -> np.ndarray:
     filled = (it for it in dict.fromkeys(labels) if it == it and it not in (None, ""))
     numbers = {label: number for number, label in enumerate(filled)}
     return np.array([numbers.get(label, np.nan) for label in labels], np.float64)
-
-
-def _warn_of_letter_case(stocks: pl.Series, name: str) -> None:
-    """A row typed in another case would silently be taken for another stock's."""
-    spellings: dict[str, str] = {}
-    for stock in stocks.unique().sort():
-        if (other := spellings.setdefault(stock.casefold(), stock)) != stock:
-            message = f"{name} has both {other} and {stock}, which count as two stocks."
-            warnings.warn(message, DataWarning, stacklevel=2)
-            return
 
 
 def _values(cells: pl.Series, chunks: list[tuple[Chunk, pl.DataFrame]], comma: bool) -> pl.Series:

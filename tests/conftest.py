@@ -2,6 +2,7 @@ import logging
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import fsspec
 import pytest
@@ -66,5 +67,6 @@ def s3(monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "s3", settings)
     fsspec.filesystem("s3").mkdir("bucket")
     yield "s3://bucket"
-    fsspec.filesystem("s3").rm("bucket", recursive=True)
+    reset = Request(f"{settings['endpoint_url']}/moto-api/reset", method="POST")
+    build_opener(ProxyHandler({})).open(reset).close()
     server.stop()

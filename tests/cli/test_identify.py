@@ -131,3 +131,12 @@ def test_training_resumes_after_a_real_kill(identify, tmp_path):
     assert "resuming from a checkpoint" in identify(words).err
     assert tr.load(tmp_path / "model").classes_.tolist() == [0, 1, 2]
     assert not list(tmp_path.rglob("*.checkpoint"))
+
+
+def test_an_update_saved_elsewhere_leaves_the_model_as_it_was(identify, tmp_path):
+    assert (
+        identify("update X_test.csv --labels y_test.csv --model model --out", tmp_path / "new").code
+        == 0
+    )
+    windows = [tr.load(it).model_.history.windows for it in ("model", tmp_path / "new")]
+    assert windows == [360, 480]

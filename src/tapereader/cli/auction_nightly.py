@@ -21,9 +21,7 @@ DECAYED = 3  # an exit status that a scheduler can tell from a failure
 def update(
     data: options.Data,
     model: options.Model,
-    out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Save here, and leave --model as it is.")
-    ] = None,
+    out: options.OutModel = None,
     function: Function = None,
     daily: Daily = None,
     aliases: Aliases = None,

@@ -101,6 +101,7 @@ def update(
     data: options.Data,
     model: options.Model,
     labels: Labels = None,
+    out: options.OutModel = None,
     first: options.FromDay = None,
     last: options.UntilDay = None,
     threads: options.Threads = None,
@@ -108,16 +109,20 @@ def update(
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Fine-tune a saved model, in place, on newer labelled windows and new stocks."""
+    """Fine-tune a saved model on newer labelled windows and new stocks."""
     begin(threads, quiet)
     from tapereader.identify.storage import save_model
     from tapereader.identify.training.updating import update_model
+    from tapereader.io.model_folder import check_destination
+    from tapereader.io.outputs import refuse_overwrite
     from tapereader.runtime.compute import Compute
 
+    refuse_overwrite(out := out or model, [*data, labels])
     old, windows = _model(model), _windows(data, labels, first, last)
-    new = save_model(update_model(old, windows, Compute(threads, device, cluster)), model)
+    check_destination(out)
+    new = save_model(update_model(old, windows, Compute(threads, device, cluster)), out)
     learnt, stocks = new.history.windows - old.history.windows, len(new.stocks) - len(old.stocks)
-    print(f"Updated {model} with {learnt:,} windows and {stocks:,} new stock(s).")
+    print(f"Updated {out} with {learnt:,} windows and {stocks:,} new stock(s).")
 
 
 @app.command()

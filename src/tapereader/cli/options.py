@@ -94,3 +94,6 @@ Checkpoints = Annotated[
         help="Keep unfinished work here, to resume after a kill. By default, the user's cache.",
     ),
 ]
+OutModel = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Save here, and leave --model as it is.")
+]

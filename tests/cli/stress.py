@@ -31,6 +31,14 @@ COMMANDS = (
     "identify profile events.csv.gz --report profile.html",
     "identify similar events.csv.gz --model classifier --report similar.html",
     "auction explain --model model --report explained.html",
+    "convert auction raw --step 1 --last-second 599 --out seconds.parquet",
+    "auction train rows.csv --until 3 --target close_size --set trees=20 --model sizes",
+    "auction evaluate rows.csv --forecasts forecasts.csv --by spread --report given.html",
+    "auction backtest rows.csv --model model --policy timing --report trades.html",
+    "auction status --model newer --report status.html",
+    "simulate events --stocks 3 --days 2 --seed 1 --out more.csv",
+    "identify update more.csv --model classifier --out updated",
+    "identify explain events.csv.gz --model classifier --report why.html",
     "identify embed events.csv.gz --model classifier --out vectors.parquet",
 )
 

@@ -1,4 +1,4 @@
-"""Damaged CSV, Parquet and Feather files of snapshots, windows and index weights."""
+"""Damaged CSV, Parquet and Feather files of each table that a user gives."""
 
 from functools import partial
 
@@ -6,6 +6,7 @@ import polars as pl
 
 import tapereader as tr
 from tapereader.market.index import read_index
+from tapereader.tables.snapshots import KEY
 from tests.fuzz.damage import damaged
 
 HOLDINGS = {
@@ -14,11 +15,21 @@ HOLDINGS = {
     "Name": ["A, Inc", "US DOLLAR", "B Co"],
     "Weight (%)": [60.5, 0.5, 39],
 }
+DAILY = {"stock_id": [0, 1, 2], "known_from": [0] * 3, "beta": [0.5, 1, 2], "sector": list("aab")}
+ALIASES = {"old": ["7", "FB"], "new": ["2", "META"], "date": [0, 3]}
 
 
 def trials(folder):
+    day = tr.simulate_auction(3, 1).head(30)
+    forecasts = day.select(*KEY, forecast=pl.col("target").reverse())
     tables = {
-        "snapshots": (tr.simulate_auction(3, 1).head(30), tr.auction_features),
+        "snapshots": (day, tr.auction_features),
+        "forecasts": (
+            forecasts,
+            lambda it: tr.backtest_auction(day, forecasts=it, policy="timing"),
+        ),
+        "daily": (pl.DataFrame(DAILY), lambda it: tr.auction_features(day, daily=it)),
+        "aliases": (pl.DataFrame(ALIASES), lambda it: tr.auction_features(day, aliases=it)),
         "windows": (tr.simulate_events(2, 1, 2, length=8), tr.profile_stocks),
         "weights": (pl.DataFrame(HOLDINGS), read_index),
     }

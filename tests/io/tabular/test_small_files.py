@@ -63,3 +63,11 @@ def test_repetitive_text_in_a_large_parquet_file_keeps_its_place_and_gaps(tmp_pa
     rows = pl.DataFrame({"id": range(6000)}).with_columns(notes, size=pl.lit(1.5))
     rows.write_parquet(tmp_path / "rows.parquet", row_group_size=2500)
     assert chunks.read_whole(tmp_path / "rows.parquet", LAYOUT).equals(rows)
+
+
+def test_a_wide_files_text_is_not_gathered_for_its_few_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_files, "CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(csv_files, "LONGEST_LINE", 2000)
+    folder_of(tmp_path, "id,size,note\n" + f"1,10,{'x' * 994}\n" * 100)
+    sizes = list(chunks.scan(tmp_path, LAYOUT, lambda _, rows: len(rows), extras=()))
+    assert sum(sizes) == 100 and max(sizes) <= 12

@@ -89,7 +89,7 @@ class TrainingRecord:
 
     def stocks_now(self, aliases: Aliases) -> set[str]:
         """The stocks learnt, each once, under its latest ticker."""
-        return set(aliases.renamed(self.stocks, since=self.days[0]))
+        return {aliases.renamed([stock], since=self.days[0])[0] for stock in self.stocks}
 
     def check_stocks(self, block: SnapshotBlock, index: Index, aliases: Aliases) -> None:
         """Say if stocks are new, or if so many are absent that the index's features change."""

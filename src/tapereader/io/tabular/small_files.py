@@ -8,6 +8,7 @@ from itertools import accumulate, groupby
 import polars as pl
 
 from tapereader.errors import InputError
+from tapereader.io.tabular import csv_files
 from tapereader.io.tabular.columns import NUMERIC, Layout
 from tapereader.io.tabular.raw_chunks import (
     Location,
@@ -23,12 +24,14 @@ from tapereader.io.tabular.raw_chunks import (
 def batched(chunks: Iterable[Unread], rows: int) -> Iterator[list[Unread]]:
     """Neighbouring chunks of one header and kind of storage, about that many `rows` at a time."""
     for _, alike in groupby(chunks, lambda it: (it.lines and it.lines.header, it.location.shared)):
-        batch, count = [], 0
+        batch, count, size = [], 0, 0
         for chunk in alike:
             batch.append(chunk)
-            if (count := count + chunk.rows) >= rows:
+            count, size = count + chunk.rows, size + (len(chunk.lines.text) if chunk.lines else 0)
+            # The few rows of a wide file are already much text.
+            if count >= rows or size >= csv_files.CHUNK_BYTES // 2:
                 yield batch
-                batch, count = [], 0
+                batch, count, size = [], 0, 0
         if batch:
             yield batch
 

@@ -116,10 +116,17 @@ class SnapshotBlock:
 
     def later(self, values: np.ndarray, seconds: int) -> np.ndarray:
         """For each row, its stock's value that many seconds later; NaN if it has no row then."""
-        key = packed_key(self.day, self.second, self.stock)
-        wanted = packed_key(self.day, self.second + seconds, self.stock)
-        found = np.searchsorted(key, wanted).clip(max=len(self) - 1)
-        return np.where(key[found] == wanted, values[found], np.nan)
+        if seconds not in self._later_rows:
+            key = packed_key(self.day, self.second, self.stock)
+            wanted = packed_key(self.day, self.second + seconds, self.stock)
+            found = np.searchsorted(key, wanted).clip(max=len(self) - 1)
+            self._later_rows[seconds] = found, key[found] == wanted
+        found, is_there = self._later_rows[seconds]
+        return np.where(is_there, values[found], np.nan)
+
+    @cached_property
+    def _later_rows(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {}
 
     def has(self, name: str) -> bool:
         return name in self.cells.columns

@@ -76,7 +76,7 @@ def tasks_run(client):
 
 
 def test_each_item_is_one_task_and_local_work_is_none(cluster):
-    for where, expected in ((cluster, 3), (None, 0)):
+    for where, expected in ((None, 0), (cluster, 3)):
         with tasks_run(cluster) as tasks:
             assert list(compute.Compute(cluster=where).map(abs, [-1, -2, -3])) == [1, 2, 3]
         assert len(tasks) == expected

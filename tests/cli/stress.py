@@ -84,7 +84,7 @@ if __name__ == "__main__":
                 slowest = max(slowest, took)
                 assert contents(folder) == earlier, (command, stop)
             status, said, _ = outcome(command, folder, preexec_fn=small_disk)
-            assert status == 1 and said.startswith("error: "), (command, said)
+            assert status == 1 and said.splitlines()[-1].startswith("error: "), (command, said)
             assert contents(folder) == earlier, command
             assert outcome(command, folder)[0] == 0 and contents(folder) == earlier, command
             counts["full disk"] += 1

@@ -44,8 +44,8 @@ def fuzz(part, rounds, seed):
 def main(rounds=40, seed=0, *parts):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     faulthandler.enable()
-    warnings.simplefilter("ignore")
-    print(json.dumps({part: fuzz(part, int(rounds), seed) for part in parts or PARTS}))
+    with warnings.catch_warnings(record=True):  # a filter would not do, as libraries add their own
+        print(json.dumps({part: fuzz(part, int(rounds), seed) for part in parts or PARTS}))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ COMMANDS = (
     "auction update rows.csv --model model --out newer",
     "auction predict rows.csv --model model --out forecasts.csv",
     "auction evaluate rows.csv --model model --out scored.csv --report auction.html",
-    "identify train events.csv.gz --set batches=10 --set members=1 --model classifier",
+    "identify train events.csv.gz --until 2 --set batches=60 --set members=1 --model classifier",
     "identify predict events.csv.gz --model classifier --out names.csv",
     "identify profile events.csv.gz --report profile.html",
     "identify similar events.csv.gz --model classifier --report similar.html",
@@ -36,8 +36,7 @@ COMMANDS = (
     "auction evaluate rows.csv --forecasts forecasts.csv --by spread --report given.html",
     "auction backtest rows.csv --model model --policy timing --report trades.html",
     "auction status --model newer --report status.html",
-    "simulate events --stocks 3 --days 2 --seed 1 --out more.csv",
-    "identify update more.csv --model classifier --out updated",
+    "identify update events.csv.gz --from 3 --model classifier --out updated",
     "identify explain events.csv.gz --model classifier --report why.html",
     "identify embed events.csv.gz --model classifier --out vectors.parquet",
 )

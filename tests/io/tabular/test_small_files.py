@@ -58,13 +58,6 @@ def test_a_file_for_each_window_may_call_each_window_0(tmp_path, write):
     np.testing.assert_array_equal(block.flux, events["flux"].to_numpy().reshape(6, 20))
 
 
-def test_repetitive_text_in_a_large_parquet_file_keeps_its_place_and_gaps(tmp_path):
-    notes = pl.Series("note", ["a", None, "b"] * 2000)
-    rows = pl.DataFrame({"id": range(6000)}).with_columns(notes, size=pl.lit(1.5))
-    rows.write_parquet(tmp_path / "rows.parquet", row_group_size=2500)
-    assert chunks.read_whole(tmp_path / "rows.parquet", LAYOUT).equals(rows)
-
-
 def test_a_wide_files_text_is_not_gathered_for_its_few_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(csv_files, "CHUNK_BYTES", 10_000)
     monkeypatch.setattr(csv_files, "LONGEST_LINE", 2000)

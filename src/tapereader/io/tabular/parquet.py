@@ -1,6 +1,6 @@
 """Parquet and Feather files through Arrow, a chunk at a time. Importing this loads pyarrow."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -66,38 +66,24 @@ class RowGroups:
 
 
 def row_groups(path: str, form: str) -> RowGroups:
-    return _parquet_groups(path) if form == "parquet" else _feather_groups(path)
+    groups = _parquet_groups(path) if form == "parquet" else _feather_groups(path)
+    for name, count in Counter(groups.names).items():
+        if count > 1:
+            raise InputError(f"{path} has two columns named {name}.")
+    return groups
 
 
 def _parquet_groups(path: str) -> RowGroups:
-    with _undamaged(path, "Parquet") as file:
-        reader = pyarrow.parquet.ParquetFile(file)
-        about, schema = reader.metadata, reader.schema_arrow
-        is_large = about.num_rows > _ROWS_WORTH_THREADS
-        coded = _repetitive_texts(about, schema) if is_large else []
-        names = schema.names
-        sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
-
     def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+        use_threads = about.num_rows > _ROWS_WORTH_THREADS and task_cores() > 1
         with _undamaged(path, "Parquet") as file:
-            reader = pyarrow.parquet.ParquetFile(
-                file, metadata=about, read_dictionary=coded, pre_buffer=False
-            )
-            table = reader.read_row_groups(groups, columns, is_large and task_cores() > 1)
-            return as_frame(table, coded)
+            reader = pyarrow.parquet.ParquetFile(file, metadata=about, pre_buffer=False)
+            return as_frame(reader.read_row_groups(groups, columns, use_threads))
 
-    return RowGroups(names, sizes, read)
-
-
-def _repetitive_texts(about: Any, schema: Any) -> list[str]:
-    """Texts that take under a few bytes a row, which are quicker to read as dictionaries."""
-    texts = {it.name for it in schema if it.type in (pa.string(), pa.large_string())}
-    first = about.row_group(0)
-    return [
-        column.path_in_schema
-        for column in map(first.column, range(first.num_columns))
-        if column.path_in_schema in texts and column.total_uncompressed_size < 2 * first.num_rows
-    ]
+    with _undamaged(path, "Parquet") as file:
+        about = (reader := pyarrow.parquet.ParquetFile(file)).metadata
+        sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
+        return RowGroups(reader.schema_arrow.names, sizes, read)
 
 
 def _feather_groups(path: str) -> RowGroups:
@@ -112,18 +98,10 @@ def _feather_groups(path: str) -> RowGroups:
         return RowGroups(reader.schema.names, sizes, read)
 
 
-def as_frame(table: Any, coded: Sequence[str] = ()) -> pl.DataFrame:
-    """The dictionaries among `coded` become plain text."""
+def as_frame(table: Any) -> pl.DataFrame:
     # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
     table.validate(full=True)
-    texts = {name: table[name] for name in coded if name in table.schema.names}
-    frame = pl.DataFrame(table.drop_columns(list(texts)).replace_schema_metadata())
-    for name, column in texts.items():
-        parts = [
-            pl.Series(name, it.dictionary).gather(pl.Series(it.indices)) for it in column.chunks
-        ]
-        frame.insert_column(table.schema.get_field_index(name), pl.concat(parts))
-    return frame
+    return pl.DataFrame(table.replace_schema_metadata())
 
 
 def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:

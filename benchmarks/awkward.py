@@ -51,26 +51,28 @@ def _small_files(scratch, files):
     for job, data, key, training in jobs:
         model, out = scratch / job, scratch / "out.parquet"
         _command(job, "train", *training, "--model", model)
-        seconds = (
-            best(partial(_command, job, "predict", it, "--model", model, "--out", out))
-            for it in _scattered(data, key, files)
-        )
-        _show(f"{job} predict, {files:,} CSV files", *seconds, "s", 3)
+        for kind in ("CSV", "Parquet"):
+            seconds = (
+                best(partial(_command, job, "predict", it, "--model", model, "--out", out))
+                for it in _scattered(data, key, files, kind.lower())
+            )
+            _show(f"{job} predict, {files:,} {kind} files", *seconds, "s", 3)
 
 
-def _scattered(data, key, files):
+def _scattered(data, key, files, kind):
     """One file, and a folder of the same rows with a file for each value of `key`."""
-    folder = CACHE / f"{data.stem}-in-{files}-files"
+    folder = CACHE / f"{data.stem}-in-{files}-{kind}-files"
     if not folder.exists():
-        parts = pl.read_csv(data, infer_schema=False).partition_by(key)[:files]
+        parts = pl.read_csv(data, infer_schema_length=None).partition_by(key)[:files]
+        write = getattr(pl.DataFrame, f"write_{kind}")
         unfinished = folder.with_name(f"{folder.name}-unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
         (unfinished / "many").mkdir(parents=True)
-        pl.concat(parts).write_csv(unfinished / "one.csv")
+        write(pl.concat(parts), unfinished / f"one.{kind}")
         for number, part in enumerate(parts):
-            part.write_csv(unfinished / "many" / f"{number:05}.csv")
+            write(part, unfinished / "many" / f"{number:05}.{kind}")
         unfinished.rename(folder)
-    return folder / "one.csv", folder / "many"
+    return folder / f"one.{kind}", folder / "many"
 
 
 def _command(*arguments):

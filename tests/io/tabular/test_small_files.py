@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -64,3 +65,35 @@ def test_a_wide_files_text_is_not_gathered_for_its_few_rows(tmp_path, monkeypatc
     folder_of(tmp_path, "id,size,note\n" + f"1,10,{'x' * 994}\n" * 100)
     sizes = list(chunks.scan(tmp_path, LAYOUT, lambda _, rows: len(rows), extras=()))
     assert sum(sizes) == 100 and max(sizes) <= 12
+
+
+def parquet_folder(path, **frames):
+    for folder, frame in frames.items():
+        (path / folder).mkdir()
+        pd.DataFrame(frame).to_parquet(path / folder / "part.parquet")
+    return path
+
+
+def test_each_parquet_file_keeps_the_value_in_its_folders_name(tmp_path, read):
+    sizes = {"id=1": [10, 11], "id=2": np.array([], int), "id=3": [30]}
+    parquet_folder(tmp_path, **{name: {"size": it} for name, it in sizes.items()})
+    assert read(tmp_path) == [(1, 10), (1, 11), (3, 30)]
+
+
+@pytest.mark.parametrize("first, second", [([1.5], [2.5]), ([1.5], ["2.5"]), (["1,5"], ["2.500"])])
+def test_each_parquet_file_has_its_own_types_and_decimal_mark(tmp_path, read, first, second):
+    parquet_folder(tmp_path, a={"id": [1], "size": first}, b={"id": [2], "size": second})
+    assert read(tmp_path) == [(1, 1.5), (2, 2.5)]
+
+
+def test_parquet_files_may_have_more_categories_together_than_their_codes_hold(tmp_path):
+    notes = [f"note {it}" for it in range(200)]
+    halves = [{"id": 1, "size": 1, "note": pd.Categorical(it)} for it in (notes[:100], notes[100:])]
+    parquet_folder(tmp_path, a=halves[0], b=halves[1])
+    assert chunks.read_whole(tmp_path, LAYOUT)["note"].to_list() == notes
+
+
+def test_a_fault_names_its_own_parquet_file_and_row(tmp_path, read):
+    parquet_folder(tmp_path, a={"id": 1, "size": [1.0, 2.0]}, b={"id": 2, "size": [3.0, None]})
+    with pytest.raises(tr.InputError, match=r"b/part\.parquet, row 2: size is empty"):
+        read(tmp_path)

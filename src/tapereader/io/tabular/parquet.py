@@ -47,11 +47,12 @@ def _undamaged(path: str, form: str) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class RowGroups:
-    """A file's column `names`, each group's rows, and a function that reads some, on any thread."""
+    """A file's columns, each group's rows, and a function that reads some, on any thread."""
 
     names: list[str]
+    schema: Any
     sizes: list[int]
-    read: Callable[[list[int], list[str] | None], pl.DataFrame]
+    read: Callable[[list[int], list[str] | None], Any]
 
     def gathered(self, rows: int) -> Iterator[tuple[list[int], int]]:
         """Lists of groups, and their rows: at least that many `rows`, but for the last."""
@@ -74,34 +75,54 @@ def row_groups(path: str, form: str) -> RowGroups:
 
 
 def _parquet_groups(path: str) -> RowGroups:
-    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+    def read(groups: list[int], columns: list[str] | None) -> Any:
         use_threads = about.num_rows > _ROWS_WORTH_THREADS and task_cores() > 1
         with _undamaged(path, "Parquet") as file:
             reader = pyarrow.parquet.ParquetFile(file, metadata=about, pre_buffer=False)
-            return as_frame(reader.read_row_groups(groups, columns, use_threads))
+            return _valid(reader.read_row_groups(groups, columns, use_threads))
 
     with _undamaged(path, "Parquet") as file:
         about = (reader := pyarrow.parquet.ParquetFile(file)).metadata
         sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
-        return RowGroups(reader.schema_arrow.names, sizes, read)
+        schema = reader.schema_arrow
+        return RowGroups(schema.names, schema, sizes, read)
 
 
 def _feather_groups(path: str) -> RowGroups:
-    def read(groups: list[int], columns: list[str] | None) -> pl.DataFrame:
+    def read(groups: list[int], columns: list[str] | None) -> Any:
         with _undamaged(path, "Feather") as file:
             table = pa.Table.from_batches(map(pyarrow.ipc.open_file(file).get_batch, groups))
-            return as_frame(table if columns is None else table.select(columns))
+            return _valid(table if columns is None else table.select(columns))
 
     with _undamaged(path, "Feather") as file:
         reader = pyarrow.ipc.open_file(file)
         sizes = [len(reader.get_batch(group)) for group in range(reader.num_record_batches)]
-        return RowGroups(reader.schema.names, sizes, read)
+        return RowGroups(reader.schema.names, reader.schema, sizes, read)
 
 
 def as_frame(table: Any) -> pl.DataFrame:
+    return pl.DataFrame(_valid(table))
+
+
+def can_join(schemas: Sequence[Any]) -> bool:
+    """Not with dictionaries, as each file has its own codes, which may not hold them all."""
+    first = schemas[0]
+    is_plain = not any(pa.types.is_dictionary(it) or pa.types.is_nested(it) for it in first.types)
+    return is_plain and all(map(first.equals, schemas))
+
+
+def joined_frame(tables: list[Any], path: str) -> pl.DataFrame:
+    """What `RowGroups.read` gave, joined in Arrow because Polars is slow to take each piece."""
+    try:
+        return pl.DataFrame(pa.concat_tables(tables).combine_chunks() if tables[1:] else tables[0])
+    except (pa.ArrowException, UnicodeDecodeError) as error:
+        raise InputError(f"{path} has a column that cannot be read: {error}") from None
+
+
+def _valid(table: Any) -> Any:
     # Polars trusts Arrow data, and would crash on the broken text of a damaged file.
     table.validate(full=True)
-    return pl.DataFrame(table.replace_schema_metadata())
+    return table.replace_schema_metadata()
 
 
 def batches(path: str, rows: int, coded: Sequence[str]) -> Iterator[Any]:

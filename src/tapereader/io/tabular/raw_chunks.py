@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
@@ -62,6 +63,7 @@ class Unread:
     rows: int
     decode: Read
     lines: "Lines | None" = None
+    columns: "Columns | None" = None
 
 
 class Lines(NamedTuple):
@@ -70,6 +72,14 @@ class Lines(NamedTuple):
     header: csv_files.Header
     text: bytes
     fetch: Callable[[], bytes]
+
+
+class Columns(NamedTuple):
+    """A Parquet or Feather chunk's `schema`, its folders' `constants`, and its Arrow `table`."""
+
+    schema: Any
+    constants: dict[str, Any]
+    table: Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -183,29 +193,36 @@ def arrow_chunks(path: str, form: Format, root: str, wanted: Wanted, rows: int) 
     constants = {it: to for it, to in partition_values(version.path).items() if it in wanted.layout}
     constants |= partition_values(path[len(root) :])
     file = parquet.row_groups(path, form)
+    constants = {name: value for name, value in constants.items() if name not in file.names}
+    names = column_names([*file.names, *constants], wanted.layout, path)
+    kept = [it for it, name in zip(file.names, names, strict=False) if wanted.has(name)]
     for groups, count in file.gathered(rows):
-        read = partial(version.read, _read_arrow, form, groups, wanted, constants)
+        part = groups, None if wanted.extras is None else kept
+        now = Columns(
+            file.schema, constants, partial(version.unless_changed, partial(file.read, *part))
+        )
+        later = Columns(None, constants, partial(version.read, _read_arrow, form, *part))
+        read = partial(convert_columns, wanted, path, [later])
         location = Location([Place(path, "row", first)], read, shared=True)
-        decode = partial(_arrow_rows, file, groups, wanted, constants, path)
-        yield Unread(location, count, partial(version.unless_changed, decode))
+        yield Unread(location, count, partial(convert_columns, wanted, path, [now]), columns=now)
         first += count
 
 
-def _read_arrow(
-    path: str, form: Format, groups: list[int], wanted: Wanted, constants: dict[str, Any]
-) -> pl.DataFrame:
+def _read_arrow(path: str, form: Format, groups: list[int], columns: list[str] | None) -> Any:
     from tapereader.io.tabular import parquet
 
-    return _arrow_rows(parquet.row_groups(path, form), groups, wanted, constants, path)
+    return parquet.row_groups(path, form).read(groups, columns)
 
 
-def _arrow_rows(
-    file: Any, groups: list[int], wanted: Wanted, constants: dict[str, Any], path: str
-) -> pl.DataFrame:
-    added = {name: value for name, value in constants.items() if name not in file.names}
-    names = column_names([*file.names, *added], wanted.layout, path)
-    kept = [written for written, name in zip(file.names, names, strict=False) if wanted.has(name)]
-    frame = file.read(groups, None if wanted.extras is None else kept)
-    if added:
-        frame = frame.with_columns(pl.lit(value).alias(name) for name, value in added.items())
+def convert_columns(wanted: Wanted, path: str, parts: list[Columns]) -> pl.DataFrame:
+    """The rows of `parts`, which are alike in their types. The first is from `path`."""
+    from tapereader.io.tabular import parquet
+
+    tables = [part.table() for part in parts]
+    frame = parquet.joined_frame(tables, path)
+    if names := parts[0].constants:
+        owners = np.arange(len(parts)).repeat([len(table) for table in tables])
+        frame = frame.with_columns(
+            pl.Series(name, [part.constants[name] for part in parts])[owners] for name in names
+        )
     return wanted.of(renamed(frame, wanted.layout, path))

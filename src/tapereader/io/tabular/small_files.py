@@ -16,6 +16,7 @@ from tapereader.io.tabular.raw_chunks import (
     Read,
     Unread,
     Wanted,
+    convert_columns,
     parse_lines,
     read_lines,
 )
@@ -38,7 +39,8 @@ def batched(chunks: Iterable[Unread], rows: int) -> Iterator[list[Unread]]:
 
 def decoded(batch: list[Unread], wanted: Wanted) -> Iterator[RawChunk]:
     """A batch's rows, in as few chunks as give what each file gives alone."""
-    if len(batch) > 1 and (together := _parsed_together(batch, wanted)):
+    join = _parsed_together if batch[0].lines else _converted_together
+    if len(batch) > 1 and (together := join(batch, wanted)):
         yield together
         return
     chunks = ((it.location, it.decode()) for it in batch)
@@ -47,13 +49,12 @@ def decoded(batch: list[Unread], wanted: Wanted) -> Iterator[RawChunk]:
         if len(frames) == 1:
             yield locations[0], frames[0]
         else:
-            read = partial(_read_all, [it.read for it in locations])
+            read = partial(_read_all, locations)
             yield _joined(locations, map(len, frames), read), pl.concat(frames, rechunk=True)
 
 
 def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
-    if not (lines := [it.lines for it in batch if it.lines]):
-        return None
+    lines = [it.lines for it in batch if it.lines]
     locations, counts = [it.location for it in batch], [it.rows for it in batch]
     start = lines[0].header, wanted, locations[0].places[0]
     with suppress(InputError):  # each file alone will say where its fault is
@@ -63,6 +64,20 @@ def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
             read = partial(read_lines, *start, [it.fetch for it in lines])
             return _joined(locations, counts, read), raw
     return None
+
+
+def _converted_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
+    from tapereader.io.tabular import parquet
+
+    parts = [it.columns for it in batch if it.columns]
+    folders = {tuple((name, type(to)) for name, to in it.constants.items()) for it in parts}
+    if len(folders) > 1 or not parquet.can_join([it.schema for it in parts]):
+        return None
+    locations = [it.location for it in batch]
+    raw = convert_columns(wanted, locations[0].places[0].source, parts)
+    if _has_numbers_as_text(raw, wanted.layout):
+        return None
+    return _joined(locations, [it.rows for it in batch], partial(_read_all, locations)), raw
 
 
 def _form(chunk: RawChunk, layout: Layout) -> object:
@@ -84,5 +99,5 @@ def _joined(locations: Sequence[Location], counts: Iterable[int], read: Read) ->
     return Location(places, read, locations[0].shared, [0, *accumulate(counts)][:-1])
 
 
-def _read_all(reads: list[Read]) -> pl.DataFrame:
-    return pl.concat([read() for read in reads], rechunk=True)
+def _read_all(locations: Sequence[Location]) -> pl.DataFrame:
+    return pl.concat([it.read() for it in locations if it.read], rechunk=True)

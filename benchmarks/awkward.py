@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import CACHE, amount, best, in_shell
+from benchmarks.harness import CACHE, amount, in_shell, in_turns
 from benchmarks.inputs import HISTORY_DAYS, SEED, auction_file, events_file, kept
 
 UNUSED_COLUMNS = 300
@@ -52,10 +52,9 @@ def _small_files(scratch, files):
         model, out = scratch / job, scratch / "out.parquet"
         _command(job, "train", *training, "--model", model)
         for kind in ("CSV", "Parquet"):
-            seconds = (
-                best(partial(_command, job, "predict", it, "--model", model, "--out", out))
-                for it in _scattered(data, key, files, kind.lower())
-            )
+            predict = partial(_command, job, "predict", "--model", model, "--out", out)
+            paths = _scattered(data, key, files, kind.lower())
+            seconds = in_turns(*(partial(predict, it) for it in paths))
             _show(f"{job} predict, {files:,} {kind} files", *seconds, "s", 3)
 
 

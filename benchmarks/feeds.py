@@ -5,10 +5,11 @@ that are run from the shell.
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks import deep_itch
-from benchmarks.harness import Row, baseline, in_child, in_shell, measured, warmed
+from benchmarks.harness import Row, baseline, in_child, in_shell, in_turns, measured, warmed
 from benchmarks.inputs import feed_folder
 from benchmarks.plain.feeds import dbn, dbn_frame, itch, lobster
 
@@ -50,17 +51,23 @@ def _from_the_shell(quick):
     stocks, events = DEEP_DAY
     days = deep_itch.folders(*((stocks // 20, events // 100) if quick else DEEP_DAY))
     for kind, folder in days.items():
-        plain = _best_in_shell("benchmarks.plain.feeds", "itch", folder)
-        for task, target in (("auction", 2 if kind == "gzipped" else 2.5), ("events", 1.5)):
-            ours = _best_in_shell("tapereader", "convert", task, folder, "--quiet", "--out")
+        targets = {"auction": 2 if kind == "gzipped" else 2.5, "events": 1.5}
+        plain, *times = in_turns(
+            partial(_command, "benchmarks.plain.feeds", "itch", folder),
+            *(
+                partial(_command, "tapereader", "convert", it, folder, "--quiet", "--out")
+                for it in targets
+            ),
+        )
+        for (task, target), ours in zip(targets.items(), times, strict=True):
             name = f"deep itch, {kind}: convert {task} from the shell, against itch-book"
             yield Row(name, plain, ours, None if quick else target)
 
 
-def _best_in_shell(module, *arguments):
-    """The faster of two runs, each given a new path to write."""
+def _command(module, *arguments):
+    """Its last argument is a new path to write."""
     with tempfile.TemporaryDirectory() as scratch:
-        return min(in_shell("-m", module, *arguments, Path(scratch, it))[0] for it in "ab")
+        in_shell("-m", module, *arguments, Path(scratch, "out"))
 
 
 def _auction(folder, out):

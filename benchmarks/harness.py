@@ -50,6 +50,12 @@ def best(function):
     return min(times)
 
 
+def in_turns(*functions, rounds=3):
+    """Each function's fastest run. They take turns, so that a slow spell falls on them all."""
+    times = [[_seconds(function) for function in functions] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
 def warmed(convert, small, large):
     """The faster of two runs of `convert(large, out)`, after a small one that pays for imports."""
     with tempfile.TemporaryDirectory() as scratch:

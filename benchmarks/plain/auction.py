@@ -25,7 +25,7 @@ PARAMETERS = {
     "verbosity": -1,
 }
 FOLDS = 5
-# The folds may grow 6,300 trees each. This is about where they stop on 300 real days of 13 stocks.
+# The folds may grow 6,300 trees each. On 300 real days of 13 stocks, they stop at 298 to 643.
 TREES_A_FOLD = 400
 KEPT_INSTANTS = 21
 EXPLAINED_DAYS, EXPLAINED_ROWS_A_DAY = 10, 100  # as many as ours

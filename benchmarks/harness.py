@@ -36,10 +36,6 @@ class Loaded:
         return self._call
 
 
-def best_of(function, repeats=3):
-    return min(_seconds(function) for _ in range(repeats))
-
-
 def best(function):
     """The fastest of several runs. The first pays for lazy imports, so only a slow one is alone."""
     times = [_seconds(function)]

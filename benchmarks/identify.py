@@ -16,8 +16,8 @@ from benchmarks.harness import (
     baseline,
     baseline_seconds,
     best,
-    best_of,
     in_shell,
+    in_turns,
     show,
 )
 from benchmarks.inputs import events_file
@@ -26,10 +26,10 @@ from benchmarks.plain import identify as plain
 
 def tuned_batch_seconds(windows: tr.Windows, batches: int) -> float:
     """From two whole fits of different lengths, so that reading and encoding cancel."""
-    short, long = (
-        best_of(partial(tr.StockClassifier("published", {"batches": n}, device="cpu").fit, windows))
-        for n in (1, 1 + batches)
+    models = (
+        tr.StockClassifier("published", {"batches": n}, device="cpu") for n in (1, 1 + batches)
     )
+    short, long = in_turns(*(partial(it.fit, windows) for it in models))
     return (long - short) / batches
 
 

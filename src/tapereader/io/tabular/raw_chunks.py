@@ -63,7 +63,7 @@ class Unread:
     rows: int
     decode: Read
     lines: "Lines | None" = None
-    columns: "Columns | None" = None
+    arrow: "ArrowPart | None" = None
 
 
 class Lines(NamedTuple):
@@ -74,7 +74,7 @@ class Lines(NamedTuple):
     fetch: Callable[[], bytes]
 
 
-class Columns(NamedTuple):
+class ArrowPart(NamedTuple):
     """A Parquet or Feather chunk's `schema`, its folders' `constants`, and its Arrow `table`."""
 
     schema: Any
@@ -198,13 +198,13 @@ def arrow_chunks(path: str, form: Format, root: str, wanted: Wanted, rows: int) 
     kept = [it for it, name in zip(file.names, names, strict=False) if wanted.has(name)]
     for groups, count in file.gathered(rows):
         part = groups, None if wanted.extras is None else kept
-        now = Columns(
+        now = ArrowPart(
             file.schema, constants, partial(version.unless_changed, partial(file.read, *part))
         )
-        later = Columns(None, constants, partial(version.read, _read_arrow, form, *part))
-        read = partial(convert_columns, wanted, path, [later])
+        later = ArrowPart(None, constants, partial(version.read, _read_arrow, form, *part))
+        read = partial(arrow_rows, wanted, path, [later])
         location = Location([Place(path, "row", first)], read, shared=True)
-        yield Unread(location, count, partial(convert_columns, wanted, path, [now]), columns=now)
+        yield Unread(location, count, partial(arrow_rows, wanted, path, [now]), arrow=now)
         first += count
 
 
@@ -214,7 +214,7 @@ def _read_arrow(path: str, form: Format, groups: list[int], columns: list[str] |
     return parquet.row_groups(path, form).read(groups, columns)
 
 
-def convert_columns(wanted: Wanted, path: str, parts: list[Columns]) -> pl.DataFrame:
+def arrow_rows(wanted: Wanted, path: str, parts: list[ArrowPart]) -> pl.DataFrame:
     """The rows of `parts`, which are alike in their types. The first is from `path`."""
     from tapereader.io.tabular import parquet
 

@@ -16,7 +16,7 @@ from tapereader.io.tabular.raw_chunks import (
     Read,
     Unread,
     Wanted,
-    convert_columns,
+    arrow_rows,
     parse_lines,
     read_lines,
 )
@@ -69,12 +69,12 @@ def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
 def _converted_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
     from tapereader.io.tabular import parquet
 
-    parts = [it.columns for it in batch if it.columns]
+    parts = [it.arrow for it in batch if it.arrow]
     folders = {tuple((name, type(to)) for name, to in it.constants.items()) for it in parts}
     if len(folders) > 1 or not parquet.can_join([it.schema for it in parts]):
         return None
     locations = [it.location for it in batch]
-    raw = convert_columns(wanted, locations[0].places[0].source, parts)
+    raw = arrow_rows(wanted, locations[0].places[0].source, parts)
     if _has_numbers_as_text(raw, wanted.layout):
         return None
     return _joined(locations, [it.rows for it in batch], partial(_read_all, locations)), raw
@@ -100,4 +100,8 @@ def _joined(locations: Sequence[Location], counts: Iterable[int], read: Read) ->
 
 
 def _read_all(locations: Sequence[Location]) -> pl.DataFrame:
-    return pl.concat([it.read() for it in locations if it.read], rechunk=True)
+    frames = []
+    for location in locations:
+        assert location.read is not None  # only a frame's chunks lack it, and they are never joined
+        frames.append(location.read())
+    return pl.concat(frames, rechunk=True)

@@ -97,3 +97,10 @@ def test_a_fault_names_its_own_parquet_file_and_row(tmp_path, read):
     parquet_folder(tmp_path, a={"id": 1, "size": [1.0, 2.0]}, b={"id": 2, "size": [3.0, None]})
     with pytest.raises(tr.InputError, match=r"b/part\.parquet, row 2: size is empty"):
         read(tmp_path)
+
+
+def test_each_parquet_file_may_have_its_own_enum(tmp_path):
+    for note in "ab":
+        rows = pl.DataFrame({"id": 1, "size": 1, "note": pl.Series([note], dtype=pl.Enum([note]))})
+        rows.write_parquet(tmp_path / f"{note}.parquet")
+    assert chunks.read_whole(tmp_path, LAYOUT)["note"].to_list() == ["a", "b"]

@@ -5,6 +5,7 @@ That is what keeps memory flat, and what lets a cluster's workers read their own
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, starmap
@@ -154,7 +155,14 @@ def read_whole(data: Any, layout: Layout) -> pl.DataFrame:
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Chunks one after another, though their columns differ in order, width or presence."""
-    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+    if len(frames) == 1:
+        return frames[0]
+    # Polars cannot join Enums whose categories differ, so those become text.
+    enums = {column for it in frames for column in it.schema.items() if column[1] == pl.Enum}
+    clashing = [name for name, count in Counter(name for name, _ in enums).items() if count > 1]
+    if clashing:
+        frames = [it.cast({name: pl.String for name in clashing if name in it}) for it in frames]
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
 def _batches(data: Any, wanted: Wanted) -> Iterator[list[Unread]]:

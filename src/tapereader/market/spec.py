@@ -1,11 +1,18 @@
 """The auction's clock: when rows are cut, and when the exchange's rules change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Self
+
+import numpy as np
 
 from tapereader.errors import InputError
 
 STEPS = (1, 2, 5, 10)
 CLOSE = 600  # seconds from the first imbalance message to the closing cross
+# Until this day, on-close orders stopped at 15:50 and late limit orders at 15:55, and near and far
+# prices came from 15:50 (SR-NASDAQ-2018-068).
+LATER_CUTOFF_FROM = date(2018, 10, 29)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,34 @@ class AuctionSpec:
         if seconds % self.step:
             raise InputError(f"{seconds} s is not a whole number of steps of {self.step} s.")
         return seconds // self.step
+
+    def on(self, day: date | None) -> Self:
+        """This clock under the rules of a date. A day without a date keeps the rules as they are.
+
+        >>> AuctionSpec().on(date(2018, 6, 1)).cutoff, AuctionSpec().on(date(2019, 6, 3)).cutoff
+        (0, 300)
+        """
+        if day is None or day >= LATER_CUTOFF_FROM:
+            return self
+        return replace(self, rule_changes=(0, 300), cutoff=0)
+
+    def is_before_cutoff(self, second: int | np.ndarray, delay: float) -> np.ndarray:
+        """Whether an on-close order can still follow a row that is cut `delay` after its second.
+
+        >>> AuctionSpec(step=1).is_before_cutoff(np.array([297, 298]), delay=2).tolist()
+        [True, False]
+        """
+        return np.less(second + delay, self.cutoff)
+
+    def last_before_cutoff(self, delay: float) -> int | None:
+        """The last second on this step that is cut before the cutoff, if any is.
+
+        >>> AuctionSpec().last_before_cutoff(1), AuctionSpec(step=1).last_before_cutoff(2)
+        (290, 297)
+        """
+        seconds = np.arange(0, CLOSE, self.step)
+        in_time = seconds[self.is_before_cutoff(seconds, delay)]
+        return int(in_time[-1]) if len(in_time) else None
 
 
 NASDAQ = AuctionSpec()

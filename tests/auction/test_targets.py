@@ -6,6 +6,8 @@ import pytest
 from sklearn.base import clone
 
 import tapereader as tr
+from tapereader.auction.targets import choose_target, labelled
+from tapereader.market.index import read_index
 from tapereader.market.stated_target import likeliest_target, stated_target
 from tapereader.market.target import ColumnValue, WapMove
 
@@ -69,3 +71,44 @@ def test_targets_in_another_unit_are_refused_and_the_model_is_as_it_was(default,
     with pytest.raises(tr.InputError, match=r"in basis points, and the targets .* 0\.01 basis"):
         model.update(later.with_columns(pl.col("target") * 100))
     assert model.model_ is default.model_
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(0.0001, 1), (1, 5), (0.01, 100), (1, -20)])
+def test_a_move_with_an_offset_is_recognised(rows, scale, offset):
+    shifted = rows.with_columns(pl.col("target") * scale + offset)
+    assert found_in(shifted) == WapMove(scale=scale, stated=scale, offset=offset)
+
+
+def test_one_stocks_gross_return_is_recognised(rows):
+    gross = rows.filter(stock_id=11).with_columns(target=1 + pl.col("target") / 1e4)
+    assert found_in(gross) == WapMove(scale=0.0001, stated=0.0001, offset=1)
+
+
+def test_a_falling_markets_raw_moves_have_no_offset(rows):
+    falling = rows.with_columns(pl.col("wap") * (1 - pl.col("seconds_in_bucket") / 20_000))
+    move = pl.col("wap").shift(-6).over("stock_id", "date_id") / pl.col("wap") - 1
+    assert found_in(falling.with_columns(target=1e4 * move)) == WapMove()
+
+
+def test_targets_with_another_offset_are_refused(default, later):
+    with pytest.raises(tr.InputError, match=r"targets around 0, and those of .* lie around 10"):
+        default.score(later.with_columns(pl.col("target") + 100.5))
+
+
+@pytest.mark.parametrize("name", ["wap", "mid"])
+def test_no_index_means_raw_moves_although_the_table_has_targets(later, name):
+    table, none = tr.read_snapshots(later), read_index("none")
+    price = pl.col("wap") if name == "wap" else pl.col("bid_price") + pl.col("ask_price")
+    raw = later.select(1e4 * (price.shift(-6).over("stock_id", "date_id") / price - 1))
+    outcomes = choose_target(table, none, name, None).outcomes(table.block(), none)
+    np.testing.assert_allclose(outcomes, raw.to_series().to_numpy(), atol=1e-7)
+
+
+@pytest.mark.parametrize("stocks", [12, 1])
+@pytest.mark.parametrize("name", ["wap", "up"])
+def test_a_target_of_zeros_and_ones_is_a_chance(rows, name, stocks):
+    some = rows.filter(pl.col("stock_id") >= 12 - stocks).with_columns(up=pl.col("target") > 3)
+    table = labelled(some, some["up"] if name == "wap" else None, name)
+    target = choose_target(table, read_index(None), name, None)
+    assert target.binary and target.share == pytest.approx(some["up"].mean())
+    assert target.forecasts(table.block(), np.full(len(some), 9.0)).max() == 1

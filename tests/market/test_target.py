@@ -67,9 +67,10 @@ def test_the_closing_sizes_baseline_grows_todays_matched_size_as_usual(earlier, 
     )
 
 
-def test_no_move_touches_a_stale_row(later):
+@pytest.mark.parametrize("flag", ["stale", "halted"])
+def test_no_move_touches_a_stale_or_halted_row(later, flag):
     day = later.filter(date_id=13).drop("target")
-    moves = outcomes(day.with_columns(stale=pl.col("seconds_in_bucket") == 200), "mid")
+    moves = outcomes(day.with_columns((pl.col("seconds_in_bucket") == 200).alias(flag)), "mid")
     empty = day.filter(np.isnan(moves))["seconds_in_bucket"].unique().sort().to_list()
     assert empty == [*range(140, 210, 10), *range(490, 550, 10)]
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from tapereader.auction.checks.profile import sampled
 from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.frames import FrameKind, to_polars
-from tapereader.market.index import Index
-from tapereader.market.stated_target import likeliest_target, stated_target
+from tapereader.market.index import Index, IndexLike, read_index
+from tapereader.market.stated_target import is_raw, likeliest_target, stated_offset, stated_target
 from tapereader.market.target import HORIZON, NAMED, ColumnValue, Move, Target, WapMove
 from tapereader.runtime.progress import log
-from tapereader.tables import Data, Snapshots, read_snapshots
+from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
 
-_DAYS_SAMPLED = 12
+_DAYS_SAMPLED = 40  # enough to see an offset of a few basis points
 _SAME_UNIT_WITHIN = 0.3
 
 
@@ -38,20 +39,27 @@ def labelled(
         else data
     )
     rows, y = to_polars(frame), _aligned(y, FrameKind.of(frame).index)
-    if len(values := np.asarray(y).ravel()) != len(rows):
+    values = np.asarray(y).ravel()
+    if len(values) != len(rows):
         raise InputError(f"there are {len(values)} targets for {len(rows)} rows.")
     cells = pl.Series(values.tolist() if values.dtype == object else values, strict=False)
+    if cells.dtype == pl.Boolean:
+        cells = cells.cast(pl.Int8)
     return read_snapshots(rows.with_columns(target=cells), columns)
 
 
 def choose_target(table: Snapshots, index: Index, name: str, horizon: int | None) -> Target:
-    """The target of that name, with the scale and baseline of these training days."""
+    """The target of that name, with the scale and baseline of these training days.
+
+    With no index, "wap" and "mid" are raw moves, whereas "target" is always that column.
+    """
     kind = WapMove if name == "target" else NAMED.get(name)
     if kind is None and name not in table.columns:
         choices = [*NAMED, *table.columns]
         raise InputError(f'no target "{name}", and no such column. {suggest(name, choices)}')
     if kind is not None and issubclass(kind, Move):
-        target = _move(kind, table, HORIZON if horizon is None else horizon)
+        wants_raw = index.is_none and name != "target"
+        target = _move(kind, table, HORIZON if horizon is None else horizon, wants_raw)
     elif horizon is not None:
         raise InputError(f'target "{name}" has no horizon. Only wap and mid have one.')
     else:
@@ -60,25 +68,34 @@ def choose_target(table: Snapshots, index: Index, name: str, horizon: int | None
     return target.fitted(table.blocks, index)
 
 
+def unweighted(index: IndexLike | None) -> Index:
+    """All that `choose_target` needs of an index: whether there is one."""
+    is_named = isinstance(index, Index) or (isinstance(index, str) and index.lower() == "none")
+    return read_index(index if is_named else None)
+
+
 def check_targets(learnt: Target, table: Snapshots) -> None:
     """Refuse outcomes that are absent, or of another quantity or unit than those learnt."""
     _require_columns(learnt, table)
     if "target" not in learnt.outcome_columns or "target" not in table.columns:
         return
-    if (found := stated_target(sampled(table, _DAYS_SAMPLED))) is None:
+    sample = sampled(table, _DAYS_SAMPLED)
+    found = stated_target(sample)
+    if found is None:
         return
-    was, now = (it.stated if isinstance(it, Move) else None for it in (learnt, found))
-    if (was or now) and not math.isclose(was or 0, now or 0, rel_tol=_SAME_UNIT_WITHIN):
+    if not math.isclose(learnt.stated or 0, found.stated or 0, rel_tol=_SAME_UNIT_WITHIN):
         raise InputError(
-            f"the model learnt from {_described(was)}, and the targets of {table.name} are "
-            f"{_described(now)}."
+            f"the model learnt from {_described(learnt.stated)}, and the targets of {table.name} "
+            f"are {_described(found.stated)}."
         )
+    if isinstance(learnt, Move):
+        _check_offset(learnt, sample)
 
 
 def target_labels(target: Target) -> dict[str, pl.Expr]:
     """The columns by which a file of ours says what it forecasts, if not the contest's target."""
     labels = {} if target.name == "wap" else {"target_name": pl.lit(target.name)}
-    if isinstance(target, Move) and target.horizon != HORIZON:
+    if target.horizon not in (None, HORIZON):
         labels["horizon"] = pl.lit(target.horizon)
     return labels
 
@@ -98,7 +115,7 @@ def _aligned(y: Any, index: Any) -> ArrayLike:
     return y.loc[index]
 
 
-def _move(kind: type[Move], table: Snapshots, horizon: int) -> Target:
+def _move(kind: type[Move], table: Snapshots, horizon: int, wants_raw: bool) -> Target:
     spec = table.spec
     if horizon <= 0 or horizon % spec.step or horizon > max(spec.last_second, HORIZON):
         raise InputError(
@@ -109,16 +126,31 @@ def _move(kind: type[Move], table: Snapshots, horizon: int) -> Target:
         return kind(horizon=horizon, stated=None)
     if "target" not in table.columns:
         log.info("note: %s has no column target, so moves come from its prices.", table.name)
-        return kind()
-    found = stated_target(sample := sampled(table, _DAYS_SAMPLED)) or likeliest_target(sample)
-    if kind is WapMove:
-        return found
-    return kind(stated=found.stated if isinstance(found, Move) else None)
+        return kind(stated=None if wants_raw else 1.0)
+    sample = sampled(table, _DAYS_SAMPLED)
+    found = stated_target(sample) or likeliest_target(sample)
+    if not isinstance(found, Move):
+        return found if kind is WapMove else kind(stated=None)
+    if found.offset:
+        found = replace(found, offset=stated_offset(table.blocks(), found.scale))
+    if wants_raw and not is_raw(sample, found.scale, found.offset):
+        found = replace(found, stated=None)
+    return found if kind is WapMove else kind(stated=found.stated, offset=found.offset)
+
+
+def _check_offset(learnt: Move, sample: SnapshotBlock) -> None:
+    """No market moves every stock against its index by more than their moves differ."""
+    moves = sample.numbers("target") - learnt.offset
+    low, middle, high = np.nanquantile(moves, [0.1, 0.5, 0.9])
+    if abs(middle) > high - low and stated_offset([sample], learnt.stated or 1) != learnt.offset:
+        raise InputError(
+            f"the model learnt from targets around {learnt.offset:g}, and those of {sample.name} "
+            f"lie around {middle + learnt.offset:.6g}."
+        )
 
 
 def _require_columns(target: Target, table: Snapshots) -> None:
-    # A move can also be worked out from prices.
-    for name in () if isinstance(target, Move) else target.outcome_columns:
+    for name in target.required_columns:
         if name not in table.columns:
             raise InputError(
                 f'{table.name} has no column {name}, which target "{target.name}" needs.'

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import ClassVar, Self, get_args
+from collections.abc import Callable, Collection, Iterable
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -25,11 +25,17 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
     """Learners fit labels: each row's outcome less its baseline, divided by `scale`.
 
     A `directional` target changes sign when buying and selling swap places, and a `relative` one
-    sums to zero over the index. Training may use either fact, and assumes nothing else.
+    sums to zero over the index. A `closing` one has one outcome for all of a stock's day. The
+    errors of a `logarithmic` one are ratios, and the forecast of a `binary` one is a mean, where
+    any other is a median. `exit` is where a trade on the forecast would end, if it is of a price.
     """
 
     directional: ClassVar[bool] = False
     relative: ClassVar[bool] = False
+    closing: ClassVar[bool] = False
+    logarithmic: ClassVar[bool] = False
+    binary: ClassVar[bool] = False
+    exit: ClassVar[Literal["quotes", "cross"] | None] = None
     baseline_name: ClassVar[str] = "a zero forecast"
     scale: float = 1.0
 
@@ -38,24 +44,64 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
         return str(self.__struct_config__.tag)
 
     @property
+    def description(self) -> str:
+        """What is forecast, within a sentence."""
+        return self.name
+
+    @property
     def unit(self) -> str:
         """Of outcomes and errors."""
         return "basis points"
+
+    @property
+    def basis_point(self) -> float:
+        """One basis point in that unit, for a forecast of a price."""
+        return 1.0
+
+    @property
+    def horizon(self) -> int | None:
+        """The seconds from a row to its outcome, if those are fixed."""
+        return None
+
+    @property
+    def stated(self) -> float | None:
+        """One basis point as the column `target` writes it, if the outcomes build on that move."""
+        return None
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         """The columns, unknown at a row's instant, that its outcome is read from."""
         return ()
 
+    @property
+    def required_columns(self) -> tuple[str, ...]:
+        """The columns without which a table has no outcomes."""
+        return self.outcome_columns
+
+    def uses_index(self, columns: Collection[str]) -> bool:
+        """Whether the outcomes of a table with these columns are worked out with index weights."""
+        return False
+
+    @property
+    def outcome_source(self) -> str:
+        """Where outcomes come from, unless they use the index."""
+        if self.outcome_columns:
+            return f"read from the table's column {self.outcome_columns[0]}"
+        return "worked out from the table's rows"
+
+    def stand_ins(self, rows: AuctionRows) -> np.ndarray:
+        """What people put in the outcome's column for want of a real cross, from the last row."""
+        return np.full(len(rows.day), np.nan)
+
     def outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """What came to pass for each row, or NaN where that is unknown. Never for features."""
-        return np.where(rows.stale, np.nan, self._outcomes(rows, index))
+        return np.where(is_untraded(rows), np.nan, self._outcomes(rows, index))
 
     def baseline(self, rows: AuctionRows) -> np.ndarray:
         """The forecast to beat."""
         return np.zeros(len(rows.day))
 
-    def fitted(self, days: Days, index: Index) -> Self:
+    def fitted(self, days: Days, index: Index) -> Target:
         """This target, with its scale and baseline learnt from training days."""
         return self
 
@@ -90,15 +136,37 @@ class Move(Target, frozen=True):
 
     With `stated`, it builds on the table's own column `target`, which holds the wap move with one
     basis point written as `stated`. That column knows the true index, and the day's last minute.
+    It writes no move at all as `offset`, such as the 1 of a gross return.
     """
 
     directional = True
+    exit = "quotes"
     horizon: int = HORIZON
     stated: float | None = 1.0
+    offset: float = 0.0
+
+    @property
+    def description(self) -> str:
+        return f"the {self.name}'s move over the next {self.horizon} s"
+
+    @property
+    def basis_point(self) -> float:
+        return self.scale
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         return ("target",) if self.stated else ()
+
+    @property
+    def required_columns(self) -> tuple[str, ...]:
+        return ()
+
+    def uses_index(self, columns: Collection[str]) -> bool:
+        return not (self.stated and "target" in columns)
+
+    @property
+    def outcome_source(self) -> str:
+        return "the table's own targets"
 
     def prices(self, rows: AuctionRows) -> np.ndarray:
         raise NotImplementedError
@@ -113,7 +181,8 @@ class Move(Target, frozen=True):
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         if self.stated and rows.has("target"):
-            return rows.numbers("target") * (self.scale / self.stated) + self._beyond_wap(rows)
+            wap_move = (rows.numbers("target") - self.offset) * (self.scale / self.stated)
+            return wap_move + self._beyond_wap(rows)
         return self.scale * index.excess(rows, returns(rows, self.prices(rows), self.horizon))
 
     def _beyond_wap(self, rows: AuctionRows) -> np.ndarray | float:
@@ -121,7 +190,7 @@ class Move(Target, frozen=True):
 
 
 class WapMove(Move, frozen=True, tag="wap"):
-    """The contest's target. It is answered in the unit in which it was stated."""
+    """The contest's target. It is answered in the unit, and with the offset, that it came in."""
 
     relative = True
 
@@ -133,28 +202,48 @@ class WapMove(Move, frozen=True, tag="wap"):
     def prices(self, rows: AuctionRows) -> np.ndarray:
         return rows.numbers("wap")
 
+    def shown(self, outcomes: np.ndarray) -> np.ndarray:
+        return outcomes + self.offset
+
+    def measured(self, shown: np.ndarray) -> np.ndarray:
+        return shown - self.offset
+
 
 class MidMove(Move, frozen=True, tag="mid"):
+    @property
+    def outcome_source(self) -> str:
+        return "the table's own targets, plus the mid's return, less the wap's"
+
     def prices(self, rows: AuctionRows) -> np.ndarray:
         return mid_prices(rows)
 
     def _beyond_wap(self, rows: AuctionRows) -> np.ndarray:
-        mid, wap = (returns(rows, it, HORIZON) for it in (mid_prices(rows), rows.numbers("wap")))
-        return mid - wap
+        mid_move = returns(rows, mid_prices(rows), HORIZON)
+        return mid_move - returns(rows, rows.numbers("wap"), HORIZON)
 
 
 class ClosePrice(Target, frozen=True, tag="close_price"):
     """The closing cross's price against the present mid."""
 
     directional = True
+    closing = True
+    exit = "cross"
+
+    @property
+    def description(self) -> str:
+        return "the closing price against the mid"
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         return ("cross_price",)
 
+    def stand_ins(self, rows: AuctionRows) -> np.ndarray:
+        return rows.numbers("wap") * (1 + rows.numbers("target") / BASIS_POINTS)
+
     def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """The whole market's move to the close, and the stock's own after its next minute."""
-        own = index.excess(rows, outcomes := self.outcomes(rows, index))
+        outcomes = self.outcomes(rows, index)
+        own = index.excess(rows, outcomes)
         early = index.excess(rows, returns(rows, mid_prices(rows), HORIZON))
         return np.nan_to_num(outcomes - np.where(np.isnan(early), own, early))
 
@@ -175,9 +264,15 @@ class CloseSize(Target, frozen=True, tag="close_size"):
     nothing is matched yet, the baseline is the median outcome, `usual`.
     """
 
+    closing = True
+    logarithmic = True
     baseline_name = "the matched size with its usual growth"
     growth: dict[int, float] = {}
     usual: float = 0.0
+
+    @property
+    def description(self) -> str:
+        return "the closing size"
 
     @property
     def unit(self) -> str:
@@ -187,20 +282,24 @@ class CloseSize(Target, frozen=True, tag="close_size"):
     def outcome_columns(self) -> tuple[str, ...]:
         return ("cross_size",)
 
+    def stand_ins(self, rows: AuctionRows) -> np.ndarray:
+        return rows.numbers("matched_size")
+
     def baseline(self, rows: AuctionRows) -> np.ndarray:
         growth = np.interp(rows.second, list(self.growth), list(self.growth.values()))
         return np.nan_to_num(self.measured(rows.numbers("matched_size")) + growth, nan=self.usual)
 
-    def fitted(self, days: Days, index: Index) -> Self:
+    def fitted(self, days: Days, index: Index) -> Target:
         columns = [
-            (it.second, self.outcomes(it, index), self.measured(it.numbers("matched_size")))
-            for it in days()
+            (rows.second, self.outcomes(rows, index), self.measured(rows.numbers("matched_size")))
+            for rows in days()
         ]
         second, final, matched = map(np.concatenate, zip(*columns, strict=True))
-        if not (known := ~np.isnan(final - matched)).any():
+        known = ~np.isnan(final - matched)
+        if not known.any():
             return replace(self, growth={0: 0.0})
         second, growth = second[known], (final - matched)[known]
-        medians = {int(it): float(np.median(growth[second == it])) for it in np.unique(second)}
+        medians = {int(at): float(np.median(growth[second == at])) for at in np.unique(second)}
         gaps = growth - np.interp(second, list(medians), list(medians.values()))
         return replace(self, growth=medians, usual=float(np.nanmedian(final)), scale=_typical(gaps))
 
@@ -214,43 +313,85 @@ class CloseSize(Target, frozen=True, tag="close_size"):
         return self.measured(rows.numbers("cross_size"))
 
 
-class ColumnValue(Target, frozen=True, tag="column"):
-    """Any value of the user's."""
+class OwnColumn(Target, frozen=True):
+    """Outcomes that the user gives in a column."""
 
-    baseline_name = "the median in training"
     column: str
-    median: float = 0.0
 
     @property
     def name(self) -> str:
         return self.column
 
     @property
-    def unit(self) -> str:
-        return f"the unit of {self.column}"
+    def description(self) -> str:
+        return f"the column {self.column}"
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         return (self.column,)
 
-    def baseline(self, rows: AuctionRows) -> np.ndarray:
-        return np.full(len(rows.day), self.median)
-
-    def fitted(self, days: Days, index: Index) -> Self:
-        values = np.concatenate([self.outcomes(rows, index) for rows in days()])
-        if not len(known := values[~np.isnan(values)]):
-            return self
-        median = float(np.median(known))
-        return replace(self, median=median, scale=_typical(known - median))
-
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         return rows.numbers(self.column)
 
 
-AnyTarget = WapMove | MidMove | ClosePrice | CloseSize | ColumnValue
+class ColumnValue(OwnColumn, frozen=True, tag="column"):
+    """Any value of the user's."""
+
+    baseline_name = "the median in training"
+    median: float = 0.0
+
+    @property
+    def unit(self) -> str:
+        return f"the unit of {self.column}"
+
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
+        return np.full(len(rows.day), self.median)
+
+    def fitted(self, days: Days, index: Index) -> Target:
+        values = np.concatenate([self.outcomes(rows, index) for rows in days()])
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return self
+        if is_binary(known):
+            share = float(known.mean())
+            return ColumnChance(column=self.column, share=share, scale=float(known.std()) or 1.0)
+        median = float(np.median(known))
+        return replace(self, median=median, scale=_typical(known - median))
+
+
+class ColumnChance(OwnColumn, frozen=True, tag="chance"):
+    """The chance that a column of only 0 and 1 is 1. `share` of the training rows were."""
+
+    binary = True
+    baseline_name = "its share in training"
+    share: float = 0.5
+
+    @property
+    def unit(self) -> str:
+        return "probability"
+
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
+        return np.full(len(rows.day), self.share)
+
+    def forecasts(self, rows: AuctionRows, labels: np.ndarray) -> np.ndarray:
+        return super().forecasts(rows, labels).clip(0, 1)
+
+
+AnyTarget = WapMove | MidMove | ClosePrice | CloseSize | ColumnValue | ColumnChance
 NAMED: dict[str, type[Target]] = {
-    kind.__struct_config__.tag: kind for kind in get_args(AnyTarget) if kind is not ColumnValue
+    kind.__struct_config__.tag: kind
+    for kind in get_args(AnyTarget)
+    if not issubclass(kind, OwnColumn)
 }
+
+
+def is_binary(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def is_untraded(rows: AuctionRows) -> np.ndarray:
+    """Whether each row is stale or halted, so that nobody could have traded at its prices."""
+    return rows.stale | (rows.numbers("halted") == 1)
 
 
 def mid_prices(rows: AuctionRows) -> np.ndarray:
@@ -258,12 +399,13 @@ def mid_prices(rows: AuctionRows) -> np.ndarray:
 
 
 def returns(rows: AuctionRows, prices: np.ndarray, seconds: int) -> np.ndarray:
-    """Each stock's return over the next seconds, in basis points. None touches a stale row."""
+    """Each stock's return over the next seconds, in basis points. None spans an untraded row."""
     prices = _positive(prices)
     moves = BASIS_POINTS * (rows.later(prices, seconds) / prices - 1)
-    if (stale := rows.stale).any():
+    untraded = is_untraded(rows)
+    if untraded.any():
         for ahead in range(0, seconds + 1, int(np.gcd.reduce(rows.second, initial=seconds))):
-            moves[rows.later(stale, ahead) == 1] = np.nan
+            moves[rows.later(untraded, ahead) == 1] = np.nan
     return moves
 
 

@@ -104,7 +104,7 @@ def test_a_stock_that_the_data_lacks_is_named(later, forecasts):
 
 def test_an_index_is_used_only_where_outcomes_are_worked_out(later, forecasts):
     with pytest.raises(tr.InputError, match="give no index"):
-        tr.evaluate_auction(later, forecasts=forecasts, index="none")
+        tr.evaluate_auction(later, forecasts=forecasts, index={0: 1.0})
     raw = tr.evaluate_auction(later.drop("target"), forecasts=forecasts, index="none")
     wap = pl.col("wap")
     moves = later.select(1e4 * (wap.shift(-6) / wap - 1).over("stock_id", "date_id")).to_series()

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.backtest.earnings import LEFT_OUT, dollars_text, earned_text, earnings
-from tapereader.auction.backtest.policies import POLICIES, Policy, basis_point, wap_less_mid
+from tapereader.auction.backtest.policies import POLICIES, Policy, wap_less_mid
 from tapereader.auction.candidates.candidate import Forecasts
 from tapereader.auction.candidates.lineup import Lineup, Models, OutsideForecasts, trained_lineup
 from tapereader.auction.candidates.wording import (
@@ -18,11 +18,10 @@ from tapereader.auction.candidates.wording import (
     days_text,
     has_stand_in_crosses,
     name_text,
-    target_text,
 )
 from tapereader.errors import InputError
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import Move, Target
+from tapereader.market.target import Target
 from tapereader.report.layout import Layout
 from tapereader.result import Result
 from tapereader.tables import Data, Snapshots, read_snapshots
@@ -99,13 +98,13 @@ def backtest_auction(
 def _holding_time(policy: Policy, lineup: Lineup, horizon: int | None) -> int | None:
     """In seconds, or None for a position that is held until the cross."""
     target, table = lineup.first.target, lineup.table
-    if not isinstance(target, POLICIES[policy.name]):
+    if target.exit != POLICIES[policy.name]:
         wanted = "close_price" if policy.name == "cross" else "a move, wap or mid"
         raise InputError(
             f'policy "{policy.name}" needs forecasts of {wanted}, and these are of '
-            f"{target_text(target)}."
+            f"{target.description}."
         )
-    if not isinstance(target, Move):
+    if target.horizon is None:
         if horizon is not None:
             raise InputError('policy "cross" holds until the cross, so give no horizon with it.')
         return None
@@ -129,7 +128,7 @@ class _Replay:
         """The sums of the forecasts' orders, and of the rule's on the same rows."""
         block = forecasts.block
         fills = self.policy.fills(block, self.spec, self.horizon)
-        own = forecasts.values / basis_point(self.target)
+        own = forecasts.values / self.target.basis_point
         rule = np.where(np.isnan(own), np.nan, wap_less_mid(block, fills))
         keys = {"day": block.day, "second": block.second, "stock": block.stock}
         return (
@@ -216,7 +215,7 @@ def _headline(
     sentences = [
         f"On {days}, {earned_text(record['policy'], first)}, or {dollars_text(first['dollars'])} "
         "at the quoted sizes.",
-        f"It acted on forecasts of {target_text(lineup.first.target)}, from {name_text(name)}.",
+        f"It acted on forecasts of {lineup.first.target.description}, from {name_text(name)}.",
     ]
     for other, it in others:
         whose = f"the {RULE}" if other == RULE else name_text(other)

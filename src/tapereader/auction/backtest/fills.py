@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import BASIS_POINTS, ClosePrice, Move, Target
+from tapereader.market.target import BASIS_POINTS, Target, is_untraded
 from tapereader.tables import SnapshotBlock
 
 
@@ -41,9 +41,9 @@ class Fills:
     @classmethod
     def of_target(cls, block: SnapshotBlock, spec: AuctionSpec, target: Target) -> Fills | None:
         """The trade that a forecast of `target` is about, if it is about a price."""
-        if isinstance(target, Move):
+        if target.horizon is not None:
             return cls.at_quotes(block, spec, target.horizon)
-        return cls.into_cross(block, spec) if isinstance(target, ClosePrice) else None
+        return cls.into_cross(block, spec) if target.exit == "cross" else None
 
     @cached_property
     def mid(self) -> np.ndarray:
@@ -67,9 +67,9 @@ class Fills:
 
 
 def _quotes(block: SnapshotBlock) -> tuple[np.ndarray, np.ndarray]:
-    """Nobody can trade at a stale quote, nor at a crossed one, which would be free money."""
+    """Nobody can trade at a stale or halted quote, nor at a crossed one, which is free money."""
     bid, ask = block.numbers("bid_price"), block.numbers("ask_price")
-    is_firm = (bid > 0) & (ask >= bid) & ~block.stale
+    is_firm = (bid > 0) & (ask >= bid) & ~is_untraded(block)
     return _only(is_firm, bid), _only(is_firm, ask)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from tapereader.auction.backtest.fills import Fills
 from tapereader.errors import InputError, suggest
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import BASIS_POINTS, ClosePrice, Move, Target
+from tapereader.market.target import BASIS_POINTS, Target
 from tapereader.tables import SnapshotBlock
 
-# Each policy, and the kind of target whose forecasts it acts on.
-POLICIES: dict[str, type[Target]] = {"timing": Move, "taker": Move, "cross": ClosePrice}
+# Each policy, and where its positions end.
+POLICIES = {"timing": "quotes", "taker": "quotes", "cross": "cross"}
 # A wap at the bid or ask is exactly half a spread from the mid, which does not exceed that cost.
 _ROUNDING = 1e-9
 
@@ -86,12 +86,7 @@ class Policy:
 
 
 def policies_for(target: Target) -> list[Policy]:
-    return [Policy(name) for name, kind in POLICIES.items() if isinstance(target, kind)]
-
-
-def basis_point(target: Target) -> float:
-    """One basis point as a forecast, as a move is forecast in the unit that it was stated in."""
-    return target.scale if isinstance(target, Move) else 1.0
+    return [Policy(name) for name in POLICIES if POLICIES[name] == target.exit]
 
 
 def wap_less_mid(block: SnapshotBlock, fills: Fills) -> np.ndarray:

@@ -10,9 +10,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from tapereader.auction.candidates.wording import target_text, uses_index
 from tapereader.auction.index_recovery import find_index
-from tapereader.auction.targets import choose_target
+from tapereader.auction.targets import choose_target, unweighted
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import data_name, read_whole
 from tapereader.io.tabular.columns import Column
@@ -79,10 +78,10 @@ def read_forecasts(
     days = np.unique(rows["date_id"])
     earlier = table.on_days(table.days[table.days < days[0]])
     learnt_from = earlier if len(earlier.days) else table.on_days(days)
-    chosen = choose_target(learnt_from, read_index("none"), target, horizon and int(horizon))
+    chosen = choose_target(learnt_from, unweighted(index), target, horizon and int(horizon))
     if not chosen.directional and not len(earlier.days):
         notes.append("The data has no earlier days, so the baseline is fitted on those scored.")
-    weights = find_index(table, index) if uses_index(chosen, table) else read_index("none")
+    weights = find_index(table, index) if chosen.uses_index(table.columns) else read_index("none")
     tables = {}
     for column in _forecast_columns(rows):
         given = {"forecast": rows[column]}
@@ -185,7 +184,7 @@ def _check_values(forecasts: ForecastTable, given: pl.Series, table: Snapshots) 
     if forecast and outcome and not _SMALLEST < forecast / outcome < _LARGEST:
         warnings.warn(
             f"the forecasts in {forecasts.name} are {forecast / outcome:.2g} times the size of the "
-            f"outcomes. They are taken as {target_text(target)}, in {target.unit}.",
+            f"outcomes. They are taken as {target.description}, in {target.unit}.",
             DataWarning,
             stacklevel=2,
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from tapereader.auction.candidates.candidate import Candidate, Forecaster
 from tapereader.auction.candidates.forecast_table import ForecastTable, read_forecasts
-from tapereader.auction.candidates.wording import UNNAMED_TABLE, target_text, uses_index
+from tapereader.auction.candidates.wording import UNNAMED_TABLE
 from tapereader.auction.features.history import LONGEST_WINDOW
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
@@ -20,7 +20,7 @@ from tapereader.auction.training import TrainingPlan
 from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.columns import plain_name
-from tapereader.market.target import Move, Target
+from tapereader.market.target import Target
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Data, Snapshots
 
@@ -82,7 +82,7 @@ def trained_lineup(
     asked["index"] = usual_index
     for candidate in list(candidates.values())[:1]:
         # Beside a model, forecasts are taken to be of what it forecasts.
-        asked["target"], asked["horizon"] = candidate.target.name, _horizon(candidate.target)
+        asked["target"], asked["horizon"] = candidate.target.name, candidate.target.horizon
         asked["index"] = candidate.index
     if (index := params.get("index")) is not None:
         asked["index"] = index
@@ -91,7 +91,9 @@ def trained_lineup(
         for column, own in read_forecasts(data, table, usual_target=usual_target, **asked).items():
             prefix = f"{name}: " * (len(named) + len(candidates) > 1)
             outside[prefix + column if column else name] = own
-    if index is not None and not any(uses_index(it.target, table) for it in outside.values()):
+    if index is not None and not any(
+        it.target.uses_index(table.columns) for it in outside.values()
+    ):
         raise InputError(f"the outcomes are read from {table.name}, so give no index with them.")
     for name in outside.keys() & candidates.keys():
         raise InputError(f'a model and a table of forecasts are both named "{name}". Rename one.')
@@ -115,7 +117,7 @@ def trained_lineup(
 
 
 def check_same_target(targets: Mapping[str, Target]) -> None:
-    (first, wanted), *others = ((name, target_text(it)) for name, it in targets.items())
+    (first, wanted), *others = ((name, it.description) for name, it in targets.items())
     for name, found in others:
         if found != wanted:
             raise InputError(
@@ -171,14 +173,10 @@ def _named_tables(forecasts: Any) -> dict[str, Data]:
     return {path_names(paths)[0] if len(paths) == 1 else UNNAMED_TABLE: forecasts}
 
 
-def _horizon(target: Target) -> int | None:
-    return target.horizon if isinstance(target, Move) else None
-
-
 def _check_asked(name: str, target: Target, asked: str | None, horizon: int | None) -> None:
-    if asked not in (None, target.name) or horizon not in (None, _horizon(target)):
+    if asked not in (None, target.name) or horizon not in (None, target.horizon):
         raise InputError(
-            f"{name} forecasts {target_text(target)}, and is scored on that: "
+            f"{name} forecasts {target.description}, and is scored on that: "
             "give no other target or horizon with it."
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapereader.market.target import BASIS_POINTS, ClosePrice, CloseSize, Move, Target
+from tapereader.market.target import Target
 from tapereader.tables import Snapshots
 
 WEIGHT_SOURCES = {
@@ -20,11 +20,7 @@ _NEARLY_ALL = 0.9
 
 
 def target_text(target: Target) -> str:
-    if isinstance(target, Move):
-        return f"the {target.name}'s move over the next {target.horizon} s"
-    if isinstance(target, ClosePrice):
-        return "the closing price against the mid"
-    return "the closing size" if isinstance(target, CloseSize) else f"the column {target.name}"
+    return target.description
 
 
 def name_text(name: str) -> str:
@@ -36,28 +32,18 @@ def days_text(days: int, simulated: bool) -> str:
     return f"{days:,} {'simulated ' * simulated}day{'s' * (days != 1)}"
 
 
-def uses_index(target: Target, table: Snapshots) -> bool:
-    """Whether the outcomes are worked out with index weights, and not read from the table."""
-    return isinstance(target, Move) and not (target.stated and "target" in table.columns)
-
-
 def outcomes_text(target: Target, index_source: str, table: Snapshots) -> str:
-    if uses_index(target, table):
+    if target.uses_index(table.columns):
         return f"worked out from the table's prices, with {WEIGHT_SOURCES[index_source]}"
-    if isinstance(target, Move):
-        change = ", plus the mid's return, less the wap's" * (target.name == "mid")
-        return f"the table's own targets{change}"
-    return f"read from the table's column {target.outcome_columns[0]}"
+    return target.outcome_source
 
 
 def has_stand_in_crosses(target: Target, table: Snapshots) -> bool:
     """Whether the target's crosses were made up from each day's last row, for want of real ones."""
-    if not isinstance(target, ClosePrice | CloseSize):
+    if not target.closing:
         return False
     block = table.on_days(table.days[-_DAYS_SAMPLED:]).block()
-    stand_in = block.numbers("matched_size")
-    if isinstance(target, ClosePrice):
-        stand_in = block.numbers("wap") * (1 + block.numbers("target") / BASIS_POINTS)
+    stand_in = target.stand_ins(block)
     given = block.numbers(target.outcome_columns[0])
     last = (block.second == table.spec.last_second) & ~np.isnan(given + stand_in)
     same = np.isclose(given[last], stand_in[last], rtol=2e-6, atol=0)

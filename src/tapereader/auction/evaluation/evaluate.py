@@ -29,7 +29,7 @@ from tapereader.auction.evaluation.scorecard import Scorecard
 from tapereader.auction.evaluation.survey import Survey
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.recipes import day_folds, recipe_named
-from tapereader.auction.targets import choose_target, target_labels
+from tapereader.auction.targets import choose_target, target_labels, unweighted
 from tapereader.auction.training import TrainingPlan
 from tapereader.errors import InputError, suggest
 from tapereader.io.checkpoints import Checkpoint
@@ -175,7 +175,9 @@ def _planned(recipes: Sequence[Any], params: dict[str, Any]) -> dict[str, Candid
 def _target(lineup: Lineup) -> Target:
     """It names what is scored, and finds the days with outcomes. Each fold fits its own."""
     targets = {
-        name: choose_target(lineup.table, read_index("none"), it.model.target, it.model.horizon)
+        name: choose_target(
+            lineup.table, unweighted(it.model.index), it.model.target, it.model.horizon
+        )
         if isinstance(it.model, TrainingPlan)
         else it.target
         for name, it in lineup.candidates.items()

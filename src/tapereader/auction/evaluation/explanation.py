@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.auction.candidates.wording import WEIGHT_SOURCES, target_text
+from tapereader.auction.candidates.wording import WEIGHT_SOURCES
 from tapereader.auction.evaluation import report_layout
 from tapereader.auction.learners.own_estimator import EstimatorLearner, estimator_name
 from tapereader.auction.learners.trees.learner import TreeLearner, TreeModel
@@ -16,7 +16,6 @@ from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.ids import id_text
-from tapereader.market.target import Move
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Data, Day, SnapshotBlock, Snapshots, read_snapshots
@@ -36,7 +35,7 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "recipe": model.recipe_name,
         "seed": model.seed,
         "target": target.name,
-        "horizon": target.horizon if isinstance(target, Move) else None,
+        "horizon": target.horizon,
         "model_version": model.version,
         "rows": record.rows,
         "stocks": stocks,
@@ -54,7 +53,7 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         f"{name} is version {model.version} of recipe {model.recipe_name}: {learners}, "
         f"trained on {record.rows:,} {'simulated ' * record.origin.simulated}rows of "
         f"{stocks:,} stocks, days {first} to {last}, with "
-        f"{WEIGHT_SOURCES[index.source]}. It forecasts {target_text(target)}."
+        f"{WEIGHT_SOURCES[index.source]}. It forecasts {target.description}."
     )
     return Result("auction model", headline, summary)
 
@@ -182,7 +181,7 @@ def _one_forecast(
     place = block.where(row).removeprefix(f"{block.name}, ")
     shown = float(target.shown(np.array(forecast)))
     headline = (
-        f"For {place}, the forecast of {target_text(target)} is {forecast:+.4g} in {target.unit}"
+        f"For {place}, the forecast of {target.description} is {forecast:+.4g} in {target.unit}"
         f"{f' (${shown:,.0f})' * (shown != forecast)}, and {top} moves it most, by {effect:+.3g}."
     )
     unexplained = "any networks that read other rows" if model.estimator is None else "interactions"

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.backtest.fills import Fills
-from tapereader.auction.backtest.policies import basis_point, policies_for
+from tapereader.auction.backtest.policies import policies_for
 from tapereader.auction.candidates.candidate import Candidate, Forecasts
 from tapereader.auction.checks.day_scores import COVERAGE
 from tapereader.auction.evaluation.explanation import importance
@@ -122,7 +122,7 @@ class _Scorer:
         groups = {it.key: it.keys(block) for it in self.groupings}
         frames = score_sums(forecasts, outcomes, target.baseline(block), fills, groups).frames
         if fills is not None:
-            in_bp = forecasts.values / basis_point(target)
+            in_bp = forecasts.values / target.basis_point
             for policy in policies_for(target):
                 results = policy.results(block, fills, in_bp)
                 frames |= GroupSums.of({policy.name: block.day}, results).frames

@@ -22,7 +22,7 @@ from tapereader.auction.evaluation.groupings import Grouping
 from tapereader.auction.evaluation.scores import deciles, overall, scores
 from tapereader.auction.evaluation.survey import Survey
 from tapereader.errors import InputError
-from tapereader.market.target import Move, Target
+from tapereader.market.target import Target
 from tapereader.result import Result
 from tapereader.validation.folds import Folds
 from tapereader.validation.sums import GroupSums
@@ -78,7 +78,7 @@ class Scorecard:
         source = weights["source"][0] if len(weights) else "none"
         about = {
             "target": target.name,
-            "horizon": target.horizon if isinstance(target, Move) else None,
+            "horizon": target.horizon,
             "unit": target.unit,
             "simulated": self.record["simulated"],
             "stand_in_crosses": self.stand_in,
@@ -129,7 +129,7 @@ class Scorecard:
         rows = []
         for name, other in combinations(self.sums, 2):
             own, others = self.sums[name]["day"], self.sums[other]["day"]
-            if isinstance(self.target, Move) and not _same_outcomes(own, others):
+            if self.target.horizon and not _same_outcomes(own, others):
                 raise InputError(
                     f"{name} and {other} measure moves against different indexes, so they cannot "
                     "be compared. Give them one at a time."
@@ -202,7 +202,7 @@ class Scorecard:
         if not np.isnan(it["gain_low"]):
             sure = f"95% interval: {it['gain_low']:.2%} to {it['gain_high']:.2%}"
         sentences = [
-            f"Forecasting {wording.target_text(target)}{' (a stand-in)' * self.stand_in} "
+            f"Forecasting {target.description}{' (a stand-in)' * self.stand_in} "
             f"on {days}, {wording.name_text(name)} is {abs(gain):.2%} "
             f"{'better' if gain >= 0 else 'worse'} than {target.baseline_name} ({sure}).",
             f"Its MAE is {it['mae']:.5g}, in {target.unit}.",

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.backtest.fills import Fills
-from tapereader.auction.backtest.policies import basis_point
 from tapereader.auction.candidates.candidate import Forecasts
 from tapereader.market.target import Target
 from tapereader.validation.sums import GroupSums, ratio
@@ -99,7 +98,7 @@ def deciles(sums: GroupSums, target: Target) -> pl.DataFrame:
     return sums["decile"].select(
         "decile",
         "rows",
-        forecast=ratio("forecast", "rows") / basis_point(target),
+        forecast=ratio("forecast", "rows") / target.basis_point,
         realised=ratio("realised", "realised_rows"),
         half_spread=ratio("half_spread", "quoted"),
     )

@@ -122,17 +122,23 @@ class Formula:
         return self / self.ago(seconds) - 1
 
     def mean_over(self, seconds: int) -> Formula:
-        """The mean over the last `seconds`, summed afresh so that an outlier leaves no trace."""
-        return mean(self._samples(seconds))
+        """The mean over the last `seconds`, summed afresh so that an outlier leaves no trace.
+
+        The mean of a value that has not changed is exactly that value.
+        """
+        values = self._samples(seconds)
+        rough = mean(values)
+        # What is left over is the first sum's rounding, which would pass for a move.
+        return rough + total(value - rough for value in values) / count(values)
 
     def sum_over(self, seconds: int) -> Formula:
         """The sum over the last `seconds`; 0 if every value is empty."""
         return total(self._samples(seconds))
 
     def std_over(self, seconds: int) -> Formula:
-        """The sample standard deviation over the last `seconds`."""
+        """The sample standard deviation over the last `seconds`; 0 if the value has not changed."""
         values = self._samples(seconds)
-        centre = mean(values)
+        centre = self.mean_over(seconds)
         squares = total((value - centre) * (value - centre) for value in values)
         return (squares / larger(count(values) - 1, 0)).root()
 
@@ -162,7 +168,8 @@ class Formula:
 
         For the index's mean, give `column("stock_weights")` as the `weight`.
         """
-        return (self * weight).sum_across(by=by) / (self.known() * weight).sum_across(by=by)
+        rough = rough_mean_across(self, weight, by)
+        return rough + rough_mean_across(self - rough, weight, by)
 
     def rank_across(self, *, by: str | None = None) -> Formula:
         """The rank among this instant's stocks, or among those with the same `by`.
@@ -235,6 +242,16 @@ def count(values: Iterable[Formula]) -> Formula:
 
 def mean(values: list[Formula]) -> Formula:
     return total(values) / count(values)
+
+
+def rough_mean_over(value: Formula, seconds: int) -> Formula:
+    """`mean_over` with its last digit left as rounded, which stored models have learnt."""
+    return mean(value._samples(seconds))
+
+
+def rough_mean_across(value: Formula, weight: Formula | float, by: str | None = None) -> Formula:
+    """The same for `mean_across`."""
+    return (value * weight).sum_across(by=by) / (value.known() * weight).sum_across(by=by)
 
 
 def imbalance(a: Formula, b: Formula) -> Formula:

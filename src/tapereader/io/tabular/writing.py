@@ -72,7 +72,7 @@ def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
         file: Any = stack.enter_context(path.open("wb"))
         compression: Any = {".gz": "gzip", ".zst": "zstd"}.get(Path(name).suffix, "uncompressed")
         for number, frame in enumerate(frames):
-            _spreadsheet_safe(frame).write_csv(
+            spreadsheet_safe(frame).write_csv(
                 file,
                 include_header=number == 0,
                 separator="\t" if name.endswith(".tsv") else ",",
@@ -83,7 +83,7 @@ def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
     return rows
 
 
-def _spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     """Empty cells for NaN, and an apostrophe before text that a spreadsheet would calculate."""
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
     escaped = text.str.replace(r"^([=+@\t\r-])", "'$1")

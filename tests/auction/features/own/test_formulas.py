@@ -112,3 +112,28 @@ def test_a_stored_formula_is_checked(model, tmp_path, step):
     write_model(tmp_path / "changed", "auction", stored.metadata, stored.files, None)
     with pytest.raises(tr.InputError, match="does not hold a valid auction model"):
         tr.load(tmp_path / "changed")
+
+
+def test_a_flat_column_has_no_spread_and_never_exceeds_its_mean(later):
+    # Each stock has its own level, and each instant another, none of which sums exactly.
+    rows = later.filter(date_id=13).with_columns(
+        level=1.0001 + pl.col("stock_id") / 7, shared=0.1 + pl.col("seconds_in_bucket") / 7
+    )
+    level, shared = tr.column("level"), tr.column("shared")
+    formulas = {
+        "std": level.std_over(60),
+        "score": (level - level.mean_over(60)) / level.std_over(60),
+        "differs": (level > level.mean_over(60)) + (level < level.mean_over(180)),
+        "from_all": shared - shared.mean_across(tr.column("bid_size")),
+        "from_itself": level - level.mean_across(tr.column("wap"), by="level"),
+    }
+    found = tr.auction_features(rows, formulas=formulas).filter(rows["seconds_in_bucket"] > 0)
+    assert found["score"].is_nan().all()
+    for name in ("std", "differs", "from_all", "from_itself"):
+        assert found[name].unique().to_list() == [0], name
+
+
+def test_the_longest_windows_can_be_nested(later):
+    formula = wap.std_over(600).mean_over(600)
+    found = tr.auction_features(later.filter(date_id=13), formulas={"nested": formula})
+    assert found["nested"][-1] > 0

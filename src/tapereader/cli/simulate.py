@@ -1,6 +1,6 @@
 """`tapereader simulate`: seeded tables and feeds, for trying things out."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +20,22 @@ Signal = Annotated[
 ]
 
 
+def _chosen_days(flag: str, what: str) -> Any:
+    return typer.Option(flag, metavar="N", help=f"On day N, from 0, {what}; repeatable.")
+
+
+CrashDays = Annotated[
+    list[int] | None, _chosen_days("--crash-day", "quotes are thin and wide, and moves large")
+]
+RebalanceDays = Annotated[
+    list[int] | None, _chosen_days("--rebalance-day", "auctions are 4 to 400 times as large")
+]
+SplitDays = Annotated[
+    list[int] | None, _chosen_days("--split-day", "one stock splits four for one")
+]
+HaltDays = Annotated[list[int] | None, _chosen_days("--halt-day", "one stock is halted for 200 s")]
+
+
 @app.command()
 def auction(
     out: options.Out,
@@ -28,6 +44,10 @@ def auction(
     signal: Signal = 1.0,
     step: convert.Step = 10,
     last_second: convert.LastSecond = 540,
+    crash_days: CrashDays = None,
+    rebalance_days: RebalanceDays = None,
+    split_days: SplitDays = None,
+    halt_days: HaltDays = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
@@ -37,10 +57,12 @@ def auction(
     check_outputs([], out)
     from tapereader.market.spec import AuctionSpec
     from tapereader.simulate.auction import auction_days
+    from tapereader.simulate.universe import UnusualDays
     from tapereader.tables import write_table
 
     spec = AuctionSpec(step=step, last_second=last_second)
-    rows = write_table(auction_days(stocks, days, seed, signal, spec), out)
+    unusual = UnusualDays(crash_days or (), rebalance_days or (), split_days or (), halt_days or ())
+    rows = write_table(auction_days(stocks, days, seed, signal, spec, unusual), out)
     print(f"Wrote {rows:,} simulated auction rows to {out}.")
 
 

@@ -7,7 +7,14 @@ Lags are in seconds, but a number at the end of a name counts tens of seconds.
 from collections.abc import Callable, Iterable
 from functools import reduce
 
-from tapereader.auction.features.formulas import Formula, column, earlier, imbalance
+from tapereader.auction.features.formulas import (
+    Formula,
+    column,
+    earlier,
+    imbalance,
+    rough_mean_across,
+    rough_mean_over,
+)
 from tapereader.market.day_types import DAY_TYPES
 from tapereader.market.spec import NASDAQ
 
@@ -26,7 +33,7 @@ flag, unmatched = column("imbalance_buy_sell_flag"), column("imbalance_size")
 mid, spread, quoted = (bid + ask) / 2, ask - bid, bid_size + ask_size
 signed, auction = unmatched * flag, matched + unmatched
 share, lean = signed / auction, imbalance(bid_size, ask_size)
-usual_quoted, usual_spread = quoted.mean_over(180), spread.mean_over(180)
+usual_quoted, usual_spread = rough_mean_over(quoted, 180), rough_mean_over(spread, 180)
 
 
 def present() -> tuple[Features, Features]:
@@ -48,7 +55,7 @@ def present() -> tuple[Features, Features]:
         "quoted_size": quoted,
         "matched_size": matched,
         "quoted_to_matched": quoted / matched,
-        "wap_volatility": abs(wap.change(10)).mean_over(180),
+        "wap_volatility": rough_mean_over(abs(wap.change(10)), 180),
         "usual_spread": usual_spread,
     }
     return directional, even
@@ -59,7 +66,9 @@ def returns() -> tuple[Features, Features]:
     directional |= {f"wap_change_{lag // 10}": wap.change(lag) for lag in (10, 30, 60, 120)}
     directional |= {f"mid_change_{lag // 10}": mid.change(lag) for lag in (10, 30, 60)}
     directional |= {f"reference_change_{lag // 10}": reference.change(lag) for lag in (10, 60)}
-    directional |= {f"wap_less_mean_{lag // 10}": wap - wap.mean_over(lag) for lag in (60, 180)}
+    directional |= {
+        f"wap_less_mean_{lag // 10}": wap - rough_mean_over(wap, lag) for lag in (60, 180)
+    }
     return directional, {}
 
 
@@ -71,8 +80,8 @@ def flow() -> tuple[Features, Features]:
     directional |= {f"near_change_{lag // 10}": near.change(lag) for lag in (10, 30)}
     directional |= {f"far_change_{lag // 10}": far.change(lag) for lag in (10, 30)}
     directional["imbalance_change_to_quoted_1"] = signed.change(10) / usual_quoted
-    directional["flag_mean"] = flag.mean_over(120)
-    directional["imbalance_less_mean"] = share - share.mean_over(180)
+    directional["flag_mean"] = rough_mean_over(flag, 120)
+    directional["imbalance_less_mean"] = share - rough_mean_over(share, 180)
     return directional, {f"matched_growth_{lag // 10}": matched.growth(lag) for lag in (10, 30, 60)}
 
 
@@ -83,13 +92,13 @@ def book() -> tuple[Features, Features]:
     }
     directional |= {
         "wap_in_range": (wap - wap.lowest(120)) / (wap.highest(120) - wap.lowest(120)) - 0.5,
-        "mean_mid_less_wap": mid.mean_over(30) - wap,
-        "mean_reference_less_wap": reference.mean_over(60) - wap,
-        "mean_reference_less_mid": (reference - mid).mean_over(30),
-        "mid_less_mean_in_spreads": (mid - mid.mean_over(60)) / usual_spread,
-        "quote_steps": (bid.change(10).sign() + ask.change(10).sign()).mean_over(60),
+        "mean_mid_less_wap": rough_mean_over(mid, 30) - wap,
+        "mean_reference_less_wap": rough_mean_over(reference, 60) - wap,
+        "mean_reference_less_mid": rough_mean_over(reference - mid, 30),
+        "mid_less_mean_in_spreads": (mid - rough_mean_over(mid, 60)) / usual_spread,
+        "quote_steps": rough_mean_over(bid.change(10).sign() + ask.change(10).sign(), 60),
         "quote_lean_change": (bid_size - ask_size).change(10) / usual_quoted,
-        "quote_lean_mean": lean.mean_over(30),
+        "quote_lean_mean": rough_mean_over(lean, 30),
         "quote_lean_to_usual": (bid_size - ask_size) / usual_quoted,
     }
     even = {
@@ -129,10 +138,10 @@ def index() -> tuple[Features, Features]:
     }
     directional = {}
     for name, value in compared.items():
-        directional[f"index_{name}"] = value.mean_across(weight)
-        directional[f"relative_{name}"] = value - value.mean_across(weight)
-    directional["relative_near_less_wap"] = near - wap - (near - wap).mean_across(weight)
-    directional["index_quote_lean"] = lean.mean_across(weight)
+        directional[f"index_{name}"] = rough_mean_across(value, weight)
+        directional[f"relative_{name}"] = value - rough_mean_across(value, weight)
+    directional["relative_near_less_wap"] = near - wap - rough_mean_across(near - wap, weight)
+    directional["index_quote_lean"] = rough_mean_across(lean, weight)
     return directional, {}
 
 
@@ -163,12 +172,12 @@ def history() -> tuple[Features, Features]:
         "matched_to_typical": (matched / closing).log(),
         "matched_to_recent": (matched / earlier("closing_size", 5)).log(),
         "opening_to_typical": opening_to_typical,
-        "index_opening_to_typical": opening_to_typical.mean_across(weight),
-        "index_matched_since_start": (matched / matched.at(0)).log().mean_across(weight),
-        "index_yesterday_late_growth": (earlier("late_growth", 1) / earlier("late_growth"))
-        .log()
-        .mean_across(weight),
-        "index_unmatched_share": abs(share).mean_across(weight),
+        "index_opening_to_typical": rough_mean_across(opening_to_typical, weight),
+        "index_matched_since_start": rough_mean_across((matched / matched.at(0)).log(), weight),
+        "index_yesterday_late_growth": rough_mean_across(
+            (earlier("late_growth", 1) / earlier("late_growth")).log(), weight
+        ),
+        "index_unmatched_share": rough_mean_across(abs(share), weight),
     }
     return directional, even
 

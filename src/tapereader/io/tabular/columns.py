@@ -40,6 +40,14 @@ class Column:
     choices: tuple[str, ...] = ()
 
 
+class BadCells(InputError):
+    """`rows` marks the cells of `column` that have this `cause`. The message names the first."""
+
+    column: str
+    rows: pl.Series
+    cause: str
+
+
 Layout = Mapping[str, Column]
 # A user's own feature. Dividing by zero gives an empty value there, as it does in ours.
 OWN_NUMBER = Column("number", gaps=True, empty=(math.inf, -math.inf))
@@ -51,12 +59,22 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().lower())
 
 
+def header_text(cell: str) -> str:
+    """Without spaces, stray quotes, or the apostrophe that our CSV writer puts before a sign."""
+    return _unescaped(cell.strip().strip('"'))
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"^'(?=[=+@-])", "", name)
+
+
 def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str]:
     """The header with our columns in our spelling, and a name for any cell that lacks one."""
     ours = {name.replace("_", ""): name for name in layout}
     names: list[str] = []
     for position, cell in enumerate(header):
-        name = cell if cell in layout else ours.get(plain_name(cell).replace("_", ""), cell.strip())
+        name = ours.get(plain_name(cell).replace("_", ""), _unescaped(cell.strip()))
+        name = cell if cell in layout else name
         if name in names and name in layout:
             raise InputError(f"{source} has two columns named {name}.")
         names.append(name if name and name not in names and name != ROW else f"__{position}")
@@ -95,12 +113,25 @@ def _extra(cells: pl.Series, comma: bool) -> pl.Series:
     return cells if unread(text, numbers).any() else numbers
 
 
-def typed(cells: pl.Series, column: Column, where: Where, comma: bool = False) -> pl.Series:
+def typed(
+    cells: pl.Series,
+    column: Column,
+    where: Where,
+    comma: bool = False,
+    written: pl.Series | None = None,
+) -> pl.Series:
+    """`written` is for errors to quote, if the cells are no longer as their source had them."""
+
     def refuse(bad: pl.Series, cause: str) -> NoReturn:
         row = int(bad.arg_true()[0])
-        if (cell := cells[row]) is None or str(cell).strip() == "":
-            raise InputError(f"{where(row)}: {cells.name} is empty.")
-        raise InputError(f'{where(row)}: {cells.name} is "{str(cell)[:60]}", which is {cause}.')
+        cell = (cells if written is None else written)[row]
+        if cell is None or str(cell).strip() == "":
+            error = BadCells(f"{where(row)}: {cells.name} is empty.")
+        else:
+            quoted = str(cell)[:60]
+            error = BadCells(f'{where(row)}: {cells.name} is "{quoted}", which is {cause}.')
+        error.column, error.rows, error.cause = cells.name, bad.fill_null(False), cause
+        raise error
 
     if (dtype := cells.dtype).is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration):
         raise InputError(f"{where(0)}: {cells.name} holds {dtype}, not plain values.")

@@ -17,7 +17,7 @@ from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, plain_n
 
 CHUNK_BYTES = 12 << 20
 LONGEST_LINE = 1 << 20
-_HEADER_WITHIN_LINES = 100
+HEADER_WITHIN_LINES = 100
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def find_header(start: bytes, layout: Layout, source: str) -> Header:
     best: tuple[int, list[str]] = (0, [])
     size = 0
     lines = (found[0] for found in re.finditer(rb"[^\r\n]*(\r\n?|\n)|.+", start))
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
+    for number, line in enumerate(islice(lines, HEADER_WITHIN_LINES), 1):
         size += len(line)
         text = line.decode("utf-8-sig", errors="replace").strip("\r\n")[: csv.field_size_limit()]
         for separator in ",;\t":

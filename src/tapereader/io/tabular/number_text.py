@@ -3,7 +3,19 @@
 import polars as pl
 
 _EMPTY = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
-_DECIMAL_COMMA = r"^\s*[-+−]?((0|\d{4,}|[\d.\s]+[.\s]\d{3}),\d+|\d+,(\d\d?|\d{4,}))[\s%]*$"
+# What a spreadsheet shows where its formula has no answer.
+_EMPTY += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
+# In a table of amounts, so are a dash, and a data vendor's "#N/A Field Not Applicable".
+_NO_AMOUNT = r"^(\p{Sc}?\s*[-–—]+|#N/A .*)$"
+# A mark is a decimal one unless it has one to three digits before it, and three after.
+_DECIMALS = (
+    r"^[\s<(\p{{Sc}}+−-]*"
+    r"((0?|\d{{4,}}|[\d{other}\s]+[{other}\s]\d{{3}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))"
+    r"[\s%)\p{{Sc}}KMBT]*$"
+)
+_DECIMAL_COMMA = _DECIMALS.format(mark=",", other=".")
+_DECIMAL_POINT = _DECIMALS.format(mark=".", other=",")
+_SCALES = {"%": -2, "K": 3, "M": 6, "B": 9, "T": 12}
 # A leading zero or plus, or more digits than a float holds, marks a code and not a number.
 PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"
 
@@ -36,6 +48,32 @@ def _ungrouped(text: pl.Series, comma: bool) -> pl.Series:
     return text.to_frame().select(number).to_series()
 
 
+def amounts(text: pl.Series, comma: bool) -> pl.Series:
+    """Numbers from text that may have a currency's sign, a scale, or an accountant's brackets.
+
+    >>> amounts(pl.Series(["$1,200.50", "($3)", "-1.25%", "$1.2B", "7 apples"]), False).to_list()
+    [1200.5, -3.0, -0.0125, 1200000000.0, None]
+    """
+    numbers = parsed(text, comma)
+    rest = (numbers.is_null() & text.is_not_null()).arg_true()
+    if not len(rest):
+        return numbers
+    written = text.gather(rest)
+    bare = written.str.replace(r"\s*\p{Sc}\s*", "").str.replace(r"^\((.*)\)(%?)$", "-$1$2")
+    # Beside no price or fraction, 3M is more likely a name or a term than three million.
+    scales = "%KMBT" if written.str.contains(r"\p{Sc}|\d[.,]\d").any() else "%"
+    powers = bare.str.extract(f"([{scales}])$").replace_strict(_SCALES, default=0)
+    values = parsed(bare.str.replace(rf"\s*[{scales}]$", ""), comma)
+    # Dividing by 100 rounds as the written fraction does, where multiplying by 0.01 does not.
+    scaled = values * 10.0 ** powers.clip(0, None) / 10.0 ** (-powers).clip(0, None)
+    return numbers.scatter(rest, scaled)
+
+
+def unread_amounts(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """`unread`, for what `amounts` gave."""
+    return (unread(text, numbers) & ~text.str.contains(_NO_AMOUNT)).fill_null(False)
+
+
 def numbers_if_all(cells: pl.Series) -> pl.Series:
     """A CSV file's column as numbers if every cell is one, and otherwise as it stands.
 
@@ -64,3 +102,8 @@ def unread(text: pl.Series, numbers: pl.Series) -> pl.Series:
 def has_decimal_comma(text: pl.Series) -> bool:
     """Whether some cell has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
     return text.str.contains(_DECIMAL_COMMA).any()
+
+
+def has_decimal_point(text: pl.Series) -> bool:
+    """The same for a point, as in 0.5 or 1.25."""
+    return text.str.contains(_DECIMAL_POINT).any()

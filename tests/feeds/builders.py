@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import databento_dbn as dbn
 import numpy as np
 
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert import jobs
 from tapereader.feeds.updates import Stocks
 from tapereader.feeds.vendors.discovery import find_sources
@@ -215,7 +215,7 @@ def read_updates(*paths):
     part = jobs.Job("", DAY, tuple(find_sources([str(path) for path in paths], None)))
     stocks, counts = Stocks(), Counter()
     updates = np.concatenate([block.updates for block in jobs.read_batch([part], stocks, counts)])
-    return updates, Book(stocks), counts
+    return updates, OrderBook(stocks), counts
 
 
 def replay(*paths):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapereader.feeds.tape import Tape, merged
-from tapereader.feeds.updates import UPDATE, Chunk
+from tapereader.feeds.updates import UPDATE, FeedChunk
 
 # Each source is blocks of the gaps between its records' times. Zero gaps make ties.
 SOURCES = st.lists(
@@ -21,7 +21,7 @@ def test_merged_sources_come_in_time_order_and_stop_at_each_cut(sources, starts,
             updates["time"], updates["venue"] = now + np.cumsum(block_gaps), number
             updates["order_id"] = len(expected) + np.arange(len(updates))
             now += sum(block_gaps)
-            blocks.append(Chunk(now, updates))
+            blocks.append(FeedChunk(now, updates))
             expected += updates[["time", "order_id"]].tolist()
         streams.append((start, iter(blocks)))
     tape, found = Tape(merged(streams)), []

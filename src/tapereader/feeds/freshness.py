@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.updates import (
     BREAK,
     CLEAR,
@@ -24,7 +24,7 @@ from tapereader.feeds.updates import (
     QUOTE_PULSE,
     SILENT,
     TOP,
-    Chunk,
+    FeedChunk,
     grown,
     joined,
     taken,
@@ -106,7 +106,7 @@ class Freshness:
     """Follows one day of a feed. `spec` is None where the closing auction does not matter."""
 
     def __init__(
-        self, book: Book, day: date, spec: AuctionSpec | None, is_stock_exchange: bool = True
+        self, book: OrderBook, day: date, spec: AuctionSpec | None, is_stock_exchange: bool = True
     ) -> None:
         self._book, self._spec, self._auction = book, spec, calendar.auction_start(day)
         # Outside a stock exchange's regular hours, silence is normal.
@@ -132,7 +132,7 @@ class Freshness:
         """The vendor says that the day has gaps, but not where."""
         self._lost_quotes.append(Gap(0, NEVER))
 
-    def observe(self, chunk: Chunk) -> None:
+    def observe(self, chunk: FeedChunk) -> None:
         """Take note of a chunk that has just been applied to the book."""
         kinds, times = chunk.signals["kind"].copy(), chunk.signals["time"]
         self.has_orders = self.has_orders or bool((kinds == ORDER_PULSE).any())

@@ -5,37 +5,37 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from tapereader.feeds.updates import Chunk, joined
+from tapereader.feeds.updates import FeedChunk, joined
 from tapereader.market.calendar import LAST_TIME, SECOND
 
 MERGE_ROWS = 1 << 16
 
 
-def split(chunk: Chunk, time: int) -> tuple[Chunk, Chunk]:
+def split(chunk: FeedChunk, time: int) -> tuple[FeedChunk, FeedChunk]:
     """What is in the chunk up to and including a time, and what is after it."""
     ends = [(rows, bisect_right(rows, time, key=itemgetter("time"))) for rows in chunk[1:]]
     return (
-        Chunk(min(time, chunk.clock), *(rows[:end] for rows, end in ends)),
-        Chunk(chunk.clock, *(rows[end:] for rows, end in ends)),
+        FeedChunk(min(time, chunk.clock), *(rows[:end] for rows, end in ends)),
+        FeedChunk(chunk.clock, *(rows[end:] for rows, end in ends)),
     )
 
 
-def _join(chunks: Sequence[Chunk], clock: int, by_time: bool = False) -> Chunk:
+def _join(chunks: Sequence[FeedChunk], clock: int, by_time: bool = False) -> FeedChunk:
     kinds = zip(*(chunk[1:] for chunk in chunks), strict=True)
-    return Chunk(clock, *(joined(arrays, by_time) for arrays in kinds))
+    return FeedChunk(clock, *(joined(arrays, by_time) for arrays in kinds))
 
 
-def merged(streams: Sequence[tuple[int, Iterator[Chunk]]]) -> Iterator[Chunk]:
+def merged(streams: Sequence[tuple[int, Iterator[FeedChunk]]]) -> Iterator[FeedChunk]:
     """Merge streams, each given with its start and not opened before it. Earlier ones win ties."""
     if len(streams) == 1:
         yield from streams[0][1]
         return
     unopened = deque(sorted(streams, key=itemgetter(0)))
-    reading: list[tuple[Iterator[Chunk] | None, Chunk]] = []
+    reading: list[tuple[Iterator[FeedChunk] | None, FeedChunk]] = []
     safe = clock = 0
     while unopened or reading:
         while unopened and (not reading or unopened[0][0] <= safe):
-            reading.append((unopened.popleft()[1], Chunk(0)))
+            reading.append((unopened.popleft()[1], FeedChunk(0)))
         for position, (stream, held) in enumerate(reading):
             is_low = held.size < MERGE_ROWS // 8 // len(reading)
             if stream and (is_low or held.clock <= safe):
@@ -55,19 +55,19 @@ def merged(streams: Sequence[tuple[int, Iterator[Chunk]]]) -> Iterator[Chunk]:
 class Tape:
     """A stream of chunks that is read up to one time after another."""
 
-    def __init__(self, chunks: Iterable[Chunk]) -> None:
+    def __init__(self, chunks: Iterable[FeedChunk]) -> None:
         self._blocks = iter(chunks)
-        self._held = Chunk(0)
+        self._held = FeedChunk(0)
         self.ended = False
 
     @property
     def clock(self) -> int:
         return self._held.clock
 
-    def until(self, time: int) -> Iterator[Chunk]:
+    def until(self, time: int) -> Iterator[FeedChunk]:
         """Everything up to and including a time. Reads no further than it needs to know that."""
         while self.clock <= time and not self.ended:
-            chunk, self._held = self._held, Chunk(self.clock)
+            chunk, self._held = self._held, FeedChunk(self.clock)
             if chunk.size:
                 yield chunk
             following = next(self._blocks, None)

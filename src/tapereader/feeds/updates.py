@@ -89,7 +89,7 @@ EVENT = np.dtype(
 )
 
 
-class Chunk(NamedTuple):
+class FeedChunk(NamedTuple):
     """The time that a feed has reached, and its next records, each kind in time order."""
 
     clock: int
@@ -124,13 +124,15 @@ def buffers(
     return np.empty(updates, UPDATE), np.empty(imbalances, IMBALANCE), np.empty(signals, SIGNAL)
 
 
-def take_decoded(cursors: np.ndarray, buffers: Sequence[np.ndarray], counts: Counter[str]) -> Chunk:
+def take_decoded(
+    cursors: np.ndarray, buffers: Sequence[np.ndarray], counts: Counter[str]
+) -> FeedChunk:
     """What a decoder wrote. Its counts move to `counts`, and its cursor is ready for more bytes."""
     cursor, kinds = cursors[0].copy(), ("updates", "imbalances", "signals")
     counts.update({name: int(cursor[name]) for name in COUNTS})
     cursors[["at", *kinds, *COUNTS]] = 0
     filled = (rows[: cursor[kind]] for kind, rows in zip(kinds, buffers, strict=True))
-    return Chunk(int(cursor["clock"]), *filled)
+    return FeedChunk(int(cursor["clock"]), *filled)
 
 
 UNWANTED = -1

@@ -6,7 +6,7 @@ import pytest
 
 from tapereader import InputError
 from tapereader.feeds import updates as u
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.book.regions import MAX_LEVELS
 from tapereader.feeds.updates import ASK, BID, DOLLAR
 from tests.feeds.builders import Itch, depth, mbo, read_updates, replay, save_dbn
@@ -124,7 +124,7 @@ def test_random_updates_agree_with_a_plain_book_whenever_stocks_are_watched(seed
         updates[name] = random.integers(low, high, count)
     stocks = u.Stocks()
     assert [stocks.number(symbol) for symbol in "AB"] == [0, 1]
-    book, expected, compared = Book(stocks), plain_quotes(updates), 0
+    book, expected, compared = OrderBook(stocks), plain_quotes(updates), 0
     for first in range(0, count, 500):
         watched_from = first + random.integers(700, size=2)
         for event in book.apply(updates[first : first + 500], watched_from):
@@ -141,7 +141,7 @@ def test_too_many_levels_are_refused():
     updates["order_id"] = updates["price"] = np.arange(len(updates))
     updates["size"], updates["side"], updates["stock"] = 1, BID, stocks.number("DEEP")
     with pytest.raises(InputError, match="DEEP has more than 131,072 price levels"):
-        Book(stocks).apply(updates, np.zeros(1, np.int64))
+        OrderBook(stocks).apply(updates, np.zeros(1, np.int64))
 
 
 @pytest.mark.parametrize(

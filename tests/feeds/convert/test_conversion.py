@@ -63,6 +63,26 @@ def test_one_file_holds_the_folders_days_with_windows_numbered_through(days, tmp
     assert sorted(written(tmp_path)) == ["out", "out.csv.gz", "raw"]
 
 
+def test_window_ids_are_unique_in_a_folder_and_survive_a_rerun(days, tmp_path):
+    def ids():
+        return pl.read_parquet(tmp_path / "out").select("obs_id", "stock", "date").unique()
+
+    def lobster(ticker):
+        save_lobster(tmp_path / "raw", [(36_000, 1, 1, 1, 9, 1)] * 4, [(10, 1, 9, 1)] * 4, ticker)
+
+    # These two tickers choose the same block of ids.
+    lobster("AGV")
+    convert_events(tmp_path / "raw", tmp_path / "out", length=2)
+    before = ids()
+    lobster("ADH")
+    for path in (tmp_path / "raw").iterdir():
+        os.utime(path, (0, 0))
+    result = convert_events(tmp_path / "raw", tmp_path / "out", length=2)
+    assert (result["days_skipped"], ids()["obs_id"].n_unique()) == (0, result["windows"])
+    assert set(before.rows()) < set(ids().rows())
+    assert ids()["obs_id"].min() == 19_724 * 10**11
+
+
 @pytest.mark.parametrize("name", ["out", "out.parquet"])
 def test_finished_days_survive_a_cut_file(days, tmp_path, name):
     whole = days[2].read_bytes()
@@ -175,6 +195,7 @@ def test_a_day_that_no_longer_has_rows_is_removed(tmp_path):
     assert list(written(tmp_path / "out")) == ["2024-03-05_BBB.parquet"]
 
 
+@pytest.mark.parametrize("release", ["format-1", "format-2"])
 @pytest.mark.parametrize(
     ("convert", "name", "options"),
     [
@@ -182,8 +203,9 @@ def test_a_day_that_no_longer_has_rows_is_removed(tmp_path):
         (convert_auction, "auction", {"index": {"AAA": 1, "BBB": 3}}),
     ],
 )
-def test_a_folder_of_the_first_release_is_resumed(tmp_path, convert, name, options):
-    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+def test_a_folder_of_an_earlier_release_is_resumed(tmp_path, release, convert, name, options):
+    shutil.copytree(Path(__file__).parent / release / name, tmp_path / name)
+    shutil.copy(Path(__file__).parent / "format-1" / ITCH_NAME, tmp_path)
     os.utime(tmp_path / ITCH_NAME, (0, 0))
     shutil.copy(tmp_path / ITCH_NAME, tmp_path / "03062024.NASDAQ_ITCH50")
     before = written(tmp_path / name)
@@ -192,6 +214,8 @@ def test_a_folder_of_the_first_release_is_resumed(tmp_path, convert, name, optio
     assert before.items() < written(tmp_path / name).items()
     read = read_windows if name == "events" else read_snapshots
     assert len(read(tmp_path / name)) == (2 if name == "events" else 220)
+    convert(sorted(tmp_path.glob("*ITCH50")), tmp_path / name, replace=True, **options)
+    assert pl.read_parquet(tmp_path / name)["event_time" if name == "events" else "halted"].count()
 
 
 @pytest.mark.parametrize("format", ["itch", "dbn"])

@@ -40,7 +40,7 @@ def test_a_row_holds_the_values_of_the_specification(tmp_path):
         **{"reference_price": 11 / 11.5, "far_price": 2, "near_price": 1},
         **{"bid_price": 10 / 11.5, "bid_size": 3000, "ask_price": 12 / 11.5, "ask_size": 1200},
         **{"wap": 1, "target": 0, "opening_wap": 11.5},
-        **{"cross_price": 1, "cross_size": 23_000, "stale": False},
+        **{"cross_price": 1, "cross_size": 23_000, "stale": False, "halted": False},
         "conversion": '{"symbols": null, "index": "none", "delay": 1.0}',
         **{"source": "itch", "depth": "full", "simulated": False},
     }
@@ -181,6 +181,19 @@ def test_a_halted_stock_has_no_quotes_or_targets_and_leaves_the_index(tmp_path):
     )
     assert other.select("target", "weight").rows()[12:14] == [(0, 0.5), (0, 1)]
     assert result["halted_stocks"] == 1
+    assert halted["halted"].to_list() == [False] * 13 + [True] * 42
+    assert not other["halted"].any()
+
+
+def test_a_stock_listed_elsewhere_has_no_closing_outcomes_even_if_asked_for(tmp_path):
+    feed = Itch("AAA", "NYSE", elsewhere=["NYSE"])
+    for number, symbol in enumerate(feed.symbols):
+        feed.of(symbol).at("10:00:00").quote(10 * number, 9, 11)
+        feed.at("15:50:00.3").imbalance(10, 1, "B", 10).at("16:00:00.2").cross(50, 12)
+    with pytest.warns(DataWarning, match=r"listed on another exchange \(1 stock-days\)"):
+        rows, _ = converted(feed, tmp_path, index="none", symbols="AAA,NYSE")
+    outcomes = rows.select("stock_id", "target", "cross_price", "cross_size").unique()
+    assert sorted(outcomes.rows()) == [("AAA", 0, 1.2, 600), ("NYSE", 0, None, None)]
 
 
 def test_no_target_spans_a_halt_that_ends(tmp_path):

@@ -33,6 +33,15 @@ def test_windows_run_back_to_back_through_regular_hours_and_drop_the_rest(tmp_pa
     assert list(read_windows(tmp_path / "out.parquet").labels) == ["AAA"] * 4
 
 
+def test_each_event_has_its_time_and_each_window_its_first_bid_in_dollars(tmp_path):
+    feed = Itch("AAA").at("04:00:00").quote(1, 9, 12).at("10:00:00.000000001").add(3, "B", 1, 9.5)
+    feed.at("10:00:02.5").add(4, "B", 1, 10).at("10:01:00").delete(4).at("10:02:00").delete(3)
+    rows = converted(feed.add(5, "B", 1, 11).add(6, "B", 1, 8).save(tmp_path), length=2)
+    assert rows["event_time"][:4].to_list() == [36_000.000000001, 36_002.5, 36_060, 36_120]
+    assert rows["base_price"].to_list() == [9.5, 9.5, 9.5, 9.5, 11, 11]
+    assert (rows["base_price"] + rows["bid"]).to_list() == [9.5, 10, 9.5, 9, 11, 11]
+
+
 def test_regular_hours_end_early_on_a_half_day(tmp_path):
     path = adding([40_000, 46_799, 46_800, 46_801], "AAA").save(tmp_path, "S112924-v50.txt")
     assert converted(path, length=2)["flux"].to_list() == [1, 2]

@@ -66,7 +66,7 @@ TALLY = np.dtype(
 )
 
 
-class Book:
+class OrderBook:
     """The visible orders of many stocks."""
 
     def __init__(self, stocks: Stocks) -> None:

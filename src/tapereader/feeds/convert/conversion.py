@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from tapereader.errors import InputError
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert.folder import Folder, fingerprint
 from tapereader.feeds.convert.jobs import Job, batches, book_at_midnight, plan_jobs, read_batch
 from tapereader.feeds.convert.summary import summarise
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats, EventsTask, Task
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.updates import Chunk, Stocks
+from tapereader.feeds.updates import FeedChunk, Stocks
 from tapereader.feeds.vendors.discovery import find_sources
 from tapereader.io import outputs
 from tapereader.io.files import PathLike
@@ -133,9 +133,11 @@ def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day)
     first = calendar.parse_date(from_day, "the first day") if from_day else dt.date.min
     last = calendar.parse_date(until_day, "the last day") if until_day else dt.date.max
     sources = task.usable(find_sources(paths, calendar.parse_date(date, "date") if date else None))
-    if not (every := plan_jobs(sources, task.hours_of)):
+    every = plan_jobs(sources, task.hours_of)
+    if not every:
         raise InputError(f"{', '.join(paths)} {task.nothing_in_hours}.")
-    if not (jobs := [job for job in every if first <= job.day <= last]):
+    jobs = [job for job in every if first <= job.day <= last]
+    if not jobs:
         raise InputError(
             f"{', '.join(paths)} has no day in that range: its days run from {every[0].day} to "
             f"{every[-1].day}."
@@ -149,11 +151,12 @@ def _named_files(*options: Any) -> list[PathLike]:
 
 
 def _convert(task: Task, jobs: list[Job], out: PathLike, replace: bool, compute: Compute) -> Result:
-    if is_one_file := is_table_path(out):
+    is_one_file = is_table_path(out)
+    if is_one_file:
         check_table_path(out)
     folder = Folder.beside(out, task) if is_one_file else Folder.at(out, task, replace)
-    earlier = folder.claim(jobs)
-    pending, stats = [job for job in jobs if job.name not in earlier], dict(earlier)
+    earlier, pending = folder.claim(jobs)
+    stats = dict(earlier)
     with bar("Converting", len(pending)) as advance:
         is_local = compute.cluster is None
         convert_batch = partial(_convert_batch, task, folder, advance if is_local else _ignore)
@@ -182,7 +185,7 @@ def _convert_batch(
 ) -> dict[str, DayStats]:
     """Convert days that are read in one pass."""
     stats = {job.name: DayStats() for job in batch}
-    counts, book = Counter[str](), Book(Stocks(task.wanted))
+    counts, book = Counter[str](), OrderBook(Stocks(task.wanted))
     with closing(
         Tape(_with_progress(read_batch(batch, book.stocks, counts), batch, advance))
     ) as tape:
@@ -190,18 +193,19 @@ def _convert_batch(
             job = dataclasses.replace(job, can_draw_again=len(batch) == 1 and not job.last_event)
             book = book_at_midnight(job, tape, book)
             tables = _day_tables(task, job, tape, book, stats[job.name], counts)
-            folder.write(job.name, tables, job.origin(), stats[job.name], sources)
-    if last_event := stats[job.name].draw_again_until:
+            folder.write(job.name, tables, job.origin(), stats[job.name], sources, job.first_window)
+    last_event = stats[job.name].draw_again_until
+    if last_event:
         return _convert_batch(
             task, folder, _ignore, [dataclasses.replace(job, last_event=last_event)]
         )
     if isinstance(task, AuctionTask):
-        task.check_imbalances(batch, sum((it.counts for it in stats.values()), Counter[str]()))
+        task.check_imbalances(batch, sum((day.counts for day in stats.values()), Counter[str]()))
     return stats
 
 
 def _day_tables(
-    task: Task, job: Job, tape: Tape, book: Book, stats: DayStats, counts: Counter[str]
+    task: Task, job: Job, tape: Tape, book: OrderBook, stats: DayStats, counts: Counter[str]
 ) -> Iterator[Any]:
     book.take_unknown_orders()  # those of the hours before belong to no day
     yield from task.tables(job, tape, book, stats)
@@ -213,8 +217,8 @@ def _day_tables(
 
 
 def _with_progress(
-    chunks: Iterator[Chunk], batch: list[Job], advance: Callable[[float], None]
-) -> Iterator[Chunk]:
+    chunks: Iterator[FeedChunk], batch: list[Job], advance: Callable[[float], None]
+) -> Iterator[FeedChunk]:
     """Count each day as done in step with the feed's clock, through regular hours."""
     starts, ends = np.transpose([calendar.hours_of(job.day, None) for job in batch])
     done = 0.0

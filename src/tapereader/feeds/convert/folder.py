@@ -8,7 +8,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import sha256
 from itertools import chain
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from tapereader.errors import DataWarning, InputError
+from tapereader.feeds.convert import window_ids
 from tapereader.feeds.convert.arrow import numbers, with_constants
 from tapereader.feeds.convert.jobs import Job
 from tapereader.feeds.convert.tasks import DayStats, Task
@@ -29,6 +30,8 @@ from tapereader.io.tabular.table_files import PARQUET
 from tapereader.io.tabular.writing import write_table
 
 _NOTE = b"tapereader"
+# Of a day's columns. 3 added halted, event_time and base_price; earlier notes state no format.
+_FORMAT = 3
 _TEXTS = ("action", "side", "stock", "stock_id", "source", "depth")
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
@@ -54,30 +57,32 @@ class Folder:
         hidden = cls.at(f"{str(table).removesuffix(name)}.{name}.days", task)
         return cls(hidden.path, task, replaces=True, is_scratch=True)
 
-    def claim(self, jobs: Sequence[Job] = ()) -> dict[str, DayStats]:
-        """Refuse a folder that is not ours or not alike. Gives the jobs that are already done."""
+    def claim(self, jobs: Sequence[Job] = ()) -> tuple[dict[str, DayStats], list[Job]]:
+        """Refuse a folder that is not ours or not alike. Gives the jobs done, and those to do."""
         notes, shape = self._notes(), self.task.shape
         done = {
             job.name: _stats(notes[job.name])
             for job in jobs
             if job.name in notes and self._is_done(job, notes[job.name])
         }
+        pending = [job for job in jobs if job.name not in done]
         if self.is_scratch:
-            return done
-        redone = {job.name: job for job in jobs if job.name in notes and job.name not in done}
+            return done, pending
+        redone = {job.name: job for job in pending if job.name in notes}
         for name, note in notes.items():
             is_same_kind = note["shape"].split()[0] == shape.split()[0]
             if note["shape"] != shape and not (name in redone and is_same_kind):
                 raise InputError(f"{self.path} holds {note['shape']}. Name another folder.")
         for name, job in redone.items():
             self.check_options(name)
-            if not self.replaces and (lost := set(notes[name]["sources"]) - set(fingerprint(job))):
+            lost = set(notes[name]["sources"]) - set(fingerprint(job))
+            if lost and not self.replaces:
                 raise self._refusal(name, f"was made from {min(lost)}, which is not given now")
         if not all(self._has_options(name, notes[name]) for name in set(notes) - set(redone)):
             warnings.warn(
                 f"{self.path} also holds days converted with other options.", DataWarning, 2
             )
-        return done
+        return done, _numbered(pending, notes)
 
     def check_options(self, name: str) -> None:
         """Refuse to replace a day that was made with other options."""
@@ -90,14 +95,28 @@ class Folder:
         note = self._note(name)
         if not note or self.replaces or note.get("is_draft"):
             return None
-        if lost := [it for it in note["stocks"].get("", ()) if stats.stocks.get(it, "absent")]:
+        lost = [stock for stock in note["stocks"].get("", ()) if stats.stocks.get(stock, "absent")]
+        if lost:
             return f"has {len(lost):,} stocks that it would lose, such as {min(lost)}"
         if self.task.kind == "auction":
-            with parquet.opened(self._table(name)) as file:
-                targets = parquet.as_frame(file.read(["target"]))["target"].count()
-            if targets > stats.counts["targets"]:
-                return f"has {targets:,} targets, and would keep {stats.counts['targets']:,}"
+            for what, count in self._outcomes(name, note).items():
+                if count > stats.counts[what]:
+                    return f"has {count:,} {what}, and would keep {stats.counts[what]:,}"
         return None
+
+    def gains_from(self, name: str, stats: DayStats) -> bool:
+        """Whether the snapshots of `stats` have more rows or outcomes than the day that is here."""
+        note = self._note(name)
+        if not note or self.replaces:
+            return True
+        held = {"rows": note["counts"]["rows"], **self._outcomes(name, note)}
+        return any(stats.counts[what] > count for what, count in held.items())
+
+    def _outcomes(self, name: str, note: Mapping[str, Any]) -> dict[str, int]:
+        # The first release did not count its targets.
+        with parquet.opened(self._table(name)) as file:
+            targets = parquet.as_frame(file.read(["target"]))["target"].count()
+        return {"targets": targets, "crosses": note["counts"].get("crosses", 0)}
 
     def _refusal(self, name: str, why: str) -> InputError:
         return InputError(f"{self._table(name)} {why}. Name another folder, or give --replace.")
@@ -113,15 +132,14 @@ class Folder:
             return False
 
     def _is_done(self, job: Job, note: Mapping[str, Any]) -> bool:
+        if self.replaces and note.get("format") != _FORMAT:
+            return False
         sources = fingerprint(job)
         if "settings" not in note:
-            if self.replaces:
-                return False
             # The first release read fewer kinds of file, and that alone is no reason to redo a day.
-            needed = {it.file.name for it in job.sources if it.role not in EXTRAS}
-            sources = {
-                it: about for it, about in sources.items() if it in needed or it in note["sources"]
-            }
+            needed = {source.file.name for source in job.sources if source.role not in EXTRAS}
+            needed |= set(note["sources"])
+            sources = {name: about for name, about in sources.items() if name in needed}
         return self._has_options(job.name, note) and note["sources"] == sources
 
     def _note(self, name: str) -> dict[str, Any] | None:
@@ -134,6 +152,7 @@ class Folder:
         origin: Mapping[str, str | bool],
         stats: DayStats,
         sources: Mapping[str, Any],
+        first_window: int = 0,
     ) -> None:
         """Write a day's Arrow tables, which fill in `stats` as they are made.
 
@@ -141,13 +160,17 @@ class Folder:
         """
 
         def footer(rows: int) -> dict[bytes, str]:
-            if loss := self.loss(name, stats):
+            loss = self.loss(name, stats)
+            if loss:
                 raise self._refusal(name, loss)
+            window_ids.check_room(name, stats.counts["windows"] if first_window else 0)
             stats.counts["rows"] = rows
             stocks: dict[str, list[str]] = {}
             for symbol, reason in stats.stocks.items():
                 stocks.setdefault(reason or "", []).append(symbol)
             note = {
+                "format": _FORMAT,
+                "first_window": first_window,
                 "shape": self.task.shape,
                 "settings": self.task.options(_day(name)),
                 "is_draft": bool(stats.draw_again_until),
@@ -158,7 +181,8 @@ class Folder:
             return {_NOTE: json.dumps(note)}
 
         filled = (with_constants(table, origin) for table in tables if len(table))
-        if (first := next(filled, None)) is not None:
+        first = next(filled, None)
+        if first is not None:
             with outputs.atomic_file(self._table(name)) as temporary:
                 parquet.write(chain([first], filled), temporary, CHUNK_ROWS, footer)
 
@@ -182,7 +206,8 @@ class Folder:
         outputs.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
-        if (paths := files.files_under(self.path) if files.exists(self.path) else []) is None:
+        paths = files.files_under(self.path) if files.exists(self.path) else []
+        if paths is None:
             raise InputError(f"{self.path} is a file. Name a folder, or a table to write.")
         notes = {}
         for path in paths:
@@ -214,9 +239,17 @@ class Folder:
 def fingerprint(job: Job) -> dict[str, list[Any]]:
     """What the job's files are now: their sizes and times, or their storage's checksums."""
     found: dict[str, list[Any]] = {}
-    for file in (it for source in job.sources for it in (source.file, *source.companions)):
-        found.setdefault(file.name, []).extend(files.size_and_stamp(file.path))
+    for source in job.sources:
+        for file in (source.file, *source.companions):
+            found.setdefault(file.name, []).extend(files.size_and_stamp(file.path))
     return found
+
+
+def _numbered(jobs: Sequence[Job], notes: Mapping[str, Mapping[str, Any]]) -> list[Job]:
+    """The jobs with their first obs_id. A file that is converted again keeps its own."""
+    known = {name: note["first_window"] for name, note in notes.items() if "first_window" in note}
+    first = window_ids.first_ids([job.name for job in jobs], known)
+    return [replace(job, first_window=first[job.name]) for job in jobs]
 
 
 def _day(name: str) -> date:

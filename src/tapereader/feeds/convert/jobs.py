@@ -7,9 +7,9 @@ from datetime import date, timedelta
 from itertools import combinations
 
 from tapereader.errors import InputError
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.tape import Tape, merged
-from tapereader.feeds.updates import Chunk, Stocks
+from tapereader.feeds.updates import FeedChunk, Stocks
 from tapereader.feeds.vendors.discovery import READERS
 from tapereader.feeds.vendors.source import CHUNK, EXTRAS, Source
 from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE
@@ -30,6 +30,7 @@ class Job:
     sources: tuple[Source, ...]
     can_draw_again: bool = False  # it can be read again without reading other days
     last_event: int | None = None  # known on that second reading
+    first_window: int = 0  # its obs_id
 
     @property
     def starts_empty(self) -> bool:
@@ -135,7 +136,7 @@ def batches(jobs: Sequence[Job]) -> list[list[Job]]:
     return grouped
 
 
-def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> Iterator[Chunk]:
+def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> Iterator[FeedChunk]:
     """The merged chunks of the batch's sources. A file without a wanted symbol is not opened."""
     # Many files that are open at once share one file's worth of buffers.
     large = max(sum(source.has_quotes for source in job.sources) for job in batch)
@@ -145,9 +146,9 @@ def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> It
     return merged([(it.start, READERS[it.vendor].read(it, stocks, counts, size)) for it in wanted])
 
 
-def book_at_midnight(job: Job, tape: Tape, book: Book, days_later: int = 0) -> Book:
+def book_at_midnight(job: Job, tape: Tape, book: OrderBook, days_later: int = 0) -> OrderBook:
     """Read up to the start of a job's day, and give the book that the day starts with."""
     for chunk in tape.until(calendar.midnight(job.day + timedelta(days_later)) - 1):
         if not job.starts_empty:
             book.apply(chunk.updates)
-    return Book(book.stocks) if job.starts_empty else book
+    return OrderBook(book.stocks) if job.starts_empty else book

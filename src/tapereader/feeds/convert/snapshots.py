@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.freshness import IMBALANCE_ROUND, SILENCE_LIMIT, Freshness, Gap
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import CROSS, DOLLAR, HALTED, IMBALANCE, NO_PRICE, grown
@@ -53,7 +53,7 @@ class SnapshotBuilder:
 
     def __init__(
         self,
-        book: Book,
+        book: OrderBook,
         day: date,
         symbols: Collection[str] | None,
         index: Index,
@@ -109,8 +109,12 @@ class SnapshotBuilder:
         cuts = slice(cut, cut + 1)
         has_row = self._cells["has_row"][cuts]
         is_late = np.broadcast_to(self._columns["is_late"], has_row.shape)
-        stale = self._stale_quotes(cuts) | self._stale_imbalances(cuts)
-        return self._frame(cuts, has_row, {}, {"stale": stale, "incomplete": is_late})
+        flags = {
+            "stale": self._stale_quotes(cuts) | self._stale_imbalances(cuts),
+            "halted": self._cells["is_halted"][cuts],
+            "incomplete": is_late,
+        }
+        return self._frame(cuts, has_row, {}, flags)
 
     def table(self) -> pl.DataFrame:
         """Every instant so far, with the outcomes that are known. `stale` covers each whole gap."""
@@ -119,11 +123,13 @@ class SnapshotBuilder:
         stale_quotes = self._stale_quotes(slice(None))
         stale = stale_quotes | self._stale_imbalances(slice(None))
         state = self._state[self._columns["stock"]]
-        price = np.where(state["cross_shares"] > 0, _dollars(state["cross_price"]), np.nan)
+        is_close = (state["cross_shares"] > 0) & ~self._is_listed_elsewhere()
+        price = np.where(is_close, _dollars(state["cross_price"]), np.nan)
         last = {
             "cross_price": np.broadcast_to(price / self._columns["opening"], has_row.shape),
             "cross_size": np.broadcast_to(price * state["cross_shares"], has_row.shape),
             "stale": stale[cuts],
+            "halted": self._cells["is_halted"][cuts],
         }
         target = self._targets(has_row, stale, stale_quotes)
         return self._frame(cuts, has_row, {"target": target}, last)
@@ -162,9 +168,18 @@ class SnapshotBuilder:
         was_halted = (cells["halts"] > cells["halts"][:1]).any(axis=0)
         return int((was_halted & cells["has_row"].any(axis=0)).sum())
 
+    def listed_elsewhere(self) -> list[str]:
+        """The stocks with rows whose close is another exchange's auction, not Nasdaq's cross."""
+        has_rows = self._cells["has_row"].any(axis=0)
+        return self._names.filter(has_rows & self._is_listed_elsewhere()).to_list()
+
     def members_present(self) -> int:
         """How many of the index's members had a bid and an ask at some cut."""
         return int((_wap(self._quotes[..., self._columns["weight"] > 0]) > 0).any(axis=0).sum())
+
+    def _is_listed_elsewhere(self) -> np.ndarray:
+        is_on_nasdaq = self.book.stocks.is_on_nasdaq
+        return np.array([not is_on_nasdaq.get(name, True) for name in self._names], np.bool_)
 
     def _is_wanted(self, symbol: str) -> bool:
         if self.symbols is None:
@@ -225,7 +240,8 @@ class SnapshotBuilder:
         self._names, self._columns = names.gather(order), columns[order]
         kept = np.argsort(order)[: len(columns) - len(new)]
         self._quotes, self._imbalances, self._cells = (
-            _widened(it, kept, len(columns)) for it in (self._quotes, self._imbalances, self._cells)
+            _widened(array, kept, len(columns))
+            for array in (self._quotes, self._imbalances, self._cells)
         )
 
     def _stale_quotes(self, cuts: slice) -> np.ndarray:
@@ -311,7 +327,8 @@ class SnapshotBuilder:
         columns |= {name: values[has_row] for name, values in target.items()}
         if self.index.covers(self.symbols):
             columns["weight"] = np.nan_to_num(self._shares_of_index(has_row, wap > 0))[has_row]
-        columns |= {"opening_wap": opening} | {name: it[has_row] for name, it in last.items()}
+        columns["opening_wap"] = opening
+        columns |= {name: values[has_row] for name, values in last.items()}
         return pl.DataFrame(columns, nan_to_null=True)
 
 
@@ -360,8 +377,5 @@ def _keep_latest(
         # Before any closing imbalance, the same record may restate yesterday's close.
         if cross.kind == CROSS and latest[cross.stock].time > 0:
             stock = state[cross.stock]
-            stock.cross_price, stock.cross_shares, stock.has_crossed = (
-                cross.price,
-                cross.shares,
-                True,
-            )
+            stock.cross_price, stock.cross_shares = cross.price, cross.shares
+            stock.has_crossed = True

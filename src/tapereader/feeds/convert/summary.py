@@ -28,6 +28,9 @@ WARNINGS = {
     "they were cut short.",
     "days_ending_before_close": "the feed ends before the close on {:,} of the days, so their "
     "later rows and targets are absent.",
+    "stocks_listed_elsewhere": "some of the symbols are listed on another exchange ({:,} "
+    "stock-days). Nasdaq's small cross is not their close, so their cross_price and cross_size are "
+    "empty.",
     "stocks_of_unknown_listing": "the feed does not say which market lists its stocks ({:,} "
     "stock-days), so some may be listed elsewhere than on Nasdaq. Give Databento's definition "
     "files too, or choose stocks with --symbols.",

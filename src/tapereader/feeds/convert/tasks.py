@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError, require_range
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert.jobs import Job
 from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.windows import WindowCutter
@@ -85,7 +85,7 @@ class EventsTask:
         for job in jobs:
             self.options(job.day)
 
-    def tables(self, job: Job, tape: Tape, book: Book, stats: DayStats) -> Iterator[Any]:
+    def tables(self, job: Job, tape: Tape, book: OrderBook, stats: DayStats) -> Iterator[Any]:
         start, end = hours = self.hours_of(job.day)
         last_known = job.last_event or max(source.end for source in job.sources)
         if job.starts_empty:
@@ -103,6 +103,7 @@ class EventsTask:
             draw_until,
             depths,
             symbols,
+            job.first_window,
         )
         freshness, last_event = Freshness(book, job.day, None, job.starts_empty), 0
         uncut: list[np.ndarray] = []
@@ -203,30 +204,40 @@ class AuctionTask:
         for job in jobs:
             self.options(job.day)
 
-    def builder(self, day: date, book: Book) -> SnapshotBuilder:
+    def builder(self, day: date, book: OrderBook) -> SnapshotBuilder:
         symbols = _symbols(self.universe, day)
         return SnapshotBuilder(book, day, symbols, self.index, self.delay, self.spec)
 
-    def tables(self, job: Job, tape: Tape, book: Book, stats: DayStats) -> Iterator[Any]:
+    def tables(self, job: Job, tape: Tape, book: OrderBook, stats: DayStats) -> Iterator[Any]:
         builder = self.builder(job.day, book)
         if job.is_degraded:
             builder.freshness.lose_the_day()
             stats.counts["degraded_days"] += 1
         for _ in builder.follow(tape, job.quotes_end):
             pass
-        yield self.table(builder, stats, names(job.sources)).to_arrow()
-
-    def table(self, builder: SnapshotBuilder, stats: DayStats, name: str) -> pl.DataFrame:
         table = builder.table()
-        stats.stocks = builder.reasons()
+        self.check_index(builder, table, names(job.sources))
+        yield self.finished(builder, table, stats).to_arrow()
+
+    def check_index(self, builder: SnapshotBuilder, table: pl.DataFrame, name: str) -> None:
+        """Refuse a day whose targets have no index to be measured against."""
         if not len(table):
-            return table
-        stocks = table["stock_id"].unique()
-        self.index.check_size(len(stocks), f"{name}, {builder.day},")
+            return
+        self.index.check_size(table["stock_id"].n_unique(), f"{name}, {builder.day},")
         members = self.index.weights_on(builder.day) or ()
         if members and not builder.members_present():
             some = ", ".join(sorted(members)[:5])
             raise InputError(f"{name} has no quotes on {builder.day} for the index: {some}.")
+
+    def finished(
+        self, builder: SnapshotBuilder, table: pl.DataFrame, stats: DayStats
+    ) -> pl.DataFrame:
+        """The builder's table with a note of its options. `stats` gets the day's counts."""
+        stats.stocks = builder.reasons()
+        if not len(table):
+            return table
+        stocks = table["stock_id"].unique()
+        members = self.index.weights_on(builder.day) or ()
         typical = table.group_by("seconds_in_bucket").agg(pl.col("target").median())["target"]
         unlisted = () if self.universe else set(stocks) - set(builder.book.stocks.is_on_nasdaq)
         stats.counts.update(
@@ -237,6 +248,7 @@ class AuctionTask:
             stale_rows=int(table["stale"].sum()),
             halted_stocks=builder.halted_stocks(),
             stocks_of_unknown_listing=len(unlisted),
+            stocks_listed_elsewhere=len(builder.listed_elsewhere()),
             index_jumps=int((typical.abs() > JUMP).sum()) if self.index.is_equal else 0,
             crossed=int((table["bid_price"] > table["ask_price"]).sum()),
             days_ending_before_close=int(not builder.is_whole),

@@ -34,16 +34,17 @@ PROGRESS = np.dtype(
     ],
     align=True,
 )
-PLAN = np.dtype([(name, "i8") for name in ("start", "end", "draw_until", "windows")])
+PLAN = np.dtype([(name, "i8") for name in ("midnight", "start", "end", "draw_until", "windows")])
 
 # The kernel's output: columns with a value for each event of each window, then for each window.
 EVENT_COLUMNS = {
     **{"venue": "i4", "order_id": "i8", "action": "i4", "side": "i4"},
     **{"price": "f8", "bid": "f8", "ask": "f8", "bid_size": "i8", "ask_size": "i8"},
-    **{"trade": "?", "flux": "i8", "depth": "i4"},
+    **{"trade": "?", "flux": "i8", "depth": "i4", "event_time": "f8"},
 }
-WINDOW_COLUMNS = {"time": "i8", "stock": "i4", "is_spare": "?"}
-Columns: Any = namedtuple("Columns", [*EVENT_COLUMNS, *WINDOW_COLUMNS])  # type: ignore[misc]
+WINDOW_COLUMNS = {"base_price": "f8", "stock": "i4", "is_spare": "?"}
+WindowArrays: Any = namedtuple("WindowArrays", [*EVENT_COLUMNS, *WINDOW_COLUMNS])  # type: ignore[misc]
+_WRITTEN_AS_CUT = ("price", "bid", "ask", "bid_size", "ask_size", "trade", "flux")
 # Venues number their orders apart. Adding this for each venue keeps equal ids distinct.
 VENUE_OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
@@ -55,7 +56,8 @@ class WindowCutter:
     at the first event after its time, or after the window before. Late times may find too few
     events, so a few spare windows are cut too, and fill in for those.
 
-    `depths` label the events of orders, and of price levels. Only `symbols` get windows.
+    `depths` label the events of orders, and of price levels. Only `symbols` get windows, whose
+    `obs_id` counts from `first_window`.
     """
 
     def __init__(
@@ -69,13 +71,15 @@ class WindowCutter:
         draw_until: int,
         depths: tuple[str, str],
         symbols: Collection[str] | None,
+        first_window: int,
     ) -> None:
         self.stocks, self.day, self.length, self.per_day = stocks, day, length, per_day
         self._seed, self._depths, self._symbols = seed, depths, symbols
-        self._plan = np.array([(*hours, draw_until if per_day else 0, 0)], PLAN)
+        self._plan = np.array([(midnight(day), *hours, draw_until if per_day else 0, 0)], PLAN)
         self._progress = np.zeros(0, PROGRESS)
         self._open = np.zeros((0, length), EVENT)
-        self._known = self._written = self.crossed = 0
+        self._known = self.crossed = 0
+        self._next_window = first_window
         self._columns, self._spares = self._new_columns(), list[Any]()
 
     @property
@@ -103,7 +107,7 @@ class WindowCutter:
             done = 0
             while done < len(events):
                 done += _cut(events[done:], self._plan, self._progress, self._open, self._columns)
-                if self._plan["windows"][0] == len(self._columns.time):
+                if self._plan["windows"][0] == len(self._columns.stock):
                     tables.append(self._take_table())
         return tables
 
@@ -138,14 +142,14 @@ class WindowCutter:
         if self._symbols is not None:
             names = self.stocks.symbols[self._known :]
             self._progress["due"][self._known : count] = [
-                0 if it in self._symbols else NEVER for it in names
+                0 if name in self._symbols else NEVER for name in names
             ]
         self._known = count
 
     def _new_columns(self) -> Any:
         windows = max(ROWS_PER_TABLE // self.length, 1)
-        events = [np.empty((windows, self.length), it) for it in EVENT_COLUMNS.values()]
-        return Columns(*events, *(np.empty(windows, it) for it in WINDOW_COLUMNS.values()))
+        events = [np.empty((windows, self.length), kind) for kind in EVENT_COLUMNS.values()]
+        return WindowArrays(*events, *(np.empty(windows, kind) for kind in WINDOW_COLUMNS.values()))
 
     def _take_table(self) -> Any:
         filled = _select(self._columns, slice(self._plan["windows"][0]))
@@ -156,27 +160,29 @@ class WindowCutter:
         return self._table(filled)
 
     def _table(self, columns: Any) -> Any:
-        first, self._written = self._written, self._written + len(columns.time)
+        ids = self._next_window + np.arange(len(columns.stock))
+        self._next_window += len(ids)
         self.crossed += int(np.count_nonzero(columns.bid > columns.ask))
         day = np.full(columns.bid.size, np.datetime64(self.day).astype(int), np.int32)
-        table = {"obs_id": numbers(np.arange(first, self._written).repeat(self.length))}
-        table |= {
-            name: numbers(getattr(columns, name)) for name in EVENT_COLUMNS if name != "depth"
-        }
-        table |= {
+        table = {
+            "obs_id": numbers(ids.repeat(self.length)),
+            "venue": numbers(columns.venue),
             "order_id": numbers(number_orders(columns.order_id)),
             "action": texts(columns.action, ["A", "D", "U"]),
             "side": texts(columns.side, ["A", "B"]),
+            **{name: numbers(getattr(columns, name)) for name in _WRITTEN_AS_CUT},
             "stock": texts(columns.stock.repeat(self.length), self.stocks.symbols),
             "date": numbers(day, pa.date32()),
-            "time": numbers(((columns.time - midnight(self.day)) / SECOND).repeat(self.length)),
+            "time": numbers(columns.event_time[:, 0].repeat(self.length)),
+            "event_time": numbers(columns.event_time),
+            "base_price": numbers(columns.base_price.repeat(self.length)),
             "depth": texts(columns.depth, self._depths),
         }
         return table_of(table)
 
 
 def _select(columns: Any, windows: np.ndarray | slice) -> Any:
-    return Columns(*(column[windows] for column in columns))
+    return WindowArrays(*(column[windows] for column in columns))
 
 
 @formula
@@ -203,15 +209,16 @@ def _draw(progress: Any, plan: Any) -> None:
 
 
 @formula
-def _write(window: np.ndarray, out: Any, row: int) -> None:
-    """Write a window, with prices less its first bid."""
-    origin, out.time[row], out.stock[row] = window[0].bid, window[0].time, window[0].stock
+def _write(window: np.ndarray, out: Any, plan: Any) -> None:
+    """Write the next window, with prices less its first bid."""
+    row, origin = plan.windows, window[0].bid
+    out.base_price[row], out.stock[row] = origin / DOLLAR, window[0].stock
     for position in range(len(window)):
         event, at = window[position], (row, position)
         # No two events of price levels are known to be of one order.
         order = ~np.uint64(position) if event.is_level else event.order_id
         out.venue[at], out.order_id[at] = event.venue, order + VENUE_OFFSET * event.venue
-        out.depth[at] = event.is_level
+        out.depth[at], out.event_time[at] = event.is_level, (event.time - plan.midnight) / SECOND
         out.action[at], out.side[at], out.trade[at] = event.action, event.side, event.trade
         out.bid_size[at], out.ask_size[at] = event.bid_size, event.ask_size
         out.flux[at], out.price[at] = event.flux, (event.price - origin) / DOLLAR
@@ -253,12 +260,12 @@ def _cut(
         window[progress.filled] = event
         progress.filled += 1
         if progress.filled == length:
-            _write(window, out, plan.windows)
+            _write(window, out, plan)
             out.is_spare[plan.windows] = progress.is_spare
             progress.filled, progress.windows = 0, progress.windows + 1
             plan.windows += 1
             if plan.draw_until:
                 _draw(progress, plan)
-            if plan.windows == len(out.time):
+            if plan.windows == len(out.stock):
                 return index + 1
     return len(events)

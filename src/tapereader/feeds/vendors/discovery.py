@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import Chunk, Stocks
+from tapereader.feeds.updates import FeedChunk, Stocks
 from tapereader.feeds.vendors import itch, lobster
 from tapereader.feeds.vendors.databento import reader as databento
 from tapereader.feeds.vendors.source import File, Source, members
@@ -27,7 +27,7 @@ class Reader(Protocol):
 
     def read(
         self, source: Source, stocks: Stocks, counts: Counter[str], size: int
-    ) -> Iterator[Chunk]:
+    ) -> Iterator[FeedChunk]:
         """Decode a source in time order, about `size` bytes at a time."""
 
 

@@ -29,11 +29,11 @@ from tapereader.feeds.updates import (
     REPLACED,
     RESUME,
     UNWANTED,
-    Chunk,
+    FeedChunk,
     Stocks,
 )
 from tapereader.feeds.vendors.source import File, Source
-from tapereader.feeds.vendors.venues import NASDAQ, NASDAQ_BX, NASDAQ_PSX
+from tapereader.feeds.vendors.venues import XBOS, XNAS, XPSX
 from tapereader.market import calendar
 from tapereader.market.calendar import DAY, MAX_DISORDER
 from tapereader.runtime.jit import kernel
@@ -70,7 +70,7 @@ REPLACE, IMBALANCE, DIRECTORY, TRADING_ACTION, OPERATIONAL_HALT, CROSS_TRADE, SY
 BUY, SELL, NEITHER, CLOSING, TRADING = b"BSNCT"
 END_OF_MESSAGES = ord("C")
 NASDAQ_TIERS = b"QGS"  # the directory's other market categories are other exchanges
-MARKET_CODES = {NASDAQ: ord("Q"), NASDAQ_BX: ord("B"), NASDAQ_PSX: ord("X")}
+MARKET_CODES = {XNAS: ord("Q"), XBOS: ord("B"), XPSX: ord("X")}
 
 LISTING = np.dtype([("symbol", "i8"), ("stock", "i8")])
 UNLISTED = -2
@@ -120,22 +120,22 @@ def describe(files: Sequence[File], day: date | None) -> list[Source]:
 def _describe(file: File, day: date | None) -> Source:
     if day is None:
         raise InputError(f"{file}: ITCH has no date inside, and the name has none. Give --date.")
-    venue = NASDAQ
+    venue = XNAS
     if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH|V50[-_.](BX|PSX)(?![A-Z])", file.name.upper()):
-        venue = NASDAQ_BX if "BX" in market.groups() else NASDAQ_PSX
+        venue = XBOS if "BX" in market.groups() else XPSX
     start = calendar.midnight(day)
     simulated = SIMULATED_SYMBOL in file.head
     return Source(file, "itch", "everything", start, start + DAY, venue, simulated=simulated)
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
+def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[FeedChunk]:
     listings = np.zeros(1 << 16, LISTING)
     listings["stock"] = UNLISTED
     cursors = np.zeros(1, CURSOR)
     cursor = cursors[0]
     cursor["midnight"], cursor["clock"], cursor["venue"] = source.start, source.start, source.venue
     cursor["market"] = MARKET_CODES[source.venue]
-    passed, rest, decoded = 0, b"", Chunk(source.start)
+    passed, rest, decoded = 0, b"", FeedChunk(source.start)
     with ThreadPoolExecutor(1) as thread:
         for chunk in source.file.chunks(size):
             data = np.frombuffer(rest + chunk, np.uint8)
@@ -268,7 +268,7 @@ def _decode(
                 new.order_id, new.size = big64(data, body + 19), big32(data, body + 27)
                 new.price = big32(data, body + 31) * TICK or NO_PRICE
                 count += 1
-        elif letter == IMBALANCE and data[body + 48] == CLOSING and cursor.venue == NASDAQ:
+        elif letter == IMBALANCE and data[body + 48] == CLOSING and cursor.venue == XNAS:
             cursor.closing_imbalances += 1
             pulse(cursor, signals, IMBALANCE_PULSE, change.time, locate)
             if stock >= 0:
@@ -282,7 +282,7 @@ def _decode(
                 row.reference = big32(data, body + 44) * TICK
                 cursor.imbalances += 1
         elif letter == CROSS_TRADE:
-            if stock >= 0 and data[body + 39] == CLOSING and cursor.venue == NASDAQ:
+            if stock >= 0 and data[body + 39] == CLOSING and cursor.venue == XNAS:
                 cross = signal(cursor, signals, CROSS, change.time)
                 cross.stock, cross.shares = stock, big64(data, body + 11)
                 cross.price = big32(data, body + 27) * TICK

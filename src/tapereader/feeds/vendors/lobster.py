@@ -9,7 +9,7 @@ import numpy as np
 
 from tapereader.errors import InputError
 from tapereader.feeds import updates
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.intrinsics import borrowed
 from tapereader.feeds.updates import (
     ADD,
@@ -25,12 +25,12 @@ from tapereader.feeds.updates import (
     RESUMED,
     SILENT,
     UPDATED,
-    Chunk,
+    FeedChunk,
     Stocks,
 )
 from tapereader.feeds.vendors import lobster_csv
 from tapereader.feeds.vendors.source import File, Source
-from tapereader.feeds.vendors.venues import NASDAQ
+from tapereader.feeds.vendors.venues import XNAS
 from tapereader.market import calendar
 from tapereader.runtime.jit import kernel
 
@@ -88,13 +88,13 @@ def _describe(messages: File, book: File) -> Source:
     midnight = calendar.midnight(calendar.parse_date(name["day"], f"the day of {messages}"))
     hours = name["start"] or 0, name["end"] or calendar.DAY
     start, end = (min(int(ms) * 10**6, calendar.DAY - 1) for ms in hours)
-    where = midnight + start, midnight + end, NASDAQ, str(int(name["level"]))
+    where = midnight + start, midnight + end, XNAS, str(int(name["level"]))
     symbols = frozenset([name["ticker"]])
     return Source(messages, "lobster", "events", *where, symbols=symbols, companions=(book,))
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[Chunk]:
-    stock, orders, latest, done = stocks.number(min(source.symbols or ())), Book(stocks), 0, 0
+def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[FeedChunk]:
+    stock, orders, latest, done = stocks.number(min(source.symbols or ())), OrderBook(stocks), 0, 0
     if stock == updates.UNWANTED:
         counts["test_symbols"] += 1
         return
@@ -111,7 +111,7 @@ def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Ite
         unknown = np.count_nonzero((messages[:, TYPE] < NEW) | (messages[:, TYPE] > HALT))
         counts.update(messages=len(messages), unknown_messages=int(unknown))
         counts["unknown_orders"] += orders.take_unknown_orders()
-        yield Chunk(midnight + min(latest, calendar.DAY - 1), events=events[:count])
+        yield FeedChunk(midnight + min(latest, calendar.DAY - 1), events=events[:count])
 
 
 def _aligned(message_file: File, book_file: File) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -156,7 +156,7 @@ def _translate(
         if not (NEW <= kind <= EXECUTION or kind == HALT):
             continue
         event, change = events[count], changes[count]
-        event.time, event.stock, event.venue = midnight + message[TIME], stock, NASDAQ
+        event.time, event.stock, event.venue = midnight + message[TIME], stock, XNAS
         event.order_id, event.price = message[ORDER_ID], message[PRICE] * TICK
         event.side, event.trade = BID if message[DIRECTION] == 1 else ASK, kind == EXECUTION
         event.action = ADDED if kind == NEW else UPDATED if kind == PARTIAL_CANCEL else DELETED

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-NASDAQ, NASDAQ_BX, NASDAQ_PSX = 0, 3, 4
+# Nasdaq, Nasdaq BX and Nasdaq PSX, by their market identifier codes.
+XNAS, XBOS, XPSX = 0, 3, 4
 
 # Databento's publisher ids for each US stock exchange. The first is its venue number.
 _PUBLISHERS = {
-    "XNAS": (NASDAQ, 2, 46, 47, 52, 66, 81, 124),
-    "XBOS": (NASDAQ_BX, 75, 86, 88, 112),
-    "XPSX": (NASDAQ_PSX, 76, 87, 89, 127),
+    "XNAS": (XNAS, 2, 46, 47, 52, 66, 81, 124),
+    "XBOS": (XBOS, 75, 86, 88, 112),
+    "XPSX": (XPSX, 76, 87, 89, 127),
     "BATS": (5, 71, 129),
     "BATY": (6, 72, 128),
     "EDGA": (7, 73, 118),

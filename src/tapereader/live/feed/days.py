@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tapereader.errors import DataWarning, InputError
-from tapereader.feeds.book.order_book import Book
+from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert import jobs, summary
 from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats
@@ -42,7 +42,7 @@ Steps = Iterator[pl.DataFrame | ClosedDay]
 
 def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
     for run in jobs.batches(days):
-        counts, book = Counter[str](), Book(Stocks(task.wanted))
+        counts, book = Counter[str](), OrderBook(Stocks(task.wanted))
         with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
             for job in run:
                 book = jobs.book_at_midnight(job, tape, book)
@@ -77,7 +77,7 @@ def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None
     tape, day_before = Tape(stream.chunks(next_cut)), 0
     while _reaches_past(tape, day_before):
         day = calendar.local_date(tape.clock)
-        yield from _follow_day(task, task.builder(day, Book(stocks)), tape, origin)
+        yield from _follow_day(task, task.builder(day, OrderBook(stocks)), tape, origin)
         if counts["imbalances_of_other_venues"] and not counts["closing_imbalances"]:
             raise InputError(
                 f"{_NAME} has another exchange's closing imbalances, whose auction has other "
@@ -108,13 +108,15 @@ def _follow_day(
         if cut < len(task.spec.seconds) and len(rows := builder.rows(cut)):
             watch.instant(rows)
             yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
-    stats = DayStats()
+    stats, table = DayStats(), builder.table()
     try:
-        table = task.table(builder, stats, _NAME)
+        task.check_index(builder, table, _NAME)
     except InputError as error:
-        # A day without an index has no targets, but tomorrow's forecasts must still come.
+        # Its rows and crosses are still good, and tomorrow's forecasts must still come.
         _warn(f"no targets are revealed or saved: {error}")
-        return
+        table = table.with_columns(target=pl.lit(None, pl.Float64))
+    table = task.finished(builder, table, stats)
+    stats.counts["rows"] = len(table)
     watch.close(stats, set(table["stock_id"]))
     if len(table):
         yield ClosedDay(builder.day, table, origin(), stats)
@@ -134,9 +136,12 @@ class _Watch:
         if not self._has_begun:
             self._warn_of_unknown_orders()
             if builder.symbols:
-                quoted = {it for it, why in builder.reasons().items() if why in (None, _NOT_YET)}
+                reasons = builder.reasons()
+                quoted = {stock for stock, why in reasons.items() if why in (None, _NOT_YET)}
                 late |= set(builder.symbols) - quoted
-        if late := late - self._told:
+                self._warn_of_other_listings()
+        late -= self._told
+        if late:
             _warn(
                 f"{len(late):,} stocks, such as {min(late)}, had no known bid and ask at second 0 "
                 f"of {builder.day}. Any forecasts of theirs are flagged incomplete, and they have "
@@ -158,6 +163,14 @@ class _Watch:
             _warn(
                 f"{len(lacking):,} stocks had no forecast on {builder.day}, such as "
                 f"{min(lacking)}: {reason}."
+            )
+
+    def _warn_of_other_listings(self) -> None:
+        elsewhere = self._builder.listed_elsewhere()
+        if elsewhere:
+            _warn(
+                f"{len(elsewhere):,} stocks, such as {elsewhere[0]}, are listed on another "
+                "exchange. Their imbalances are of Nasdaq's small cross, which is not their close."
             )
 
     def _warn_of_unknown_orders(self) -> None:

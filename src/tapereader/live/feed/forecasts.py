@@ -73,7 +73,7 @@ def forecast_feed(
     if not isinstance(session, LiveSession):
         raise InputError(f"the session is a {type(session).__name__}. Make one with model.live().")
     check_interval(interval)
-    task = _task(session, {"symbols": symbols, "index": index, "delay": delay})
+    task = feed_task(session, symbols, index, delay)
     paths = as_paths(source)
     is_files = isinstance(source, str | os.PathLike) or bool(paths)
     if not is_files and not isinstance(source, Iterable):
@@ -93,13 +93,13 @@ def forecast_feed(
         cleanup.callback(session.close)
     if is_files:
         steps = follow_files(
-            task, [it for it in days if not _is_over(session, it.day)] or days[-1:]
+            task, [job for job in days if not _is_over(session, job.day)] or days[-1:]
         )
     else:
         records = RecordLog(session.state) if session.state else None
         cleanup.callback(records.close if records else lambda: None)
         steps = follow_records(task, cast(Iterable[object], source), records)
-    return _Run(session, folder, interval, waits=is_files).forecasts(steps, cleanup)
+    return _FeedRun(session, folder, interval, waits=is_files).forecasts(steps, cleanup)
 
 
 def _is_over(session: LiveSession, day: dt.date) -> bool:
@@ -108,10 +108,17 @@ def _is_over(session: LiveSession, day: dt.date) -> bool:
     return session.is_past(number, 0) and number < session.last.day[0]
 
 
-def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
+def feed_task(
+    session: LiveSession,
+    symbols: Symbols = None,
+    index: IndexLike | None = None,
+    delay: float | None = None,
+) -> AuctionTask:
     """Snapshots on the models' clock, with their options wherever the caller gave none."""
-    models = [it.given for it in session.models.values()]
-    if len(steps := sorted({model.spec.step for model in models})) > 1:
+    given: dict[str, Any] = {"symbols": symbols, "index": index, "delay": delay}
+    models = [served.given for served in session.models.values()]
+    steps = sorted({model.spec.step for model in models})
+    if len(steps) > 1:
         raise InputError(
             f"the models have steps of {steps[0]} s and {steps[1]} s. Feed them apart."
         )
@@ -123,9 +130,9 @@ def _task(session: LiveSession, given: dict[str, Any]) -> AuctionTask:
         options[name] = values[0] if values else None
     delay = _USUAL_DELAY if options["delay"] is None else float(options["delay"])
     spec = max((model.spec for model in models), key=lambda spec: spec.last_second)
-    universe, index = read_universe(options["symbols"]), read_index(options["index"])
+    universe, weights = read_universe(options["symbols"]), read_index(options["index"])
     aliases = reduce(Aliases.merged, (model.aliases for model in models))
-    task = AuctionTask(aliases.in_universe(universe), aliases.in_index(index), delay, spec)
+    task = AuctionTask(aliases.in_universe(universe), aliases.in_index(weights), delay, spec)
     if task.universe:
         task.index.check_size(len(task.universe.symbols), "the list of symbols")
     for trained in learnt:
@@ -149,7 +156,7 @@ def _conversion(model: LiveModel) -> dict[str, Any]:
 
 
 @dataclass
-class _Run:
+class _FeedRun:
     """`waits` for refits, as a replay of files has no night in which they could finish."""
 
     session: LiveSession
@@ -167,11 +174,13 @@ class _Run:
                 if isinstance(step, ClosedDay):
                     self._close(step)
                     continue
-                if day != (day := step["date_id"][0]):
+                if step["date_id"][0] != day:
+                    day = step["date_id"][0]
                     passed.clear()
                     if self.folder:
                         self.folder.check_options(str(day))
-                if not (instant := self._checked(step)):
+                instant = self._checked(step)
+                if not instant:
                     continue
                 if self._was_answered(instant):
                     passed.append(instant)
@@ -220,7 +229,8 @@ class _Run:
 
     @contextmanager
     def _sending(self) -> Iterator[None]:
-        if unsent := self._unsent:
+        unsent = self._unsent
+        if unsent:
             unsent.touch()
         try:
             yield
@@ -244,17 +254,25 @@ class _Run:
         return instant.keys()[order].hstack(pl.DataFrame(made | flags, nan_to_null=True))
 
     def _close(self, closed: ClosedDay) -> None:
-        self.session.reveal(closed.table)
         if self.folder:
-            name = str(closed.day)
-            self.folder.check_options(name)
-            if loss := self.folder.loss(name, closed.stats):
-                _warn(f"{name} is not saved: in {self.folder.path}, that day {loss}.")
-            else:
-                table = closed.table.to_arrow()
-                self.folder.write(name, [table], closed.origin, closed.stats, sources={})
+            _save(closed, self.folder)
+        try:
+            self.session.reveal(closed.table)
+        except InputError as error:
+            _warn(f"the outcomes of {closed.day} are not learnt: {error}")
         if self.waits:
             self.session.wait()
+
+
+def _save(closed: ClosedDay, folder: Folder) -> None:
+    """A saved day gives way only to more of it: a replay may know less than the first run did."""
+    name = str(closed.day)
+    folder.check_options(name)
+    loss = folder.loss(name, closed.stats)
+    if loss:
+        _warn(f"{name} is not saved: in {folder.path}, that day {loss}.")
+    elif folder.gains_from(name, closed.stats):
+        folder.write(name, [closed.table.to_arrow()], closed.origin, closed.stats, sources={})
 
 
 def _warn(message: str) -> None:

@@ -17,7 +17,7 @@ from databento_dbn import ErrorCode, ErrorMsg, Metadata, SystemCode
 
 from tapereader.errors import InputError
 from tapereader.feeds.freshness import MEMORY
-from tapereader.feeds.updates import Chunk
+from tapereader.feeds.updates import FeedChunk
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.decoder import SKIPPED_RECORDS, Decoder
 from tapereader.feeds.vendors.source import CHUNK
@@ -47,7 +47,7 @@ class RecordStream:
         # By type, publisher and instrument: the latest time, and the records that bore it.
         self._latest: dict[bytes, tuple[int, list[bytes]]] = {}
 
-    def chunks(self, next_cut: Callable[[int], int]) -> Iterator[Chunk]:
+    def chunks(self, next_cut: Callable[[int], int]) -> Iterator[FeedChunk]:
         """Chunks of records, handed on as soon as one is past `next_cut(clock)`."""
         arriving = self._until_failure()
         # A recording names its instruments first, and the log's records need those names too.
@@ -164,7 +164,7 @@ class RecordStream:
             if self._log:
                 self._log.start_day(day)
 
-    def _restored(self) -> Iterator[Chunk]:
+    def _restored(self) -> Iterator[FeedChunk]:
         for data, starts in self._log.read() if self._log else ():
             self._remember(data, starts)
             yield self._decoder.decode(data, whole=True)

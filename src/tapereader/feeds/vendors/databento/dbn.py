@@ -8,7 +8,7 @@ from typing import Any
 import databento_dbn
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import Chunk, Stocks
+from tapereader.feeds.updates import FeedChunk, Stocks
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.decoder import Decoder, symbol_and_exchange, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
@@ -95,7 +95,7 @@ def describe(file: File) -> Source | None:
 
 def read(
     source: Source, symbology: Symbology, stocks: Stocks, counts: Counter[str], size: int
-) -> Iterator[Chunk]:
+) -> Iterator[FeedChunk]:
     metadata, length = _read_metadata(source.file)
     symbology.add_mappings(metadata.mappings)
     # A batch download that is split into files states each one's last record as its end.

@@ -10,7 +10,7 @@ from tapereader.feeds import updates
 from tapereader.feeds.updates import (
     LOST_ALL,
     UNWANTED,
-    Chunk,
+    FeedChunk,
     Stocks,
 )
 from tapereader.feeds.vendors.databento import records
@@ -71,7 +71,7 @@ class Decoder:
         """Say that records were lost after those decoded so far, as when a link was made anew."""
         self._has_lost = True
 
-    def decode(self, chunk: bytes, whole: bool = False) -> Chunk:
+    def decode(self, chunk: bytes, whole: bool = False) -> FeedChunk:
         """The chunk's records. Unless it is `whole`, its last ones may wait for the next."""
         data, cursor = np.frombuffer(self._rest + chunk, np.uint8), self._cursors[0]
         most = len(data) // 26 + 3

@@ -9,7 +9,7 @@ from tapereader.errors import InputError
 from tapereader.feeds.updates import joined, taken
 from tapereader.feeds.vendors.databento.records import SNAPSHOT_FLAG
 from tapereader.feeds.vendors.source import File
-from tapereader.feeds.vendors.venues import NASDAQ, NASDAQ_BX, NASDAQ_PSX, VENUE_OF
+from tapereader.feeds.vendors.venues import VENUE_OF, XBOS, XNAS, XPSX
 from tapereader.io.tabular.chunks import CHUNK_ROWS
 from tapereader.market.calendar import MAX_DISORDER
 from tapereader.runtime.resources import require_memory
@@ -55,7 +55,7 @@ def with_ties_restored(file: File, chunks: Iterator[np.ndarray]) -> Iterator[np.
 def _restored(file: File, records: np.ndarray) -> np.ndarray:
     action, publisher = records["action"].copy().view(np.uint8), records["publisher_id"]
     sequence = records["sequence"].astype(np.int64)
-    is_nasdaq = np.isin(VENUE_OF[publisher], (NASDAQ, NASDAQ_BX, NASDAQ_PSX)) & (sequence > 0)
+    is_nasdaq = np.isin(VENUE_OF[publisher], (XNAS, XBOS, XPSX)) & (sequence > 0)
     place = sequence * len(_NASDAQ_ORDER) + _RANK[action] * is_nasdaq
     is_snapshot = records["flags"] & SNAPSHOT_FLAG > 0
     place[is_snapshot] = np.where(action[is_snapshot] == ord("R"), -2, -1)

@@ -39,7 +39,7 @@ from tapereader.feeds.updates import (
     TOP,
     UPDATED,
 )
-from tapereader.feeds.vendors.venues import NASDAQ
+from tapereader.feeds.vendors.venues import XNAS
 from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER
 from tapereader.runtime.jit import formula, kernel
 
@@ -229,7 +229,7 @@ def decode(
         stock, publisher = numbers[place], little16(data, at + 2)
         venue = venue_of[publisher]
         is_closing = record_type == IMBALANCE and data[at + 104] == CLOSING
-        if is_closing and venue != NASDAQ:
+        if is_closing and venue != XNAS:
             # NYSE's fields have the same names, but other meanings.
             cursor.other_imbalances += 1
             continue
@@ -264,7 +264,7 @@ def decode(
                 cursor.imbalances += 1
         elif record_type == STATISTICS:
             shares = _read_cross(data, at, after)
-            if venue == NASDAQ and shares >= 0:
+            if venue == XNAS and shares >= 0:
                 cross = signal(cursor, signals, CROSS, now)
                 cross.stock, cross.price, cross.shares = stock, little64(data, at + 32), shares
         elif record_type == STATUS:

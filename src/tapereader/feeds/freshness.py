@@ -147,7 +147,8 @@ class Freshness:
                 self._suspects.append(silence)
         self._judged = len(silences)
         unknown = self._book.first_unknown_time
-        if before := [silence for silence in self._suspects if silence.end <= unknown]:
+        before = [silence for silence in self._suspects if silence.end <= unknown]
+        if before:
             last = before[-1]
             last.lost_orders |= unknown <= last.end + SILENCE_LIMIT or self._is_too_long(
                 last, unknown
@@ -189,7 +190,8 @@ class Freshness:
 
     def screened(self, events: np.ndarray) -> np.ndarray:
         """The events less those of a stale book, with every stock's window broken at each gap."""
-        if not (gaps := self.quote_gaps()):
+        gaps = self.quote_gaps()
+        if not gaps:
             return events
         times, refreshed = events["time"], self.refreshed[events["stock"]]
         is_stale, breaks = np.zeros(len(events), np.bool_), []
@@ -198,9 +200,10 @@ class Freshness:
             if self.has_orders:
                 is_stale |= (times >= gap.end) & ((refreshed < gap.end) | (times < refreshed - 1))
             if gap.end > self._screened:
-                breaks.append(marks := np.zeros(len(self._book.stocks), EVENT))
+                marks = np.zeros(len(self._book.stocks), EVENT)
                 marks["time"], marks["action"] = gap.end - 1, BREAK
                 marks["stock"] = np.arange(len(marks))
+                breaks.append(marks)
         self._screened = max(gap.end for gap in gaps)
         is_stale &= events["action"] < BREAK
         self.events_dropped += int(is_stale.sum())
@@ -211,7 +214,8 @@ class Freshness:
         for at in [*np.flatnonzero((kinds == LOST_QUOTES) | (kinds == LOST_ALL)), len(kinds)]:
             self._quotes.hear(times[done:at][kinds[done:at] <= QUOTE_PULSE])
             self._imbalances.hear(times[done:at][kinds[done:at] == IMBALANCE_PULSE])
-            if (done := at) < len(kinds):
+            done = at
+            if at < len(kinds):
                 self._lose(int(times[at]), kinds[at] == LOST_ALL)
 
     def _lose(self, time: int, imbalances_too: bool) -> None:

@@ -5,11 +5,13 @@ from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import carray, types
 from numba.extending import intrinsic
 
 from tapereader.runtime.jit import formula
+
+_BYTE_POINTER, _WORD = ir.IntType(8).as_pointer(), ir.IntType(32)
+_PREFETCH = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, _WORD, _WORD, _WORD])
 
 
 @formula
@@ -19,54 +21,54 @@ def scatter(key: int) -> Any:
 
 
 def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:
-    """`read(data, at)`: the unsigned integer of `width` bytes, in one load. Eight bytes wrap."""
+    """`read(data, at)`: the unsigned integer of `width` bytes. Eight bytes wrap."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0])
-        at = arguments[1]
-        if context.enable_boundscheck:
-            for index in (at, builder.add(at, at.type(width - 1))):
-                cgutils.do_boundscheck(context, builder, index, data.nitems)
-        integer = ir.IntType(8 * width)
-        pointer = builder.bitcast(builder.gep(data.data, [at]), integer.as_pointer())
-        value = builder.load(pointer, align=1)
-        return builder.zext(builder.bswap(value) if big_endian else value, ir.IntType(64))
+    @formula
+    def read(data: np.ndarray, at: int) -> Any:
+        # An unsigned place cannot count from the end, so LLVM makes the whole loop one load.
+        value, first = np.int64(0), np.uint64(at)
+        for byte in range(width):
+            shift = 8 * (width - 1 - byte if big_endian else byte)
+            value |= np.int64(data[first + np.uint64(byte)]) << shift
+        return value
 
-    def read(typing_context: Any, data: Any, at: Any) -> Any:
-        return types.int64(data, types.int64), generate
-
-    return cast(Callable[[np.ndarray, int], int], intrinsic(read))
+    return read
 
 
 big16, big32, big64 = (_reader(width, big_endian=True) for width in (2, 4, 8))
 little16, little32, little64 = (_reader(width, big_endian=False) for width in (2, 4, 8))
 
 
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rows = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.bitcast(builder.gep(rows.data, [arguments[1]]), cgutils.voidptr_t)
-        word = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])
-
-    return types.void(array, types.int64), generate
-
-
-# prefetch(array, index) starts loading a row into the cache. Any index is safe.
-prefetch = cast(Callable[[np.ndarray, int], None], intrinsic(_prefetch))
-
-
-def _borrowed(typing_context: Any, array: Any) -> Any:
+def _as_pointer(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.insert_value(
-            arguments[0], ir.Constant(arguments[0].type.elements[0], None), 0
-        )
+        return builder.inttoptr(arguments[0], _BYTE_POINTER)
 
-    return array(array), generate
+    return types.voidptr(types.int64), generate
 
 
-# borrowed(array) is the same memory without a count of references, which Numba would otherwise
-# change, atomically, for every record. It must not outlive the kernel that was given the array.
-borrowed = cast(Callable[[np.ndarray], np.ndarray], intrinsic(_borrowed))
+def _prefetch_at(typing_context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=_PREFETCH)
+        for_reading, keep_in_every_cache, is_data = _WORD(0), _WORD(3), _WORD(1)
+        builder.call(function, [arguments[0], for_reading, keep_in_every_cache, is_data])
+
+    return types.void(types.voidptr), generate
+
+
+as_pointer = cast(Callable[[Any], Any], intrinsic(_as_pointer))
+prefetch_at = cast(Callable[[Any], None], intrinsic(_prefetch_at))
+
+
+@formula
+def prefetch(array: np.ndarray, index: int) -> None:
+    """Start loading a row into the cache. Any index is safe."""
+    prefetch_at(as_pointer(np.int64(array.ctypes.data) + index * array.itemsize))
+
+
+@formula
+def borrowed(array: np.ndarray) -> np.ndarray:
+    """A contiguous array's memory, for as long as the kernel that was given the array runs.
+
+    It has no count of references, which Numba would otherwise change, atomically, for every record.
+    """
+    return carray(as_pointer(np.int64(array.ctypes.data)), array.shape, array.dtype)

@@ -190,5 +190,6 @@ def joined(arrays: Sequence[np.ndarray], by_time: bool = False) -> np.ndarray:
     filled = [array for array in arrays if len(array)] or arrays[:1]
     if len(filled) == 1:
         return filled[0]
-    records = np.concatenate([it.view(f"V{it.itemsize}") for it in filled]).view(filled[0].dtype)
+    as_bytes = [array.view(f"V{array.itemsize}") for array in filled]
+    records = np.concatenate(as_bytes).view(filled[0].dtype)
     return taken(records, records["time"].argsort(kind="stable")) if by_time else records

@@ -18,12 +18,22 @@ LAST_TIME = 4_102_444_800 * SECOND  # the year 2100
 # A feed's records may be out of order by a little, where it merges channels.
 MAX_DISORDER = MINUTE
 
+# Stock exchanges hold no orders between the day's session, which ends at 20:00, and the night's,
+# which runs from 21:00 to 04:00.
+EVENING_PAUSE, NIGHT_END = 20 * HOUR + 30 * MINUTE, 4 * HOUR
+NIGHT_SESSIONS_FROM = date(2026, 12, 1)  # SR-NASDAQ-2025-109
+
 NEW_YORK = ZoneInfo("America/New_York")
 
 
 def midnight(day: date) -> int:
     """The time from which the day's wall clock counts: noon, less twelve hours."""
     return int(datetime.combine(day, time(12), NEW_YORK).timestamp()) * SECOND - 12 * HOUR
+
+
+def evening_pause(day: date) -> int:
+    """The time at which stock exchanges' books are empty, after that day's session."""
+    return midnight(day) + EVENING_PAUSE
 
 
 def local_date(nanoseconds: int) -> date:
@@ -67,7 +77,8 @@ def hours_of(day: date, hours: str | None) -> tuple[int, int]:
     if hours.lower() == "all":
         return start, start + DAY
     clock = r"\s*(\d{1,2}):([0-5]\d)(?::([0-5]\d))?\s*"
-    if found := re.fullmatch(f"{clock}[-–]{clock}", hours):
+    found = re.fullmatch(f"{clock}[-–]{clock}", hours)
+    if found:
         first, last = (
             int(hour) * HOUR + int(minute) * MINUTE + int(second) * SECOND
             for hour, minute, second in (found.groups("0")[:3], found.groups("0")[3:])
@@ -87,6 +98,6 @@ def parse_date(value: date | str, what: str) -> date:
     datetime.date(2024, 1, 3)
     """
     calendar, days = read_days([value], lambda _: what)
-    if not (calendar.dated and 1970 < (day := as_date(days[value])).year < 2100):
+    if not (calendar.dated and 1970 < as_date(days[value]).year < 2100):
         raise InputError(f'{what} is "{value}", which is not a date such as 2024-01-31.')
-    return day
+    return as_date(days[value])

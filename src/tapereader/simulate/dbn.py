@@ -10,6 +10,7 @@ import numpy as np
 
 from tapereader.feeds.updates import taken
 from tapereader.feeds.vendors.databento.dbn import SIMULATED_DATASET
+from tapereader.feeds.vendors.databento.fields import FIELDS
 from tapereader.feeds.vendors.databento.records import CLOSE_PRICE, HALTED
 from tapereader.feeds.vendors.itch import TICK
 from tapereader.market import calendar
@@ -28,7 +29,7 @@ def mbo_bytes(feed: FeedDay) -> Iterator[bytes]:
         actions = _ACTIONS[orders["kind"]]
         message, step = (actions != b" ").nonzero()
         rows, action = taken(orders, message), actions[message, step]
-        records = _records(dbn.MBOMsg, dbn.RType.MBO, feed, rows)
+        records = _records(dbn.RType.MBO, feed, rows)
         is_new, is_trade = (action == b"A") & (step == 1), action == b"T"
         records["order_id"] = np.where(is_new, rows["new_id"], rows["order_id"]) * ~is_trade
         records["price"] = np.where(is_new, rows["new_price"], rows["price"]) * np.int64(TICK)
@@ -44,7 +45,7 @@ def mbo_bytes(feed: FeedDay) -> Iterator[bytes]:
 def imbalance_bytes(feed: FeedDay) -> Iterator[bytes]:
     yield _metadata(feed, dbn.Schema.IMBALANCE)
     rows = feed.imbalances
-    records = _records(dbn.ImbalanceMsg, dbn.RType.IMBALANCE, feed, rows)
+    records = _records(dbn.RType.IMBALANCE, feed, rows)
     prices = {
         "ref_price": "reference",
         "cont_book_clr_price": "near",
@@ -60,7 +61,7 @@ def imbalance_bytes(feed: FeedDay) -> Iterator[bytes]:
 
 def statistics_bytes(feed: FeedDay) -> Iterator[bytes]:
     yield _metadata(feed, dbn.Schema.STATISTICS)
-    records = _records(dbn.StatMsg, dbn.RType.STATISTICS, feed, feed.crosses)
+    records = _records(dbn.RType.STATISTICS, feed, feed.crosses)
     records["price"], records["quantity"] = (
         feed.crosses["price"] * np.int64(TICK),
         feed.crosses["shares"],
@@ -72,7 +73,7 @@ def statistics_bytes(feed: FeedDay) -> Iterator[bytes]:
 
 def status_bytes(feed: FeedDay) -> Iterator[bytes]:
     yield _metadata(feed, dbn.Schema.STATUS)
-    records = _records(dbn.StatusMsg, dbn.RType.STATUS, feed, feed.halts)
+    records = _records(dbn.RType.STATUS, feed, feed.halts)
     records["action"] = HALTED
     records[["is_trading", "is_quoting", "is_short_sell_restricted"]] = (b"N", b"N", b"~")
     yield records.tobytes()
@@ -82,7 +83,7 @@ def definition_bytes(feed: FeedDay) -> Iterator[bytes]:
     yield _metadata(feed, dbn.Schema.DEFINITION)
     rows = np.zeros(len(feed.symbols), [("time", "i8"), ("stock", "i8")])
     rows["time"], rows["stock"] = 3 * calendar.HOUR, np.arange(len(rows))
-    records = _records(dbn.InstrumentDefMsg, dbn.RType.INSTRUMENT_DEF, feed, rows)
+    records = _records(dbn.RType.INSTRUMENT_DEF, feed, rows)
     records["raw_symbol"], records["exchange"] = (
         feed.symbols,
         np.where(feed.is_on_nasdaq, "XNAS", "XNYS"),
@@ -102,8 +103,8 @@ def _instrument(feed: FeedDay, stock: Any) -> Any:
     return 1 + (stock + feed.day.toordinal() % len(feed.symbols)) % len(feed.symbols)
 
 
-def _records(message: Any, record_type: Any, feed: FeedDay, rows: np.ndarray) -> np.ndarray:
-    records = np.zeros(len(rows), np.dtype(message._dtypes))
+def _records(record_type: Any, feed: FeedDay, rows: np.ndarray) -> np.ndarray:
+    records = np.zeros(len(rows), FIELDS[record_type.value])
     records["length"], records["rtype"] = records.itemsize // 4, record_type.value
     records["publisher_id"] = NASDAQ_PUBLISHER
     records["instrument_id"] = _instrument(feed, rows["stock"].astype(np.int64))

@@ -17,7 +17,6 @@ from tapereader.feeds.updates import joined, taken
 from tapereader.io import files, outputs
 from tapereader.market import calendar
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
-from tapereader.market.target import HORIZON
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import require_memory
@@ -180,7 +179,7 @@ def _write_day(
         "definition": dbn.definition_bytes,
         "status": dbn.status_bytes,
     }
-    return [_write(f"{stem}.{schema}.dbn.zst", it(feed)) for schema, it in schemas.items()]
+    return [_write(f"{stem}.{schema}.dbn.zst", pack(feed)) for schema, pack in schemas.items()]
 
 
 def _write(path: str, chunks: Iterable[bytes]) -> str:
@@ -216,18 +215,10 @@ def _continuous(tape: np.ndarray, stock: int, end: int) -> np.ndarray:
 def _grid(auction: pl.DataFrame, stocks: int, spec: AuctionSpec) -> dict[str, np.ndarray]:
     """Each column by instant and stock."""
     place = auction["seconds_in_bucket"].to_numpy() // spec.step, auction["stock_id"].to_numpy()
-    grid, ahead = {}, spec.instants(HORIZON)
+    grid = {}
     for cells in auction.select(pl.col(pl.Float64), flag="imbalance_buy_sell_flag"):
         grid[cells.name] = np.full((len(spec.seconds), stocks), np.nan)
         grid[cells.name][place] = cells.to_numpy()
-    # The last minute's quotes are where the targets lead, and the auction's prices move with them.
-    before, last = slice(-2 * ahead, -ahead), slice(-ahead, None)
-    growth = 1 + grid["target"][before] / 1e4
-    for name in ("reference_price", "near_price", "far_price", "cross_price"):
-        grid[name][last] *= grid["wap"][before] * growth / grid["wap"][last]
-    for side in ("bid", "ask"):
-        grid[f"{side}_price"][last] = grid[f"{side}_price"][before] * growth
-        grid[f"{side}_size"][last] = grid[f"{side}_size"][before]
     return grid
 
 

@@ -85,6 +85,28 @@ def test_resaved_files_read_the_same(tmp_path):
     assert_frame_equal(converted(tmp_path, tmp_path, length=2), clean)
 
 
+MESSAGE_NAMES = ("Time", "Type", "Order_ID", "Size", "Price", "Direction")
+QUOTE_NAMES = ("Ask_Price_1", "Ask_Size_1", "Bid_Price_1", "Bid_Size_1")
+SAVED = {
+    "names": lambda names, rows: [names, *rows],
+    "a title": lambda names, rows: [("AAA, level 1",), (), names, *rows],
+    "pandas' numbers": lambda names, rows: [range(len(names)), *rows],
+    "an index": lambda names, rows: [("", *names), *((n, *row) for n, row in enumerate(rows))],
+}
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("form", SAVED)
+def test_files_saved_with_column_names_give_the_clean_result(tmp_path, form, separator):
+    save_lobster(tmp_path, SAVED[form](MESSAGE_NAMES, ADDS), SAVED[form](QUOTE_NAMES, [QUOTE] * 4))
+    for path in tmp_path.iterdir():
+        path.write_text(path.read_text().replace(",", separator))
+    rows = converted(tmp_path, tmp_path, length=2)
+    assert rows.select("event_time", "base_price", "flux", "bid_size", "ask_size").rows() == [
+        (time, 10, 100, 9, 7) for time in range(36_000, 36_004)
+    ]
+
+
 @pytest.mark.parametrize(
     ("messages", "quotes", "complaint"),
     [
@@ -93,6 +115,8 @@ def test_resaved_files_read_the_same(tmp_path):
         (ADDS, [QUOTE] * 3 + [QUOTE[:2]], r"orderbook_1.csv, line 4: bid price is missing"),
         ([ADDS[0], (36_001, 1, 2, "x", 1, 1)], [QUOTE] * 2, r'line 2: shares cannot be "x"'),
         ([(36_001, 1, 2, 5, 10.25, 1)], [QUOTE], r'line 1: price cannot be "10.25"'),
+        ([MESSAGE_NAMES, (36_001, 1, 2, "x", 1, 1)], [QUOTE], r'line 2: shares cannot be "x"'),
+        (ADDS[:1], [QUOTE_NAMES[2:] + QUOTE_NAMES[:2], QUOTE], '"ask_price_1" is column 3'),
         (ADDS[::-3], [QUOTE] * 2, "row 2: time runs back"),
     ],
 )

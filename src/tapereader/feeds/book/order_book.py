@@ -7,6 +7,7 @@ Ladders cost more than orders, and are often needed only now and then. So a stoc
 only its orders, until the time from which it is watched; its ladders are then built from them.
 """
 
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,22 @@ class OrderBook:
 
     def __init__(self, stocks: Stocks) -> None:
         self.stocks = stocks
+        self._session: date | None = None
+        self._events = self._earlier_events = np.zeros(0, EVENT)
+        self._tally = np.zeros(1, TALLY)
+        self._drop_orders()
+
+    def begin_session(self, evening: date) -> None:
+        """Drop every order, unless the session that begins on that evening has already begun."""
+        if evening != self._session:
+            self._session = evening
+            self._drop_orders()
+
+    def _drop_orders(self) -> None:
         self._tables = np.zeros(0, TABLE)
         self._ladders = np.zeros(0, LADDER)
         self._orders = np.zeros(1 << 14, ORDER)
         self._levels = np.zeros(1 << 14, LEVEL)
-        self._events = self._earlier_events = np.zeros(0, EVENT)
-        self._tally = np.zeros(1, TALLY)
         # A stock without a region of its own points at row 0, which stays empty.
         self._tally["orders_end"] = self._tally["levels_end"] = 1
 

@@ -24,8 +24,8 @@ def texts(codes: np.ndarray, names: Sequence[str]) -> Any:
 
 def table_of(columns: Mapping[str, Any]) -> Any:
     """A table whose columns are declared free of gaps, which are quicker to write."""
-    schema = pa.schema(pa.field(name, it.type, nullable=False) for name, it in columns.items())
-    return pa.Table.from_arrays(list(columns.values()), schema=schema)
+    fields = [pa.field(name, column.type, nullable=False) for name, column in columns.items()]
+    return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
 
 def with_constants(table: Any, constants: Mapping[str, str | bool]) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from tapereader.errors import InputError
 from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert.folder import Folder, fingerprint
-from tapereader.feeds.convert.jobs import Job, batches, book_at_midnight, plan_jobs, read_batch
+from tapereader.feeds.convert.jobs import Job, batches, plan_jobs, read_batch, read_to_midnight
 from tapereader.feeds.convert.summary import summarise
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats, EventsTask, Task
 from tapereader.feeds.tape import Tape
@@ -191,7 +191,7 @@ def _convert_batch(
     ) as tape:
         for job, sources in zip(batch, list(map(fingerprint, batch)), strict=True):
             job = dataclasses.replace(job, can_draw_again=len(batch) == 1 and not job.last_event)
-            book = book_at_midnight(job, tape, book)
+            read_to_midnight(job, tape, book)
             tables = _day_tables(task, job, tape, book, stats[job.name], counts)
             folder.write(job.name, tables, job.origin(), stats[job.name], sources, job.first_window)
     last_event = stats[job.name].draw_again_until
@@ -211,7 +211,7 @@ def _day_tables(
     yield from task.tables(job, tape, book, stats)
     counts["unknown_orders"] += book.take_unknown_orders()
     # Read the day to its end before its file appears, as damage may show only in a checksum there.
-    book_at_midnight(job, tape, book, days_later=1)
+    read_to_midnight(job, tape, book, days_later=1)
     stats.counts.update(counts)
     counts.clear()
 

@@ -14,6 +14,7 @@ from tapereader.feeds.vendors.discovery import READERS
 from tapereader.feeds.vendors.source import CHUNK, EXTRAS, Source
 from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE
 from tapereader.market import calendar
+from tapereader.market.calendar import LAST_TIME
 
 # A file up to this long is read again for the second New York day that it touches.
 _ONE_DAYS_FILE = 36 * calendar.HOUR
@@ -33,8 +34,8 @@ class Job:
     first_window: int = 0  # its obs_id
 
     @property
-    def starts_empty(self) -> bool:
-        """Stock exchanges drop all orders overnight. Futures keep theirs."""
+    def is_of_stock_exchanges(self) -> bool:
+        """They drop all orders each evening. Futures keep theirs."""
         return all(IS_STOCK_EXCHANGE[source.venue] for source in self.sources)
 
     @property
@@ -44,7 +45,8 @@ class Job:
     @property
     def quotes_end(self) -> int:
         """Where the quotes are known to stop. Past it, imbalances would meet a stale book."""
-        return max(it.end if it.end_is_promised else calendar.LAST_TIME for it in self._quoting)
+        ends = (source.end if source.end_is_promised else LAST_TIME for source in self._quoting)
+        return max(ends)
 
     @property
     def is_degraded(self) -> bool:
@@ -68,30 +70,39 @@ def plan_jobs(sources: Sequence[Source], hours: Callable[[date], tuple[int, int]
         first, last = calendar.local_date(source.start), calendar.local_date(source.end - 1)
         suffix = f"_{min(source.symbols or ())}" if source.role == "events" else ""
         for day in (first + timedelta(days) for days in range((last - first).days + 2)):
-            # A futures book is rebuilt from the snapshot that Databento adds at midnight UTC.
-            warm_up = (
-                0 if IS_STOCK_EXCHANGE[source.venue] else calendar.midnight(day) % calendar.DAY
-            )
+            start, end = hours(day)
             margin = calendar.HOUR if source.role == "crosses" else 0
-            if (
-                source.start < hours(day)[1] + margin
-                and source.end > calendar.midnight(day) - warm_up
-            ):
+            if source.start < end + margin and source.end > _book_start(source, day, start):
                 touching[day, suffix].append(source)
     jobs = [
         Job(f"{day}{suffix}", day, tuple(sorted(found, key=_order)))
         for (day, suffix), found in sorted(touching.items())
         if any(source.role not in EXTRAS and source.end > hours(day)[0] for source in found)
     ]
-    jobs = [job for job in jobs if not _is_incidental(job)] or jobs
+    jobs = [job for job in jobs if not _is_incidental(job, hours(job.day)[1])] or jobs
     for job in jobs:
         _refuse_twins(job)
     return jobs
 
 
-def _is_incidental(job: Job) -> bool:
+def _book_start(source: Source, day: date, start: int) -> int:
+    """The time from which a source is needed, to know the book at `start`."""
+    midnight = calendar.midnight(day)
+    if not IS_STOCK_EXCHANGE[source.venue]:
+        # A futures book is rebuilt from the snapshot that Databento adds at midnight UTC.
+        return midnight - midnight % calendar.DAY
+    is_at_night = day >= calendar.NIGHT_SESSIONS_FROM and start < midnight + calendar.NIGHT_END
+    if is_at_night and source.role != "events":
+        return calendar.evening_pause(day - timedelta(1))
+    return midnight
+
+
+def _is_incidental(job: Job, end: int) -> bool:
     """Databento's files touch days that they are not about: holidays, and the evening before."""
-    if job.sources[0].vendor != "databento" or not job.starts_empty:
+    if job.sources[0].vendor != "databento" or not job.is_of_stock_exchanges:
+        return False
+    has_night = job.day >= calendar.NIGHT_SESSIONS_FROM and end > calendar.evening_pause(job.day)
+    if has_night and calendar.is_trading_day(job.day + timedelta(1)):
         return False
     is_evening = all(source.start > calendar.close(job.day) for source in job.sources)
     return is_evening or not calendar.is_trading_day(job.day)
@@ -110,15 +121,13 @@ def _refuse_twins(job: Job) -> None:
                 f"{one.file} and {other.file} both hold {job.day}, from different vendors. "
                 "Convert them apart."
             )
-        if (
-            one.overlaps(other)
-            and one.has_quotes
-            and other.has_quotes
-            and one.holds_any(other.symbols)
-        ):
+        have_quotes = one.has_quotes and other.has_quotes
+        if have_quotes and one.overlaps(other) and one.shares_instruments(other):
+            is_copy = (one.symbols, one.instruments) == (other.symbols, other.instruments)
+            advice = "Give only one of them." if is_copy else "Give each symbol's quotes only once."
             raise InputError(
                 f"{one.file} and {other.file} both hold one exchange's quotes for the same symbols "
-                f"on {job.day}. Give only one of them."
+                f"on {job.day}. {advice}"
             )
 
 
@@ -143,12 +152,24 @@ def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> It
     size = max(CHUNK // max(large, 1), _SMALLEST_CHUNK)
     sources = sorted({source for job in batch for source in job.sources}, key=_order)
     wanted = [source for source in sources if source.holds_any(stocks.wanted)]
-    return merged([(it.start, READERS[it.vendor].read(it, stocks, counts, size)) for it in wanted])
+    streams = [READERS[source.vendor].read(source, stocks, counts, size) for source in wanted]
+    return merged([(source.start, stream) for source, stream in zip(wanted, streams, strict=True)])
 
 
-def book_at_midnight(job: Job, tape: Tape, book: OrderBook, days_later: int = 0) -> OrderBook:
-    """Read up to the start of a job's day, and give the book that the day starts with."""
-    for chunk in tape.until(calendar.midnight(job.day + timedelta(days_later)) - 1):
-        if not job.starts_empty:
-            book.apply(chunk.updates)
-    return OrderBook(book.stocks) if job.starts_empty else book
+def chunks_until(time: int, job: Job, tape: Tape, book: OrderBook) -> Iterator[FeedChunk]:
+    """The tape's chunks for the book to take. It is emptied where they pass an evening's pause."""
+    day = calendar.local_date(time)
+    if job.is_of_stock_exchanges and time > calendar.evening_pause(day):
+        yield from tape.until(calendar.evening_pause(day))
+        book.begin_session(day)
+    yield from tape.until(time)
+
+
+def read_to_midnight(job: Job, tape: Tape, book: OrderBook, days_later: int = 0) -> None:
+    """Read up to the start of a job's day, and leave the book as that day finds it."""
+    day = job.day + timedelta(days_later)
+    if job.is_of_stock_exchanges:
+        for _ in tape.until(calendar.evening_pause(day - timedelta(1))):
+            pass  # no order of theirs outlives the pause
+    for chunk in chunks_until(calendar.midnight(day) - 1, job, tape, book):
+        book.apply(chunk.updates)

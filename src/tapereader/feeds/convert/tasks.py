@@ -14,7 +14,7 @@ import polars as pl
 
 from tapereader.errors import InputError, require_range
 from tapereader.feeds.book.order_book import OrderBook
-from tapereader.feeds.convert.jobs import Job
+from tapereader.feeds.convert.jobs import Job, chunks_until
 from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.windows import WindowCutter
 from tapereader.feeds.freshness import Freshness
@@ -88,7 +88,7 @@ class EventsTask:
     def tables(self, job: Job, tape: Tape, book: OrderBook, stats: DayStats) -> Iterator[Any]:
         start, end = hours = self.hours_of(job.day)
         last_known = job.last_event or max(source.end for source in job.sources)
-        if job.starts_empty:
+        if job.is_of_stock_exchanges and job.day < calendar.NIGHT_SESSIONS_FROM:
             last_known = min(last_known, calendar.midnight(job.day) + _STOCK_FEEDS_END)
         draw_until = min(end, last_known)
         depth, symbols = str(job.origin()["depth"]), _symbols(self.universe, job.day)
@@ -104,11 +104,12 @@ class EventsTask:
             depths,
             symbols,
             job.first_window,
+            calendar.evening_pause(job.day) if job.is_of_stock_exchanges else calendar.LAST_TIME,
         )
-        freshness, last_event = Freshness(book, job.day, None, job.starts_empty), 0
+        freshness, last_event = Freshness(book, job.day, None, job.is_of_stock_exchanges), 0
         uncut: list[np.ndarray] = []
         with ThreadPoolExecutor(1) as thread:
-            for chunk in tape.until(end - 1):
+            for chunk in chunks_until(end - 1, job, tape, book):
                 # The last chunk's events are cut while the book takes this one.
                 due, cutting = cutter.due, thread.submit(cutter.add, *uncut)
                 events = book.apply(chunk.updates, due)
@@ -122,7 +123,8 @@ class EventsTask:
         yield from cutter.finish()
 
         seen, windows = cutter.seen | book.active(), cutter.windows
-        seen &= np.array([symbols is None or it in symbols for it in book.stocks.symbols], np.bool_)
+        if symbols is not None:
+            seen &= np.array([name in symbols for name in book.stocks.symbols], np.bool_)
         stats.stocks = {
             book.stocks.symbols[stock]: None if windows[stock] else "too few events for a window"
             for stock in np.flatnonzero(seen)
@@ -260,13 +262,13 @@ class AuctionTask:
 
     def check_imbalances(self, batch: Sequence[Job], counts: Counter[str]) -> None:
         """Refuse files that were read whole and held none of Nasdaq's, for any symbol."""
-        holders = [
-            it for job in batch for it in job.sources if it.role in ("imbalances", "everything")
-        ]
-        if counts["closing_imbalances"] or not all(it.holds_any(self.wanted) for it in holders):
+        sources = (source for job in batch for source in job.sources)
+        holders = [source for source in sources if source.role in ("imbalances", "everything")]
+        were_read = all(source.holds_any(self.wanted) for source in holders)
+        if counts["closing_imbalances"] or not were_read:
             return
         if counts["imbalances_of_other_venues"]:
-            others = " and ".join(sorted({venues.name_of(it.venue) for it in holders}))
+            others = " and ".join(sorted({venues.name_of(source.venue) for source in holders}))
             raise InputError(
                 f"{names(holders)} has the closing imbalances of {others}, whose auction has "
                 "other rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."

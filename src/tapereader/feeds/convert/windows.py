@@ -34,7 +34,9 @@ PROGRESS = np.dtype(
     ],
     align=True,
 )
-PLAN = np.dtype([(name, "i8") for name in ("midnight", "start", "end", "draw_until", "windows")])
+PLAN = np.dtype(
+    [(name, "i8") for name in ("midnight", "start", "end", "pause", "draw_until", "windows")]
+)
 
 # The kernel's output: columns with a value for each event of each window, then for each window.
 EVENT_COLUMNS = {
@@ -57,7 +59,7 @@ class WindowCutter:
     events, so a few spare windows are cut too, and fill in for those.
 
     `depths` label the events of orders, and of price levels. Only `symbols` get windows, whose
-    `obs_id` counts from `first_window`.
+    `obs_id` counts from `first_window`. None spans `pause`, at which the book is emptied.
     """
 
     def __init__(
@@ -72,10 +74,13 @@ class WindowCutter:
         depths: tuple[str, str],
         symbols: Collection[str] | None,
         first_window: int,
+        pause: int,
     ) -> None:
         self.stocks, self.day, self.length, self.per_day = stocks, day, length, per_day
         self._seed, self._depths, self._symbols = seed, depths, symbols
-        self._plan = np.array([(midnight(day), *hours, draw_until if per_day else 0, 0)], PLAN)
+        self._plan = np.array(
+            [(midnight(day), *hours, pause, draw_until if per_day else 0, 0)], PLAN
+        )
         self._progress = np.zeros(0, PROGRESS)
         self._open = np.zeros((0, length), EVENT)
         self._known = self.crossed = 0
@@ -257,6 +262,8 @@ def _cut(
         if event.time < progress.due:
             continue
         window = unfinished[event.stock]
+        if event.time > plan.pause and window[0].time <= plan.pause:
+            progress.filled = 0
         window[progress.filled] = event
         progress.filled += 1
         if progress.filled == length:

@@ -42,13 +42,16 @@ def find_sources(paths: Sequence[str], day: date | None) -> list[Source]:
     found = _without_copies(dict(item for path in paths for item in _files(path)))
     by_vendor = defaultdict(list)
     for file, was_named in found.items():
-        if vendor := next((name for name, it in READERS.items() if it.recognises(file)), None):
+        vendor = next((name for name, reader in READERS.items() if reader.recognises(file)), None)
+        if vendor:
             by_vendor[vendor].append(file)
         elif was_named or (_NAMED_AS_FEED.search(file.name) and not file.name.endswith(".csv")):
             raise _not_a_feed(file)
         else:
             log.info("Skipped %s, which is not a feed.", file)
-    sources = [it for name, own in by_vendor.items() for it in READERS[name].describe(own, day)]
+    sources = []
+    for name, own in by_vendor.items():
+        sources += READERS[name].describe(own, day)
     if not sources:
         raise InputError(f"{', '.join(paths)} holds no LOBSTER, ITCH or Databento records.")
     return sources
@@ -72,7 +75,7 @@ def _files(path: str) -> Iterator[tuple[File, bool]]:
 def _without_copies(found: dict[File, bool]) -> dict[File, bool]:
     """A download is often unpacked beside its zip."""
     loose = {file.name for file in found if not file.member}
-    return {file: it for file, it in found.items() if not (file.member and file.name in loose)}
+    return {file: found[file] for file in found if not (file.member and file.name in loose)}
 
 
 def _not_a_feed(file: File) -> InputError:

@@ -97,7 +97,8 @@ def date_in_name(name: str) -> date | None:
     ['2020-01-30', '2025-11-28']
     """
     for pattern in _NAMES:
-        if found := re.search(pattern, name, re.IGNORECASE):
+        found = re.search(pattern, name, re.IGNORECASE)
+        if found:
             try:
                 return date(2000 + int(found["year"][-2:]), int(found["month"]), int(found["day"]))
             except ValueError:
@@ -121,7 +122,8 @@ def _describe(file: File, day: date | None) -> Source:
     if day is None:
         raise InputError(f"{file}: ITCH has no date inside, and the name has none. Give --date.")
     venue = XNAS
-    if market := re.search(r"(?<![A-Z])(BX|PSX)_ITCH|V50[-_.](BX|PSX)(?![A-Z])", file.name.upper()):
+    market = re.search(r"(?<![A-Z])(BX|PSX)_ITCH|V50[-_.](BX|PSX)(?![A-Z])", file.name.upper())
+    if market:
         venue = XBOS if "BX" in market.groups() else XPSX
     start = calendar.midnight(day)
     simulated = SIMULATED_SYMBOL in file.head
@@ -149,7 +151,8 @@ def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Ite
             while stop:
                 at = int(cursor["at"])
                 message = data[at : at + 2 + max(LENGTHS.values())].tobytes()
-                if problem := _problem(stop, message) or _list(message, listings, stocks, counts):
+                problem = _problem(stop, message) or _list(message, listings, stocks, counts)
+                if problem:
                     raise InputError(f"{source.file}, byte {passed + at:,}: {problem}.")
                 stop = decode()
             passed, rest = passed + int(cursor["at"]), data[cursor["at"] :].tobytes()

@@ -100,11 +100,13 @@ def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Ite
         return
     midnight = calendar.midnight(calendar.local_date(source.start))
     for messages, quotes in _aligned(source.file, source.companions[0]):
-        if (backwards := np.diff(messages[:, TIME], prepend=latest) < -calendar.SECOND).any():
+        backwards = np.diff(messages[:, TIME], prepend=latest) < -calendar.SECOND
+        if backwards.any():
             row = done + 1 + backwards.argmax()
             raise InputError(f"{source.file}, row {row:,}: time runs back.")
         latest, done = int(messages[-1, TIME]), done + len(messages)
-        events, changes = (np.empty(len(messages), it) for it in (updates.EVENT, updates.UPDATE))
+        events = np.empty(len(messages), updates.EVENT)
+        changes = np.empty(len(messages), updates.UPDATE)
         count = _translate(messages, quotes, stock, midnight, events, changes)
         executions = orders.apply(changes[:count], np.zeros(len(stocks), np.int64))
         events["action"][executions["time"][executions["action"] == UPDATED]] = UPDATED
@@ -122,12 +124,14 @@ def _aligned(message_file: File, book_file: File) -> Iterator[tuple[np.ndarray, 
     for messages in message_chunks:
         while len(messages):
             quotes = quotes if len(quotes) else next(quote_chunks, quotes)
-            if not (rows := min(len(messages), len(quotes))):
+            rows = min(len(messages), len(quotes))
+            if not rows:
                 break
             yield messages[:rows], quotes[:rows]
             done, messages, quotes = done + rows, messages[rows:], quotes[rows:]
         surplus += len(messages)
-    if (surplus_quotes := len(quotes) + sum(map(len, quote_chunks))) or surplus:
+    surplus_quotes = len(quotes) + sum(map(len, quote_chunks))
+    if surplus_quotes or surplus:
         raise InputError(
             f"{message_file} has {done + surplus:,} rows but {book_file} has "
             f"{done + surplus_quotes:,}. They must match row by row: one is cut short or from "

@@ -1,5 +1,6 @@
-"""The first columns of LOBSTER's headerless CSV files, as checked integers."""
+"""The first columns of LOBSTER's CSV files, as checked integers."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tapereader.errors import InputError
 from tapereader.feeds.intrinsics import borrowed
-from tapereader.feeds.vendors.source import File
+from tapereader.feeds.vendors.source import HEAD_BYTES, File
 from tapereader.runtime.jit import formula, kernel
 
 MAX_LINE = 1 << 16
@@ -20,17 +21,30 @@ LARGEST = 2**63 // 10 - 1  # one more digit still fits
 # What saving a file again may put around a number: spaces, quotes and a byte order mark.
 IS_PADDING = np.isin(np.arange(256), list(' \t\r"\ufeff'.encode()))
 
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
+_INDEX_NAMES = ("", "index", "unnamed: 0")  # as pandas and R head their row numbers
+# A file with another separator, by that separator: the table that gives it commas and points.
+_WITH_COMMAS = {b";": bytes.maketrans(b";,", b",."), b"\t": bytes.maketrans(b"\t,", b",.")}
+
 # By column name: the least and greatest value, and how many decimals are kept in the integer.
-Columns = Mapping[str, tuple[int, int, int]]
+Limits = Mapping[str, tuple[int, int, int]]
 
 
-def read(file: File, columns: Columns) -> Iterator[np.ndarray]:
+def read(file: File, columns: Limits) -> Iterator[np.ndarray]:
     """Arrays of some whole lines each, with a row for each line that is not blank."""
-    line, rest = 1, b""
-    for chunk in chain(file.chunks(CHUNK), [b"\n"]):
-        data = rest + chunk
+    translation = _translation(file.head)
+    heading = _heading(file.head.translate(translation))
+    names = next(filter(any, map(_cells, reversed(heading))), [])
+    skipped = int(bool(names) and names[0] in _INDEX_NAMES)
+    _check_order(file, names[skipped:], columns)
+    if skipped:
+        columns = {"row number": (0, LARGEST, 0), **columns}
+    line, rest = 1 + len(heading), b""
+    for chunk in chain(file.chunks(CHUNK, skip=sum(map(len, heading))), [b"\n"]):
+        data = rest + (chunk.translate(translation) if translation else chunk)
         text = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
-        if len(rest := data[len(text) :]) > MAX_LINE:
+        rest = data[len(text) :]
+        if len(rest) > MAX_LINE:
             raise InputError(f"{file}, after line {line}: a line is over {MAX_LINE:,} bytes long.")
         rows = np.empty((len(text) // (2 * len(columns)) + 1, len(columns)), np.int64)
         filled, lines, at, column = _parse(text, np.array(list(columns.values())), rows)
@@ -39,7 +53,43 @@ def read(file: File, columns: Columns) -> Iterator[np.ndarray]:
             cell = data[at:].split(b"\n")[0].split(b",")[0].decode(errors="replace").strip()
             cause = f'cannot be "{cell[:40]}"' if cell else "is missing"
             raise InputError(f"{file}, line {line}: {list(columns)[column]} {cause}.")
-        yield rows[:filled]
+        yield np.ascontiguousarray(rows[:filled, skipped:])
+
+
+def _translation(head: bytes) -> bytes | None:
+    """LOBSTER writes commas, but a spreadsheet may have saved the file with another separator."""
+    for separator, table in _WITH_COMMAS.items():
+        if head.count(separator) > head.count(b","):
+            return table
+    return None
+
+
+def _cells(line: bytes) -> list[str]:
+    text = line.decode("utf-8-sig", errors="replace").lower()
+    return [cell.strip(' \t\r\n"') for cell in text.split(",")]
+
+
+def _heading(head: bytes) -> list[bytes]:
+    """The lines above the first row. LOBSTER writes none, but people add names and titles."""
+    lines = head.splitlines(keepends=True)
+    for count, line in enumerate(lines):
+        cells = [cell for cell in _cells(line) if cell]
+        is_pandas_header = len(cells) > 3 and cells == [str(n) for n in range(len(cells))]
+        if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1 and not is_pandas_header:
+            return lines[:count]
+    return lines if len(head) < HEAD_BYTES else []
+
+
+def _check_order(file: File, names: list[str], columns: Limits) -> None:
+    """Names vary too much to choose columns by, but they can show that the order was changed."""
+    for place, wanted in enumerate(columns):
+        words = wanted.split()
+        found = [at for at, name in enumerate(names) if all(word in name for word in words)]
+        if found and place not in found:
+            raise InputError(
+                f'{file}: "{names[found[0]]}" is column {found[0] + 1}. LOBSTER\'s columns must '
+                f"keep their order: {', '.join(columns)}."
+            )
 
 
 @formula

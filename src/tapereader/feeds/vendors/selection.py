@@ -13,21 +13,26 @@ _SCHEMAS = ("", "mbo", "mbp-10", "mbp-1", "bbo-1s", "tbbo")
 
 def for_events(sources: Sequence[Source]) -> list[Source]:
     """Those of the most detailed schema, as windows of different depths must not mix."""
-    able = [it for it in sources if it.has_quotes and it.schema != "bbo-1s"]
+    able = [source for source in sources if source.has_quotes and source.schema != "bbo-1s"]
     if not able:
         raise InputError(
             f"{names(sources)} holds {sources[0].schema or sources[0].role}, not events. They "
             "need ITCH, LOBSTER, or Databento's schema mbo, mbp-10, mbp-1 or tbbo."
         )
-    best = min((it.schema for it in able if it.schema), key=_SCHEMAS.index, default="")
+    best = min((source.schema for source in able if source.schema), key=_SCHEMAS.index, default="")
     used = [
-        it for it in sources if it.role == "status" or (it.has_quotes and it.schema in ("", best))
+        source
+        for source in sources
+        if source.role == "status" or (source.has_quotes and source.schema in ("", best))
     ]
     _note_skipped(sources, used)
     if best in ("", "mbo"):
         return used
     role: Role = "trades" if best == "tbbo" else "levels"
-    return [replace(it, role=role, depth=best) if it.schema == best else it for it in used]
+    return [
+        replace(source, role=role, depth=best) if source.schema == best else source
+        for source in used
+    ]
 
 
 def for_snapshots(sources: Sequence[Source]) -> list[Source]:
@@ -38,14 +43,15 @@ def for_snapshots(sources: Sequence[Source]) -> list[Source]:
                 f"{source.file} is {source.vendor.upper()}'s, which has no closing imbalances. "
                 "Snapshots need ITCH, or Databento's imbalance schema and quotes."
             )
-    quotes = [it for it in sources if it.has_quotes and it.schema != "tbbo"]
-    if not quotes and (trades := [it for it in sources if it.schema == "tbbo"]):
+    quotes = [source for source in sources if source.has_quotes and source.schema != "tbbo"]
+    trades = [source for source in sources if source.schema == "tbbo"]
+    if trades and not quotes:
         raise InputError(
             f"{names(trades)} has the schema tbbo, with quotes only at trades. Snapshots need "
             "imbalance and one of mbo, mbp-10, mbp-1 and bbo-1s."
         )
-    used = [it for it in sources if not it.has_quotes]
-    used += [it for it in quotes if not _is_outdone(it, quotes)]
+    used = [source for source in sources if not source.has_quotes]
+    used += [source for source in quotes if not _is_outdone(source, quotes)]
     _note_skipped(sources, used)
     return used
 
@@ -62,7 +68,8 @@ def _is_outdone(source: Source, others: Sequence[Source]) -> bool:
 
 def _note_skipped(sources: Sequence[Source], used: Sequence[Source]) -> None:
     kept = set(used)
-    if skipped := [it for it in sources if it.has_quotes and it not in kept]:
+    skipped = [source for source in sources if source.has_quotes and source not in kept]
+    if skipped:
         log.info("Skipped %s, as another schema has more detail.", names(skipped))
 
 

@@ -123,6 +123,8 @@ class Source:
     companions: tuple[File, ...] = ()  # LOBSTER's book, or what names Databento's instruments
     schema: str = ""  # Databento's name for its quotes
     degraded_days: frozenset[date] = frozenset()  # the vendor knows of gaps in these
+    # Each UTC day and instrument id with records, where `symbols` cannot tell two files apart.
+    instruments: frozenset[tuple[int, int]] | None = None
 
     @property
     def has_quotes(self) -> bool:
@@ -133,6 +135,11 @@ class Source:
 
     def overlaps(self, other: "Source") -> bool:
         return self.venue == other.venue and max(self.start, other.start) < min(self.end, other.end)
+
+    def shares_instruments(self, other: "Source") -> bool:
+        if self.instruments is None or other.instruments is None:
+            return self.holds_any(other.symbols)
+        return not self.instruments.isdisjoint(other.instruments)
 
     def holds_any(self, symbols: Collection[str] | None) -> bool:
         return symbols is None or self.symbols is None or not self.symbols.isdisjoint(symbols)

@@ -45,14 +45,14 @@ def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
         counts, book = Counter[str](), OrderBook(Stocks(task.wanted))
         with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
             for job in run:
-                book = jobs.book_at_midnight(job, tape, book)
+                jobs.read_to_midnight(job, tape, book)
                 builder = task.builder(job.day, book)
                 if job.is_degraded:
                     builder.freshness.lose_the_day()
                     summary.warn_of(Counter(degraded_days=1))
                 yield from _follow_day(task, builder, tape, job.origin, job.quotes_end)
             # Damage may show only at the end of a file.
-            jobs.book_at_midnight(run[-1], tape, book, days_later=1)
+            jobs.read_to_midnight(run[-1], tape, book, days_later=1)
         task.check_imbalances(run, counts)
 
 

@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+from itertools import pairwise
 
 import databento
 import databento_dbn as dbn
@@ -340,3 +341,48 @@ def test_adding_a_utc_day_leaves_the_day_before_alone(tmp_path):
     for source in (first, second):
         convert_events(source, tmp_path / "out", length=4, hours="all")
     assert pl.read_parquet(tmp_path / "out")["time"].to_list() == [36_000] * 8
+
+
+def test_a_later_version_of_dbn_is_refused_by_name(tmp_path):
+    path = save_dbn(tmp_path / "mbo.dbn", "mbo", busy())
+    path.write_bytes(b"DBN\x04" + path.read_bytes()[4:])
+    with pytest.raises(InputError, match=r"mbo\.dbn is of DBN version 4, and only versions 1 to 3"):
+        convert_events(path, tmp_path / "out")
+
+
+@pytest.mark.parametrize("cut_at", [None, "19:00:00", "23:59:59"])
+def test_a_night_sessions_orders_outlive_midnight_and_the_days_do_not(tmp_path, cut_at):
+    sunday, monday, tuesday = (dt.date(2026, 12, day) for day in (13, 14, 15))
+    orders = [
+        ("21:00:00", "B", 7, sunday),
+        ("21:00:01", "A", 20, sunday),
+        ("23:00:00", "B", 6, sunday),
+        ("01:00:00", "B", 5, monday),
+        ("10:00:00", "B", 9, monday),
+        ("11:00:00", "B", 5, monday),  # no window joins this to the night's first events
+        ("21:00:00", "B", 3, monday),
+        ("21:00:01", "A", 30, monday),
+        ("22:00:00", "B", 2, monday),
+        ("00:30:00", "B", 1, tuesday),
+        ("03:00:00", "A", 29, tuesday),
+    ]
+    records = [
+        mbo(clock, "A", side, number, 100, price, number, day=day)
+        for number, (clock, side, price, day) in enumerate(orders, 1)
+    ]
+    names = [("AAA", 1, day) for day in (sunday, monday, tuesday)]
+    edges = [utc("19:00:00", sunday), utc("19:00:00", tuesday)]
+    if cut_at:
+        edges.insert(1, utc(cut_at, monday))
+    for start, end in pairwise(edges):
+        held = [record for record in records if start <= record.ts_recv < end]
+        save_dbn(tmp_path / f"{start}.dbn", "mbo", held, names, start, end)
+    convert_events(sorted(tmp_path.glob("*.dbn")), tmp_path / "out", length=2, hours="all")
+    windows = pl.read_parquet(tmp_path / "out").group_by("obs_id", maintain_order=True).last()
+    ask = pl.col("base_price") + pl.col("ask")
+    assert windows.select("date", pl.col("time") // 3600, "base_price", ask=ask).rows() == [
+        (sunday, 21, 7, 20),
+        (monday, 1, 7, 20),
+        (monday, 21, 3, 30),
+        (tuesday, 0, 3, 29),
+    ]

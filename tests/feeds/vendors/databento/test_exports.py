@@ -28,6 +28,10 @@ def by_symbol(store, path):
     store.to_df().sort_values("symbol", kind="stable").to_csv(path)
 
 
+def without_zone(store, zone):
+    return store.to_df(tz=zone).tz_localize(None)
+
+
 def as_a_european_spreadsheet(store, path):
     text = store.to_df().reset_index().rename(columns=str.upper).to_csv(sep=";", decimal=",")
     path.write_bytes(b"\xef\xbb\xbfMy export\r\n\r\n" + text.replace("\n", "\r\n").encode())
@@ -38,6 +42,7 @@ EXPORTS = {
     "raw.csv": lambda store, path: store.to_csv(path, pretty_px=False, pretty_ts=False),
     "csv.zst": lambda store, path: store.to_csv(path, compression="zstd"),
     "local.csv": lambda store, path: store.to_df(tz="America/New_York").to_csv(path),
+    "utc.csv": lambda store, path: without_zone(store, "UTC").to_csv(path),
     "sorted.csv": by_symbol,
     "european.csv": as_a_european_spreadsheet,
     "parquet": lambda store, path: store.to_parquet(path),
@@ -73,6 +78,15 @@ def test_bad_cells_are_named(feed, tmp_path, column, value, complaint):
     rows.write_csv(path)
     with pytest.raises(InputError, match=rf"mbo\.csv.*{complaint}"):
         convert_events(path, tmp_path / "out")
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "America/Chicago"])
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_local_times_without_an_offset_are_refused_by_name(feed, tmp_path, zone, form):
+    rows = without_zone(databento.DBNStore.from_file(feed["mbo"]), zone)
+    getattr(rows, f"to_{form}")(tmp_path / f"mbo.{form}")
+    with pytest.raises(InputError, match=f"mbo.{form}: ts_recv has no time zone"):
+        convert_events(tmp_path / f"mbo.{form}", tmp_path / "out")
 
 
 def test_times_keep_every_digit_in_every_spelling(tmp_path):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import databento_dbn
 
@@ -17,6 +17,7 @@ from tapereader.feeds.vendors.venues import VENUE_OF
 from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER, utc_date
 
 SIMULATED_DATASET = "SIMULATED"
+NEWEST_VERSION = 3  # whose offsets `records` knows
 MAX_METADATA_BYTES = 1 << 28
 LONGEST_BELIEVED = 3660 * DAY
 
@@ -43,6 +44,29 @@ class OtherSchemaError(InputError):
     """A file of Databento's that holds nothing that we use."""
 
 
+class Survey(NamedTuple):
+    """What reading a file through shows. The times are zero if no record has one."""
+
+    first_time: int
+    last_time: int
+    first_venue: int
+    quote_type: int
+    instruments: frozenset[tuple[int, int]]
+
+
+def is_dbn(file: File) -> bool:
+    return file.head.startswith(b"DBN")
+
+
+def check_version(version: int, name: object) -> None:
+    """Databento's library may decode a version whose fields are not where we read them."""
+    if not 1 <= version <= NEWEST_VERSION:
+        raise InputError(
+            f"{name} is of DBN version {version}, and only versions 1 to {NEWEST_VERSION} are "
+            "read. Upgrade tapereader, or export the records as CSV or Parquet."
+        )
+
+
 def role_of(file: File, schema: str) -> Role:
     if schema not in ROLES:
         raise OtherSchemaError(
@@ -65,17 +89,14 @@ def describe(file: File) -> Source | None:
     venue = int(VENUE_OF[int.from_bytes(first[2:4], "little")])
     schema = str(metadata.schema or "")
     is_promised = end is not None and start < end < min(start + LONGEST_BELIEVED, LAST_TIME)
-    if is_promised and (time := time_of(first)):
-        is_promised = start - MAX_DISORDER <= time <= end
+    if is_promised and time_of(first):
+        is_promised = start - MAX_DISORDER <= time_of(first) <= end
     if role == "everything" or not is_promised:
         # A recording's metadata states neither its times nor its depth, so read it through.
-        survey = Decoder(str(file), symbology, Stocks(wanted=()), Counter())
-        for data in file.chunks(skip=length):
-            survey.decode(data)
-        last = survey.decode(b"", whole=True).clock
-        start, end = survey.first_time, survey.first_time and last + 1
-        schema = schema or SCHEMA_OF_TYPE.get(survey.quote_type, "")
-        venue = survey.first_venue if start else venue
+        found = survey(file)
+        start, end = found.first_time, found.last_time + 1 if found.first_time else 0
+        schema = schema or SCHEMA_OF_TYPE.get(found.quote_type, "")
+        venue = found.first_venue if start else venue
         if not end and role != "definitions":
             return None
     return Source(
@@ -91,6 +112,15 @@ def describe(file: File) -> Source | None:
         symbols=symbology.symbols() or None,
         simulated=metadata.dataset == SIMULATED_DATASET,
     )
+
+
+def survey(file: File) -> Survey:
+    decoder = Decoder(str(file), Symbology(), Stocks(wanted=()), Counter())
+    for data in file.chunks(skip=_metadata_length(file)):
+        decoder.decode(data)
+    last = decoder.decode(b"", whole=True).clock
+    instruments = frozenset(decoder.instruments_met)
+    return Survey(decoder.first_time, last, decoder.first_venue, decoder.quote_type, instruments)
 
 
 def read(
@@ -127,13 +157,21 @@ def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
                 yield instrument, *symbol_and_exchange(record), utc_date(time)
 
 
+def _metadata_length(file: File) -> int:
+    return 8 + int.from_bytes(file.head[4:8], "little")
+
+
 def _read_metadata(file: File) -> tuple[Any, int]:
     """The metadata, and how many bytes it takes."""
-    if (length := 8 + int.from_bytes(file.head[4:8], "little")) > MAX_METADATA_BYTES:
+    if len(file.head) > 3:
+        check_version(file.head[3], file)
+    length = _metadata_length(file)
+    if length > MAX_METADATA_BYTES:
         raise InputError(f"{file}: its metadata is over {MAX_METADATA_BYTES >> 20} MB, or corrupt.")
     with file.open() as stream:
-        if len(data := stream.read(length)) < length:
-            raise InputError(f"{file}, byte {len(data):,}: the file ends inside its metadata.")
+        data = stream.read(length)
+    if len(data) < length:
+        raise InputError(f"{file}, byte {len(data):,}: the file ends inside its metadata.")
     try:
         metadata = databento_dbn.Metadata.decode(data)
         metadata.mappings  # noqa: B018 (its dates are checked only when they are read)

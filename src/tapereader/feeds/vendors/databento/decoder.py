@@ -28,6 +28,7 @@ SKIPPED_RECORDS, REPLAY_AGED_OUT = 7, 8  # the gateway's error codes for lost da
 NASDAQ_CODES = ("XNAS", "XNGS", "XNMS", "XNCM")  # the exchange, and its three tiers
 # By a definition's least length, from version 3 down: the offsets of raw_symbol and exchange.
 DEFINITION_OFFSETS = {520: (238, 330), 400: (200, 292), 360: (200, 243)}
+MAPPING_BYTES = 176  # from version 2 on
 MAX_INSTRUMENTS = 100_000
 
 
@@ -46,6 +47,7 @@ class Decoder:
     ) -> None:
         self.name, self.symbology, self.stocks, self.counts = name, symbology, stocks, counts
         self.first_time = self.first_venue = 0
+        self.instruments_met: set[tuple[int, int]] = set()  # with their UTC days
         self._cursors = np.zeros(1, records.CURSOR)
         self._cursors[["clock", "end", "day"]] = (start, end, -1)
         self._cursors["shows"] = {
@@ -133,13 +135,16 @@ class Decoder:
             )
         if len(self._instruments) > MAX_INSTRUMENTS:
             raise self._error(f"the day has more than {MAX_INSTRUMENTS:,} instruments")
-        day = utc_date(int(self._cursors[0]["day"]) * DAY)
-        number = records.UNNAMED
-        if (symbol := self.symbology.symbol(instrument, day)) is not None:
+        day_number = int(self._cursors[0]["day"])
+        self.instruments_met.add((day_number, instrument))
+        day = utc_date(day_number * DAY)
+        number, symbol = records.UNNAMED, self.symbology.symbol(instrument, day)
+        if symbol is not None:
             number = self.stocks.number(symbol)
             if self.stocks.is_test(symbol):
                 self.counts["test_symbols"] += 1
-            if exchange := self.symbology.listing(symbol, day):
+            exchange = self.symbology.listing(symbol, day)
+            if exchange:
                 self.stocks.is_on_nasdaq[symbol] = exchange in NASDAQ_CODES
         place = int(self._instruments.searchsorted(instrument))
         self._instruments, self._numbers = (
@@ -150,9 +155,7 @@ class Decoder:
     def _read_notice(self, record: bytes, instrument: int) -> None:
         """Mappings, definitions, heartbeats and errors, which the gateway sends among the data."""
         if record[1] == records.SYMBOL_MAPPING:
-            is_version_1 = len(record) < 176
-            asked, raw = (_text(record[at:]) for at in ((16, 38) if is_version_1 else (17, 89)))
-            self.symbology.add(instrument, asked if raw.isdecimal() or not raw else raw)
+            self.symbology.add(instrument, mapped_symbol(record))
             if instrument in self._instruments:
                 self._forget_instruments()
         elif record[1] == records.DEFINITION:
@@ -176,6 +179,13 @@ def time_of(record: bytes) -> int:
     """A record's ts_recv; zero for a type that we skip."""
     at = records.LAYOUT[record[1]]["time_at"] if len(record) > 1 else 0
     return int.from_bytes(record[at : at + 8], "little") if at else 0
+
+
+def mapped_symbol(mapping: bytes) -> str:
+    """The symbol that a mapping record gives its instrument, whichever way round it was asked."""
+    is_version_1 = len(mapping) < MAPPING_BYTES
+    asked, raw = (_text(mapping[at:]) for at in ((16, 38) if is_version_1 else (17, 89)))
+    return asked if raw.isdecimal() or not raw else raw
 
 
 def symbol_and_exchange(definition: bytes) -> tuple[str, str]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import databento_dbn
 import numpy as np
 import polars as pl
 
@@ -15,14 +14,16 @@ from tapereader.errors import InputError
 from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, FeedChunk, Stocks
 from tapereader.feeds.vendors.databento import dbn, ordering, records
 from tapereader.feeds.vendors.databento.decoder import Decoder
+from tapereader.feeds.vendors.databento.fields import FIELDS
 from tapereader.feeds.vendors.databento.symbology import Symbology, ticker
+from tapereader.feeds.vendors.databento.time_zones import ZoneEvidence, lacks_zone
 from tapereader.feeds.vendors.source import File, Source
-from tapereader.feeds.vendors.venues import VENUE_OF
+from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE, VENUE_OF
 from tapereader.io.tabular import csv_files, parquet
 from tapereader.io.tabular.chunks import CHUNK_ROWS, renamed
 from tapereader.io.tabular.columns import ROW, Column, Layout, Where, checked, plain_name
 from tapereader.io.tabular.ids import id_text
-from tapereader.market.calendar import LAST_TIME, MAX_DISORDER, utc_date
+from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER, utc_date
 
 _PRICE = Column("number", gaps=True)
 _COUNT = Column("whole", low=0, high=ALL_SHARES)
@@ -73,17 +74,16 @@ _PRICES = (
 class Schema(NamedTuple):
     telling_column: str
     record_type: int
-    message: Any
     layout: Layout
 
 
 SCHEMAS = {
-    "mbp-1": Schema("bid_px_00", records.MBP_1, databento_dbn.MBP1Msg, _MBP),
-    "mbo": Schema("order_id", records.MBO, databento_dbn.MBOMsg, _MBO),
-    "imbalance": Schema("paired_qty", records.IMBALANCE, databento_dbn.ImbalanceMsg, _IMBALANCE),
-    "status": Schema("is_trading", records.STATUS, databento_dbn.StatusMsg, _STATUS),
-    "statistics": Schema("stat_type", records.STATISTICS, databento_dbn.StatMsg, _STATISTICS),
-    "definition": Schema("raw_symbol", records.DEFINITION, None, _DEFINITION),
+    "mbp-1": Schema("bid_px_00", records.MBP_1, _MBP),
+    "mbo": Schema("order_id", records.MBO, _MBO),
+    "imbalance": Schema("paired_qty", records.IMBALANCE, _IMBALANCE),
+    "status": Schema("is_trading", records.STATUS, _STATUS),
+    "statistics": Schema("stat_type", records.STATISTICS, _STATISTICS),
+    "definition": Schema("raw_symbol", records.DEFINITION, _DEFINITION),
 }
 # No price is $10,000,000, and in billionths every price of a cent or more is at least this.
 _LEAST_FIXED_PRICE = 1e7
@@ -93,6 +93,7 @@ _LEAST_FIXED_PRICE = 1e7
 class Export(Source):
     in_dollars: bool = False  # its prices are decimal
     is_ordered: bool = True  # False if it holds one symbol after another
+    zone_evidence: ZoneEvidence | None = None  # None if its times state their zone
 
 
 def describe(file: File) -> Source | None:
@@ -101,14 +102,24 @@ def describe(file: File) -> Source | None:
     symbols: set[str] = set()
     in_dollars, is_ordered, highest = False, True, 0.0
     quote_schemas: set[str] = set()
-    for schema, rows in _chunks(file):
+    instruments: set[tuple[int, int]] = set()
+    zone_evidence = None
+    for schema, rows, is_zoneless in _chunks(file):
         quote_schemas.add(_quote_schema(file, rows) if schema == "mbp-1" else schema)
         times = rows["ts_recv"].to_numpy()
         is_ordered &= bool((times >= np.maximum.accumulate(times).clip(end) - MAX_DISORDER).all())
         start, end = min(start, int(times.min())), max(end, int(times.max()) + 1)
         venue = int(VENUE_OF[rows["publisher_id"][0]])
+        if is_zoneless:
+            zone_evidence = zone_evidence or ZoneEvidence()
+            if IS_STOCK_EXCHANGE[venue]:
+                zone_evidence = zone_evidence.with_rows(rows)
         if "symbol" in rows:
             symbols.update(map(ticker, id_text(rows["symbol"].unique()).drop_nulls()))
+        else:
+            instruments.update(
+                rows.select(pl.col("ts_recv") // DAY, "instrument_id").unique().rows()
+            )
         for name in set(_PRICES) & set(rows.columns):
             prices = np.abs(rows[name].cast(pl.Float64).to_numpy())
             in_dollars |= bool((prices % 1 > 0).any())
@@ -126,15 +137,18 @@ def describe(file: File) -> Source | None:
         depth="full" if schema == "mbo" else "1",
         schema=schema,
         symbols=frozenset(symbols) or None,
+        instruments=frozenset(instruments) or None,
         in_dollars=in_dollars or highest < _LEAST_FIXED_PRICE,
         is_ordered=is_ordered,
+        zone_evidence=zone_evidence,
     )
 
 
 def _quote_schema(file: File, rows: pl.DataFrame) -> str:
     """Four schemas share mbp-1's columns. In tbbo, every record is a trade."""
     for record_type in rows["rtype"].unique():
-        dbn.role_of(file, schema := dbn.SCHEMA_OF_TYPE.get(record_type, f"of rtype {record_type}"))
+        schema = dbn.SCHEMA_OF_TYPE.get(record_type, f"of rtype {record_type}")
+        dbn.role_of(file, schema)
     if not set(_CHANGE) <= set(rows.columns):
         schema = "tbbo" if ".tbbo" in file.name.lower() else "bbo-1s"
     if "action" in rows and (rows["action"] == _ACTION.choices.index("T")).all():
@@ -144,9 +158,11 @@ def _quote_schema(file: File, rows: pl.DataFrame) -> str:
 
 def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
     """Each definition's instrument, symbol, exchange and day."""
-    for _, rows in _chunks(file):
+    for _, rows, _ in _chunks(file):
         ids = rows.get_column("instrument_id", default=pl.zeros(len(rows), pl.Int64, eager=True))
-        symbols, exchanges = (id_text(rows[it]).fill_null("") for it in ("raw_symbol", "exchange"))
+        symbols, exchanges = (
+            id_text(rows[name]).fill_null("") for name in ("raw_symbol", "exchange")
+        )
         yield from zip(ids, symbols, exchanges, map(utc_date, rows["ts_recv"]), strict=True)
 
 
@@ -158,7 +174,7 @@ def read(
     instruments: dict[str | None, int] = {None: 0}
     chunks: Iterator[np.ndarray] = (
         _records(schema, _with_instruments(rows, instruments, symbology), source.in_dollars)
-        for schema, rows in _chunks(source.file)
+        for schema, rows, _ in _chunks(source.file)
     )
     if not source.is_ordered:
         chunks = ordering.by_time(source.file, chunks)
@@ -186,8 +202,8 @@ def _with_instruments(
 
 
 def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
-    _, record_type, message, layout = SCHEMAS[schema]
-    built = np.zeros(len(rows), np.dtype(message._dtypes))
+    _, record_type, layout = SCHEMAS[schema]
+    built = np.zeros(len(rows), FIELDS[record_type])
     for name in set(layout) & set(rows.columns) - {"symbol"}:
         cells, column = rows[name], layout[name]
         if name in _PRICES:
@@ -205,15 +221,16 @@ def _records(schema: str, rows: pl.DataFrame, in_dollars: bool) -> np.ndarray:
             built[name] = np.array(column.choices, "S1")[cells.to_numpy()]
         elif cells.dtype == pl.String:
             letter = cells.str.strip_chars().str.to_uppercase().fill_null("")
-            built[name] = np.select([(letter == it).to_numpy() for it in "CY"], [b"C", b"Y"], b"~")
+            is_known = [(letter == known).to_numpy() for known in "CY"]
+            built[name] = np.select(is_known, [b"C", b"Y"], b"~")
         else:
             built[name] = cells.to_numpy()
     built["length"], built["rtype"] = built.itemsize // 4, record_type
     return built
 
 
-def _chunks(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The schema and the checked rows, a chunk at a time."""
+def _chunks(file: File) -> Iterator[tuple[str, pl.DataFrame, bool]]:
+    """The schema, the checked rows, and whether their times lack a zone, a chunk at a time."""
     for schema, raw, unit, first in _raw_chunks(file):
         where, layout = partial(_place, f"{file}, {unit}", first), SCHEMAS[schema].layout
         plain = {name: column for name, column in layout.items() if name not in _EXACT}
@@ -221,7 +238,7 @@ def _chunks(file: File) -> Iterator[tuple[str, pl.DataFrame]]:
         if not len(rows):
             continue
         exact = (_exact(rows[name], rows[ROW], where) for name in _EXACT if name in rows)
-        yield schema, rows.with_columns(exact)
+        yield schema, rows.with_columns(exact), lacks_zone(rows["ts_recv"])
 
 
 def _exact(cells: pl.Series, places: pl.Series, where: Where) -> pl.Series:
@@ -257,7 +274,7 @@ def _iso_nanoseconds(text: pl.Series) -> pl.Series:
 
     times = read(text, "%Y-%m-%dT%H:%M:%S.%9fZ")  # the vendor's own, which Polars reads fastest
     if times.has_nulls():
-        # pandas writes a space and an offset. Without an offset, a time is in UTC.
+        # pandas writes a space and an offset. Without one, `time_zones` judges the reading.
         text = text.str.replace(" ", "T", literal=True)
         for spelling in ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"):
             times = times.fill_null(read(text, spelling))
@@ -292,7 +309,8 @@ def _raw_chunks(file: File) -> Iterator[tuple[str, pl.DataFrame, str, int]]:
     with file.open() as stream:
         start = stream.read(csv_files.LONGEST_LINE)
         header = csv_files.find_header(start, {"publisher_id": _SHORT}, str(file))
-        layout = SCHEMAS[schema := _schema_of(file, list(header.names))].layout
+        schema = _schema_of(file, list(header.names))
+        layout = SCHEMAS[schema].layout
         header = csv_files.find_header(start, layout, str(file))
         for lines, text in csv_files.chunks(stream, start, header, str(file)):
             yield (

@@ -25,12 +25,14 @@ def by_time(file: File, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     held, size = [], 0
     for chunk in chunks:
         held.append(chunk)
-        require_memory(3 * (size := size + chunk.nbytes), f"Sorting {file} by ts_recv")
+        size += chunk.nbytes
+        require_memory(3 * size, f"Sorting {file} by ts_recv")
     every = joined(held)
     order = pl.DataFrame({name: every[name] for name in ("publisher_id", "instrument_id")})
     step = pl.col("time").diff().over(order.columns)
     order = order.with_columns(time=every["ts_recv"].astype(np.int64))
-    if len(late := order.select((step < -MAX_DISORDER).arg_true())):
+    late = order.select((step < -MAX_DISORDER).arg_true())
+    if len(late):
         raise InputError(
             f"{file}, row {late[0, 0] + 1:,}: ts_recv runs backwards within one symbol. "
             "Keep each symbol's rows in the order that Databento delivers them."
@@ -78,7 +80,8 @@ def _refuse_late_fills(file: File, records: np.ndarray) -> None:
     rows = pl.DataFrame({name: records[name] for name in names}).with_columns(action=action)
     orders = rows.filter(pl.col("action").is_in(list(b"FC"))).group_by(names)
     ends = orders.agg(first=pl.col("action").first(), last=pl.col("action").last())
-    if len(late := ends.filter(first=ord("C"), last=ord("F"))):
+    late = ends.filter(first=ord("C"), last=ord("F"))
+    if len(late):
         raise InputError(
             f"{file}: order {late['order_id'].min()!s} is filled after it is cancelled, so the "
             'rows of one ts_recv were shuffled. Export it again, and sort with kind="stable".'

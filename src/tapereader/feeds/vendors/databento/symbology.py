@@ -35,7 +35,7 @@ class Symbology:
 
     def listing(self, symbol: str, day: date) -> str | None:
         known = self._listings.get(symbol, {})
-        return known.get(max((it for it in known if it <= day), default=date.min))
+        return known.get(max((since for since in known if since <= day), default=date.min))
 
     def add_mappings(self, mappings: Mapping[str, Iterable[Mapping[str, Any]]]) -> None:
         """Add a DBN file's mappings, whichever way round they were requested."""

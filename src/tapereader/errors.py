@@ -1,7 +1,10 @@
 """The one error and the one warning that users meet."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+CHECKS = ("refuse", "warn")
 
 
 class InputError(ValueError):
@@ -27,3 +30,15 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 def require_range(name: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise InputError(f"{name} is {value}; it must be from {least:,} to {most:,}.")
+
+
+def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise InputError(f'{name} cannot be "{value}". {suggest(str(value), choices)}')
+
+
+def refuse_or_warn(message: str, checks: str) -> None:
+    """A model's refusal of a unit or a leak, which the user may turn into a warning."""
+    if checks != "warn":
+        raise InputError(message)
+    warnings.warn(message, DataWarning, stacklevel=3)

@@ -31,6 +31,7 @@ from tapereader.io.model_folder import StoredModel
 from tapereader.io.tabular.chunks import stacked
 from tapereader.live.session import LiveSession
 from tapereader.market.aliases import AliasesLike
+from tapereader.market.extras import NO_EXTRAS, Extras, Quantiles
 from tapereader.market.index import IndexLike
 from tapereader.market.target import HORIZON
 from tapereader.result import Result
@@ -62,6 +63,9 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
             "wap" and "mid" are moves against the index, in basis points.
         horizon: How many seconds ahead a "wap" or "mid" move is measured. None means 60.
         estimator: A scikit-learn regressor to train in place of the recipe's trees and networks.
+        sizes: The unit of the sizes in the rows that it is given: "dollars" or "shares".
+        checks: What to do about sizes in another unit than in training, and about a column that
+            copies a later row: "refuse" or "warn".
 
     >>> import tapereader as tr
     >>> table = tr.read_snapshots(tr.simulate_auction(stocks=10, days=6))
@@ -89,17 +93,23 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         formulas: Mapping[str, Formula] | None = None,
         daily: DailyLike | None = None,
         aliases: AliasesLike | None = None,
+        sizes: str = "dollars",
+        checks: str = "refuse",
     ) -> None:
-        own = (index, columns, function, formulas, daily, aliases)
+        own = (index, columns, function, formulas, daily, aliases, sizes)
         super().__init__(recipe, settings, seed, threads, device, cluster, *own)
         self.target = target
         self.horizon = horizon
         self.estimator = estimator
+        self.checks = checks
 
     def fit(self, X: Data | Snapshots, y: ArrayLike | None = None) -> Self:
         """Train on `X`. Outcomes come from `y`, or else from the table's columns or prices."""
-        table = labelled(X, y, self.target, self._plan.columns_read)
-        self.model_ = training.fit(self._plan, table, self.compute)
+        plan = self._plan
+        table = labelled(self._in_dollars(X, plan.columns_read), y, plan.target, plan.columns_read)
+        if y is not None:
+            plan = replace(plan, target="target")
+        self.model_ = training.fit(plan, table, self.compute)
         return self
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
@@ -117,16 +127,29 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def predict(self, X: Data | Snapshots) -> np.ndarray:
         """A forecast for each row, in the rows' order."""
-        return self._columns(X, None)[:, 0]
+        return self._columns(X, NO_EXTRAS, ["forecast"])[:, 0]
 
     def predict_interval(self, X: Data | Snapshots, interval: float = 0.8) -> np.ndarray:
         """Each row's prediction interval, as low and high, for that share of outcomes."""
-        return self._columns(X, interval)[:, 1:3]
+        return self._columns(X, Extras(interval), ["low", "high"])
 
-    def predict_frame(self, X: Data | Snapshots, interval: float | None = None) -> Frame:
-        """The key columns and `forecast` as a frame, with `low` and `high` for an `interval`."""
-        table = self._read(X)
-        frames = prediction.forecast_frames(self._model, table, self.compute, interval)
+    def predict_frame(
+        self,
+        X: Data | Snapshots,
+        interval: float | None = None,
+        quantiles: Quantiles = None,
+        probability: bool = False,
+    ) -> Frame:
+        """A frame of the key columns, `forecast`, each row's `quality`, and `target_name`.
+
+        Args:
+            X: The snapshots.
+            interval: Add `low` and `high`, a prediction interval for this share of outcomes.
+            quantiles: Add a column for each of these, such as `q10` for 0.1.
+            probability: Add `p_up`, the chance that the move is above zero.
+        """
+        table, extras = self._read(X), Extras.of(interval, quantiles, probability)
+        frames = prediction.forecast_frames(self._model, table, self.compute, extras)
         return row_for_row(table, stacked(list(frames)))
 
     def write_forecasts(
@@ -135,13 +158,17 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         path: PathLike,
         interval: float | None = None,
         submission: bool = False,
+        quantiles: Quantiles = None,
+        probability: bool = False,
     ) -> int:
-        """Write forecasts to a file, a few days at a time, and return the number of rows.
+        """Write what `predict_frame` gives to a file, a few days at a time, and count the rows.
 
         With `submission`, the file has only the contest's `row_id` and `target`.
         """
-        model, table = self._model, self._read(X)
-        return prediction.write_forecasts(model, table, self.compute, path, interval, submission)
+        table, extras = self._read(X), Extras.of(interval, quantiles, probability)
+        return prediction.write_forecasts(
+            self._model, table, self.compute, path, extras, submission
+        )
 
     def score(self, X: Data | Snapshots, y: ArrayLike | None = None) -> float:
         """The gain, 1 − MAE / the baseline's MAE, on the days of `X` that it did not train on."""
@@ -156,7 +183,8 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         second: int | None = None,
     ) -> Result:
         """Which features matter: overall, or for the row given by `stock`, `day` and `second`."""
-        return explain(self._model.running_on(self.compute), data, stock, day, second)
+        table = None if data is None else self._read(data)
+        return explain(self._model.running_on(self.compute), table, stock, day, second)
 
     def describe(self, name: PathLike = "the model") -> Result:
         """A `Result` that says what this model was trained on. Its headline calls it `name`."""
@@ -166,12 +194,14 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         """A `Result` with each day's scores from before `update` learnt it, and any decay."""
         return model_status(History.of(self._model), "The model")
 
-    def live(self, refit_every: int | None = None, state: PathLike | None = None) -> LiveSession:
+    def live(
+        self, refit_every: int | None = None, state: PathLike | None = None, **options: Any
+    ) -> LiveSession:
         """A session that forecasts one instant at a time. See `LiveSession` for the options."""
-        return LiveSession(self, refit_every, state)
+        return LiveSession(self, refit_every, state, **options)
 
     def as_served(self) -> ServedModel:
-        return ServedModel(self._model, self.compute)
+        return ServedModel(self._model, self.compute, self.sizes)
 
     def save(self, path: PathLike) -> None:
         """Write the model to the folder `path`.
@@ -183,7 +213,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def unseen_days(self, data: Data | Snapshots) -> Snapshots:
         """`data` without the days that this model has trained on."""
-        return self._model.unseen_days(read_snapshots(data))
+        return self._model.unseen_days(read_snapshots(data, None, self.sizes))
 
     def as_candidate(self) -> Candidate:
         return Candidate(getattr(self, "model_", None) or self._plan, self.compute)
@@ -196,7 +226,6 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         usual, used = asdict(recipe_named(model.recipe_name)), asdict(model.task.recipe)
         settings = {key: value for key, value in used.items() if value != usual[key]}
         space, target = model.space, model.task.target
-        horizon = getattr(target, "horizon", HORIZON)
         forecaster = cls(
             model.recipe_name,
             settings or None,
@@ -205,9 +234,9 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
             columns=space.own.columns,
             function=function,
             target=target.name,
-            horizon=None if horizon == HORIZON else horizon,
+            horizon=None if target.horizon == HORIZON else target.horizon,
             estimator=estimator,
-            formulas={name: formula_of(it) for name, it in space.own.formulas} or None,
+            formulas={name: formula_of(steps) for name, steps in space.own.formulas} or None,
         )
         forecaster.model_ = model
         return forecaster.extend()
@@ -245,12 +274,16 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
     @property
     def _model(self) -> AuctionModel:
         self._require_fitted()
-        return self.model_
+        return self.model_.checking(self.checks)
 
     @property
     def _plan(self) -> TrainingPlan:
         return replace(
-            super()._plan, target=self.target, horizon=self.horizon, estimator=self.estimator
+            super()._plan,
+            target=self.target,
+            horizon=self.horizon,
+            estimator=self.estimator,
+            checks=self.checks,
         )
 
     def __sklearn_clone__(self) -> Self:
@@ -258,12 +291,15 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return super().__sklearn_clone__().set_params(estimator=clone(self.estimator, safe=False))
 
     def _labelled(self, data: Data | Snapshots, y: ArrayLike | None) -> Snapshots:
-        return labelled(data, y, self._model.task.target.name, self._model.columns_read)
+        columns = self._model.columns_read
+        return labelled(self._in_dollars(data, columns), y, self._model.task.target.name, columns)
+
+    def _in_dollars(self, data: Data | Snapshots, columns: list[str] | None) -> Data | Snapshots:
+        return data if self.sizes == "dollars" else read_snapshots(data, columns, self.sizes)
 
     def _read(self, data: Data | Snapshots) -> Snapshots:
-        return read_snapshots(data, self._model.columns_read)
+        return read_snapshots(data, self._model.columns_read, self.sizes)
 
-    def _columns(self, data: Data | Snapshots, interval: float | None) -> np.ndarray:
+    def _columns(self, data: Data | Snapshots, extras: Extras, names: list[str]) -> np.ndarray:
         table = self._read(data)
-        frames = prediction.forecast_frames(self._model, table, self.compute, interval, keys=False)
-        return np.concatenate([frame.to_numpy() for frame in frames])
+        return prediction.forecast_columns(self._model, table, self.compute, extras, names)

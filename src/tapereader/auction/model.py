@@ -11,26 +11,33 @@ import msgspec
 import numpy as np
 
 from tapereader.auction.checks.day_scores import DayScore, scores_from_stored, scores_to_files
-from tapereader.auction.checks.profile import sampled, warn_of_drift
+from tapereader.auction.checks.memory import DayMemory
+from tapereader.auction.checks.profile import sampled
+from tapereader.auction.checks.quality import Verdict, judge, last_known
 from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.features.history import History
 from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.space import FeatureSpace
+from tapereader.auction.forecasts import Forecasts
 from tapereader.auction.intervals import Intervals
 from tapereader.auction.learners.learner import DayState, Learner
 from tapereader.auction.learners.own_estimator import EstimatorLearner, Regressor, check_given_again
 from tapereader.auction.learners.registry import learners_of
-from tapereader.auction.recipes import FIRST_RELEASE, RECIPES, AuctionRecipe
+from tapereader.auction.recipes import RECIPES, AuctionRecipe
 from tapereader.auction.task import Task
-from tapereader.errors import DataWarning, InputError
+from tapereader.auction.upgrade import upgraded
+from tapereader.errors import CHECKS, DataWarning, InputError, require_choice
 from tapereader.io.files import PathLike
-from tapereader.io.model_folder import Revision, StoredModel, write_model
+from tapereader.io.model_folder import Revision, StoredModel
 from tapereader.io.stored_values import require, restored
+from tapereader.io.versions import write_version
 from tapereader.market.aliases import AliasesLike
 from tapereader.market.target import AnyTarget
 from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
+from tapereader.tables.quality import Quality
+from tapereader.tables.snapshots import MARKET
 
 KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.
@@ -44,6 +51,7 @@ class AuctionModel:
 
     `stored` is the folder's content, for a model that was loaded and has not learnt since.
     `revision` is the state of the folder that it came from, which saving must not have overtaken.
+    `checks` says what to do about rows in another unit, and is not saved.
     """
 
     recipe_name: str
@@ -56,6 +64,7 @@ class AuctionModel:
     scores: tuple[DayScore, ...] = field(default=(), repr=False)
     stored: StoredModel | None = field(default=None, repr=False)
     revision: Revision | None = None
+    checks: str = "refuse"
 
     @property
     def recipe(self) -> AuctionRecipe:
@@ -68,8 +77,10 @@ class AuctionModel:
     @property
     def estimator(self) -> Regressor | None:
         """The user's regressor as it was fitted, if the model has one."""
-        own = (it.estimator for it in self.learners if isinstance(it, EstimatorLearner))
-        return next(own, None)
+        for learner in self.learners:
+            if isinstance(learner, EstimatorLearner):
+                return learner.estimator
+        return None
 
     @property
     def days(self) -> tuple[int, ...]:
@@ -93,9 +104,52 @@ class AuctionModel:
         """Ready for `table`, whose days read the summaries of its earlier ones."""
         return self.with_history(self.space.seeing(table, compute).history)
 
+    def checking(self, checks: str) -> AuctionModel:
+        require_choice("checks", checks, CHECKS)
+        return replace(self, checks=checks)
+
+    def forecasts(self, block: SnapshotBlock) -> Forecasts:
+        """Of whole days. An invalid row is refused."""
+        memory = DayMemory()
+        verdict = self.judge_days(block, memory)
+        # Only a live day has to remember its rows for gaps that may yet come.
+        kept = memory if verdict.is_carried.any() else None
+        return self.forecasts_from(block, self.space.matrix(block), verdict, kept)
+
+    def judge_days(self, block: SnapshotBlock, memory: DayMemory | None = None) -> Verdict:
+        """The quality of the rows of whole days. An invalid row is refused."""
+        self.check_rows(block)
+        verdict = judge(block, self.record.profile, memory or DayMemory(), self.checks)
+        if verdict.reasons:
+            first = min(verdict.reasons)
+            raise InputError(f"{block.where(first)}: {verdict.reasons[first]}")
+        return verdict
+
+    def forecasts_from(
+        self,
+        block: SnapshotBlock,
+        features: np.ndarray,
+        verdict: Verdict,
+        memory: DayMemory | None,
+        states: Sequence[DayState] | None = None,
+    ) -> Forecasts:
+        """For batch and live alike. `memory` and `states` carry a live day between instants."""
+        known = block
+        if memory:
+            known, features = last_known(block, features, verdict.is_carried, memory)
+        labels = np.zeros(len(block))
+        for number, learner in enumerate(self.learners):
+            labels += learner.predict(block, features, states[number] if states else None)
+        target = self.task.target
+        values = target.forecasts(known, self._centred_and_clipped(block, labels))
+        values[verdict.quality >= Quality.HALTED] = np.nan
+        if verdict.is_carried.any():
+            values[self._knows_nothing(known)] = np.nan
+        return Forecasts(target, self.intervals, block, known, features, values, verdict)
+
     def features(self, block: SnapshotBlock) -> np.ndarray:
         """Of whole days, which must be of the kind that was learnt."""
-        self.check_rows(block)
+        self.judge_days(block)
         return self.space.matrix(block)
 
     def forecast(
@@ -107,40 +161,25 @@ class AuctionModel:
             labels += learner.predict(block, features, states[number] if states else None)
         return self.task.target.forecasts(block, self._centred_and_clipped(block, labels))
 
-    def answers(
-        self,
-        block: SnapshotBlock,
-        features: np.ndarray,
-        forecasts: np.ndarray,
-        coverage: float | None = None,
-    ) -> dict[str, np.ndarray]:
-        """The columns that users get: forecast, low and high if asked, and the target's own."""
-        target, columns = self.task.target, {"forecast": forecasts}
-        if coverage is not None:
-            half_width = self.half_width(block, features, coverage)
-            columns |= {"low": forecasts - half_width, "high": forecasts + half_width}
-        shown = {name: target.shown(values) for name, values in columns.items()}
-        return shown | target.extra_columns(block, forecasts)
-
     def half_width(self, block: SnapshotBlock, features: np.ndarray, coverage: float) -> np.ndarray:
         """How far each row's prediction interval reaches on either side of its forecast."""
         half_width = self.intervals.half_width(features, block.second, coverage)
         return abs(self.task.target.scale) * half_width
 
     def running_on(self, compute: Compute) -> AuctionModel:
-        return replace(self, learners=tuple(it.running_on(compute) for it in self.learners))
+        learners = tuple(learner.running_on(compute) for learner in self.learners)
+        return replace(self, learners=learners)
 
     def unseen_days(self, table: Snapshots) -> Snapshots:
         return self.record.unseen_days(table)
 
     def check_rows(self, block: SnapshotBlock) -> None:
-        """Refuse rows off the model's clock, in other units, or with a dead column."""
+        """Refuse rows off the model's clock, or without a column that it reads."""
         step = self.space.spec.step
-        for row in np.flatnonzero(block.second % step)[:1]:
-            raise InputError(f"{block.where(row)}: the model reads rows every {step} s.")
+        off_step = np.flatnonzero(block.second % step)
+        if len(off_step):
+            raise InputError(f"{block.where(off_step[0])}: the model reads rows every {step} s.")
         self.space.check_columns(block)
-        if self.record.profile:
-            self.record.profile.check(block)
 
     def check_table(self, table: Snapshots) -> None:
         """Refuse a table on another step, and warn of what else differs from training."""
@@ -159,21 +198,19 @@ class AuctionModel:
         self.record.origin.warn_if_other(origin)
         self.record.check_stocks(block, self.space.index, self.space.own.aliases)
         self.space.own.warn_if_lacking(block)
-        if block.second.max() > (last_second := self.space.spec.last_second):
+        last_second = self.space.spec.last_second
+        if block.second.max() > last_second:
             warnings.warn(
                 f"{block.name} has rows past second {last_second}, the last that the model learnt.",
                 DataWarning,
                 stacklevel=4,
             )
-        if self.record.profile:
-            warn_of_drift(block.name, self.record.profile.drift(block))
 
     def save(self, path: PathLike) -> AuctionModel:
         """Returns this model with the folder's new revision."""
         stored = self.to_stored()
-        return replace(
-            self, revision=write_model(path, KIND, stored.metadata, stored.files, self.revision)
-        )
+        revision = write_version(path, KIND, stored.metadata, stored.files, self.revision)
+        return replace(self, revision=revision)
 
     def to_stored(self) -> StoredModel:
         files = scores_to_files(self.scores)
@@ -188,7 +225,7 @@ class AuctionModel:
             self.space.to_stored(),
             self.record.to_stored(),
             self.intervals.to_stored(),
-            *(it.to_stored() for it in self.learners),
+            *(learner.to_stored() for learner in self.learners),
         ):
             metadata, files = metadata | entries, files | own_files
         return StoredModel(KIND, metadata, files)
@@ -201,13 +238,14 @@ class AuctionModel:
         estimator: Regressor | None = None,
     ) -> AuctionModel:
         """The user's `function` and fitted `estimator` are code, which a folder never holds."""
+        as_saved, stored = stored, upgraded(stored)
         about = stored.metadata
         check_given_again(stored, estimator)
-        recipe = resolve(RECIPES, about["recipe"], FIRST_RELEASE | about["settings"])
+        recipe = resolve(RECIPES, about["recipe"], about["settings"])
         record = TrainingRecord.from_stored(stored)
         built_in = recipe.feature_set(record.calendar.dated)
         space = FeatureSpace.from_stored(stored, built_in, function)
-        target = restored(AnyTarget, about.get("target", {"kind": "wap"}))
+        target = restored(AnyTarget, about["target"])
         task = Task(recipe, space, target, estimator)
         model = cls(
             recipe_name=about["recipe"],
@@ -218,7 +256,7 @@ class AuctionModel:
             record=record,
             version=restored(int, about["version"]),
             scores=scores_from_stored(stored, record.days),
-            stored=stored,
+            stored=as_saved,
             revision=stored.revision,
         )
         require(model.version > 0 and task.target.scale, "a size is not above zero")
@@ -230,7 +268,20 @@ class AuctionModel:
         model = self.from_stored(
             stored, own.function.function if own.function else None, self.estimator
         )
-        return model.extended(own.daily, own.aliases)
+        return model.extended(own.daily, own.aliases).checking(self.checks)
+
+    def _knows_nothing(self, known: SnapshotBlock) -> np.ndarray:
+        """The rows of stocks that have shown no value today, and that no earlier day had."""
+        values = [known.numbers(name) for name in MARKET if name != "imbalance_buy_sell_flag"]
+        is_blank = np.isnan(values).all(axis=0)
+        if not is_blank.any():
+            return is_blank
+        trained = {*self.record.stocks, *self.record.stocks_now(self.space.own.aliases)}
+        for day in np.unique(known.day[is_blank]).tolist():
+            seen = trained.union(self.space.medians_before(day).places)
+            is_seen = np.array([name in seen for name in known.stock_names])[known.stock]
+            is_blank[is_seen & (known.day == day)] = False
+        return is_blank
 
     def _centred_and_clipped(self, block: SnapshotBlock, labels: np.ndarray) -> np.ndarray:
         recipe, index, target = self.task.recipe, self.space.index, self.task.target
@@ -242,3 +293,11 @@ class AuctionModel:
         if recipe.clip and target.directional:
             return labels.clip(-recipe.clip, recipe.clip)
         return labels
+
+
+def warn_of_unusual(finding: str) -> None:
+    warnings.warn(
+        f"{finding} Such rows are marked unusual, and their forecasts may be worse.",
+        DataWarning,
+        stacklevel=3,
+    )

@@ -7,27 +7,33 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.features.table import Answer, each_batch
-from tapereader.auction.model import AuctionModel
+from tapereader.auction.forecasts import Forecasts
+from tapereader.auction.model import AuctionModel, warn_of_unusual
 from tapereader.auction.targets import target_labels
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
+from tapereader.market.extras import NO_EXTRAS, Extras
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots, in_input_order, write_table
-from tapereader.validation.uncertainty import check_interval
+
+Rows = tuple[np.ndarray, pl.DataFrame]  # places in the input, and a frame about those rows
 
 
 def forecast_frames(
-    model: AuctionModel,
-    table: Snapshots,
-    compute: Compute,
-    interval: float | None = None,
-    keys: bool = True,
+    model: AuctionModel, table: Snapshots, compute: Compute, extras: Extras = NO_EXTRAS
 ) -> Iterator[pl.DataFrame]:
-    """The key, forecast, and low and high if asked, in the input's order."""
-    check_interval(interval)
-    model.check_table(table)
-    work = partial(_forecast_batch, interval=interval, keys=keys)
-    return in_input_order(table, map_days(model, work, table, compute, "Forecasting"))
+    """The key, the forecast's columns and the target's name, in the input's order."""
+    target = model.task.target
+    extras.check_targets({target.name: target.directional})
+    return _in_order(model, partial(_labelled, extras=extras), table, compute)
+
+
+def forecast_columns(
+    model: AuctionModel, table: Snapshots, compute: Compute, extras: Extras, names: list[str]
+) -> np.ndarray:
+    """Only those columns of numbers."""
+    frames = _in_order(model, partial(_numbers, extras=extras, names=names), table, compute)
+    return np.concatenate([frame.to_numpy() for frame in frames])
 
 
 def write_forecasts(
@@ -35,17 +41,34 @@ def write_forecasts(
     table: Snapshots,
     compute: Compute,
     path: PathLike,
-    interval: float | None,
+    extras: Extras,
     submission: bool,
 ) -> int:
-    if submission and interval is not None:
-        raise InputError("a submission has no room for an interval. Ask for one or the other.")
-    frames = forecast_frames(model, table, compute, interval)
-    if submission:
-        return write_table(map(_as_submission, frames), path)
-    # Without these columns, `evaluate --forecasts` would take the file for forecasts of wap.
-    labels = target_labels(model.task.target)
-    return write_table((frame.with_columns(**labels) for frame in frames), path)
+    if not submission:
+        return write_table(forecast_frames(model, table, compute, extras), path)
+    if extras != NO_EXTRAS:
+        raise InputError(
+            "a submission has no room for an interval, quantiles or a probability. Ask for one "
+            "or the other."
+        )
+    return write_table(_in_order(model, _submitted, table, compute), path)
+
+
+def map_forecasts(
+    model: AuctionModel,
+    work: Callable[[Forecasts], Answer],
+    table: Snapshots,
+    compute: Compute,
+    label: str,
+) -> Iterator[Answer]:
+    """`work`'s answer for each batch of days, side by side on single threads."""
+    running = model.seeing(table, compute).running_on(Compute(1, compute.device))
+    has_warned = False
+    for answer, warning in each_batch(compute, partial(_forecast, running, work), table, label):
+        if warning and not has_warned:
+            warn_of_unusual(warning)
+            has_warned = True
+        yield answer
 
 
 def map_days(
@@ -55,22 +78,35 @@ def map_days(
     compute: Compute,
     label: str,
 ) -> Iterator[Answer]:
-    """`work`'s answer for each batch of days, side by side on single threads."""
     running = model.seeing(table, compute).running_on(Compute(1, compute.device))
     return each_batch(compute, partial(work, running), table, label)
 
 
-def _forecast_batch(
-    model: AuctionModel, batch: Snapshots, interval: float | None, keys: bool
-) -> tuple[np.ndarray, pl.DataFrame]:
-    block = batch.block()
-    features = model.features(block)
-    answers = model.answers(block, features, model.forecast(block, features), interval)
-    frame = pl.DataFrame(answers, nan_to_null=True)
-    return block.rows, block.keys().hstack(frame) if keys else frame
+def _in_order(
+    model: AuctionModel, work: Callable[[Forecasts], Rows], table: Snapshots, compute: Compute
+) -> Iterator[pl.DataFrame]:
+    model.check_table(table)
+    return in_input_order(table, map_forecasts(model, work, table, compute, "Forecasting"))
 
 
-def _as_submission(forecasts: pl.DataFrame) -> pl.DataFrame:
+def _forecast(
+    model: AuctionModel, work: Callable[[Forecasts], Answer], batch: Snapshots
+) -> tuple[Answer, str | None]:
+    forecasts = model.forecasts(batch.block())
+    return work(forecasts), forecasts.verdict.warning
+
+
+def _labelled(forecasts: Forecasts, extras: Extras) -> Rows:
+    frame = forecasts.block.keys().hstack(forecasts.frame(extras))
+    return forecasts.block.rows, frame.with_columns(**target_labels(forecasts.target))
+
+
+def _numbers(forecasts: Forecasts, extras: Extras, names: list[str]) -> Rows:
+    return forecasts.block.rows, pl.DataFrame(forecasts.numbers(extras)).select(names)
+
+
+def _submitted(forecasts: Forecasts) -> Rows:
+    keys = forecasts.block.keys()
     made = pl.concat_str("date_id", "seconds_in_bucket", "stock_id", separator="_")
-    row_id = pl.coalesce("row_id", made) if "row_id" in forecasts else made
-    return forecasts.select(row_id=row_id, target="forecast")
+    row_id = pl.coalesce("row_id", made) if "row_id" in keys else made
+    return forecasts.block.rows, keys.select(row_id=row_id, target=forecasts.or_baseline())

@@ -112,10 +112,6 @@ RECIPES = {
 }
 
 
-# What a model of the first release, which had no such setting, was trained with.
-FIRST_RELEASE = {"row_networks": 0}
-
-
 def recipe_named(name: str, settings: dict[str, Any] | None = None) -> AuctionRecipe:
     """The recipe with `settings` applied. A published version brings its own trees and folds."""
     recipe, given = resolve(RECIPES, name, settings), settings or {}

@@ -51,6 +51,7 @@ class TrainingPlan:
     formulas: Mapping[str, Formula] | None = None
     daily: DailyLike | None = None
     aliases: AliasesLike | None = None
+    checks: str = "refuse"
 
     @property
     def recipe(self) -> AuctionRecipe:
@@ -99,7 +100,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
         raise InputError(f"{table.name} has no targets to learn from.")
     if not data.labels().any():
         raise InputError(f"every target of {table.name} is the same, so there is nothing to learn.")
-    refuse_copies(data)
+    refuse_copies(data, plan.checks)
     # Polars cannot reuse the memory that the learners free, so later this would add to the peak.
     record = TrainingRecord.of(data)
 
@@ -122,6 +123,7 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
         learners=_weighted(final, weights),
         intervals=_intervals(_weighted(unseeing, weights), earlier, latest, seed, compute),
         record=record,
+        checks=plan.checks,
     )
     return model.with_history(space.history.latest())
 

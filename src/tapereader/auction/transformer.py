@@ -45,6 +45,7 @@ class AuctionEstimator(Estimator):
         formulas: Mapping[str, Formula] | None = None,
         daily: DailyLike | None = None,
         aliases: AliasesLike | None = None,
+        sizes: str = "dollars",
     ) -> None:
         super().__init__(recipe, settings, seed, threads, device, cluster)
         self.index = index
@@ -53,6 +54,7 @@ class AuctionEstimator(Estimator):
         self.formulas = formulas
         self.daily = daily
         self.aliases = aliases
+        self.sizes = sizes
 
     @property
     def _plan(self) -> TrainingPlan:
@@ -90,6 +92,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         formulas: A dict of feature names and formulas, which you build with `column` and `earlier`.
         daily: A file or frame of each stock's daily or fixed values, to use as further features.
         aliases: A file or frame of ticker changes, with the columns `old`, `new` and `date`.
+        sizes: The unit of the sizes in the rows that it is given: "dollars" or "shares".
     """
 
     space_: FeatureSpace
@@ -128,7 +131,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         return write_features(self.space_, self._read(data), self.compute, path)
 
     def _read(self, data: Data | Snapshots) -> Snapshots:
-        return read_snapshots(data, self._plan.columns_read)
+        return read_snapshots(data, self._plan.columns_read, self.sizes)
 
 
 def auction_features(

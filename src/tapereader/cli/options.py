@@ -1,12 +1,18 @@
 """Arguments and options that several commands share. Paths are text, as they may be URLs."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from tapereader.cli.output import begin
 from tapereader.errors import InputError
+from tapereader.runtime.compute import Compute
 
 
 class _Group(TyperGroup):
@@ -20,8 +26,12 @@ class _Group(TyperGroup):
 
 
 def _refuse_repeats(parameters: list[Any], arguments: list[str]) -> None:
-    options = (it for it in parameters if isinstance(it, TyperOption) and not it.is_flag)
-    with_values = {spelling: option for option in options for spelling in option.opts}
+    with_values = {
+        spelling: parameter
+        for parameter in parameters
+        if isinstance(parameter, TyperOption) and not parameter.is_flag
+        for spelling in parameter.opts
+    }
     values: dict[str, str] = {}
     words = takewhile(lambda word: word != "--", arguments)
     for word in words:
@@ -97,3 +107,71 @@ Checkpoints = Annotated[
 OutModel = Annotated[
     str | None, typer.Option(metavar="DIR", help="Save here, and leave --model as it is.")
 ]
+Checks = Annotated[
+    str,
+    typer.Option(
+        "--checks",
+        metavar="refuse|warn",
+        help="What to do about data in another unit, or a column that leaks.",
+    ),
+]
+
+
+class Shared:
+    """The base of a dataclass whose fields are options. A command takes it as one parameter."""
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """The function as Typer needs it, with each `Shared` parameter spread into its options."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, tuple[type, list[str]]] = {}
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        kind = parameter.annotation
+        if inspect.isclass(kind) and issubclass(kind, Shared):
+            hints = get_type_hints(kind, include_extras=True)
+            fields = inspect.signature(kind).parameters
+            groups[name] = kind, list(fields)
+            parameters += [field.replace(annotation=hints[field.name]) for field in fields.values()]
+        else:
+            parameters.append(parameter)
+
+    @wraps(function)
+    def run(**values: Any) -> None:
+        for name, (kind, fields) in groups.items():
+            values[name] = kind(**{field: values.pop(field) for field in fields})
+        function(**values)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return run
+
+
+@dataclass(frozen=True)
+class Local(Shared):
+    """For work on this machine's cores. It takes effect at once, before any library is loaded."""
+
+    threads: Threads = None
+    quiet: Quiet = False
+
+    def __post_init__(self) -> None:
+        begin(self.threads, self.quiet)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """As the library's keywords."""
+        return {name: value for name, value in vars(self).items() if name != "quiet"}
+
+    @property
+    def compute(self) -> Compute:
+        return Compute(**self.params)
+
+
+@dataclass(frozen=True)
+class OnDevice(Local):
+    device: Device = "auto"
+
+
+@dataclass(frozen=True)
+class Running(OnDevice):
+    cluster: Cluster = None

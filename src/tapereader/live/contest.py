@@ -44,7 +44,8 @@ def run_contest(model: Forecaster, env: Any, refit_every: int | None = None) -> 
         session.reveal(revealed)
         # The contest's clock stops for us, and waiting makes its scores repeatable.
         session.wait()
-        forecasts = session.update(test)
+        session.update(test)
+        forecasts = session[""].or_baseline()
         if "row_id" in test.columns:
             place = {row_id: row for row, row_id in enumerate(test["row_id"])}
             forecasts = forecasts[[place[row_id] for row_id in sample["row_id"]]]

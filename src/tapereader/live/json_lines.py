@@ -21,58 +21,59 @@ from tapereader.tables.snapshots import KEY
 LONGEST_LINE = 32 << 20
 
 
-def serve(
-    session: LiveSession, lines: IO[bytes], answers: IO[str], interval: float | None = None
-) -> None:
+def serve(session: LiveSession, lines: IO[bytes], answers: IO[str]) -> None:
     """Answer each line at once, until `lines` ends."""
-    for number, line in enumerate(iter(partial(lines.readline, LONGEST_LINE), b""), 1):
+    read_line = partial(lines.readline, LONGEST_LINE)
+    for number, line in enumerate(iter(read_line, b""), 1):
         try:
             if len(line) == LONGEST_LINE and not line.endswith(b"\n"):
-                while (rest := lines.readline(LONGEST_LINE)) and not rest.endswith(b"\n"):
-                    pass
+                while line and not line.endswith(b"\n"):
+                    line = read_line()
                 raise InputError(f"the line is longer than {LONGEST_LINE >> 20} MiB, the limit.")
             if not line.strip():
                 continue
-            answer = _answer(session, line, interval)
+            answer = answer_to(session, *decode(line))
         except InputError as error:
             answer = {"error": str(error), "line": number}
         print(json.dumps(answer, default=str), file=answers, flush=True)
 
 
-def _answer(session: LiveSession, line: bytes, interval: float | None) -> dict[str, Any]:
-    kind, rows = decode(line)
+def answer_to(session: LiveSession, kind: str, rows: pl.DataFrame) -> dict[str, Any]:
+    """Give the session one decoded message."""
     if kind == "targets":
         matched = session.reveal(rows)
         counts = {"matched": matched, "unmatched": len(rows) - matched}
         return _by_model(
-            session, lambda it: {"revealed": True, "model_version": it.version} | counts
+            session, lambda model: {"revealed": True, "model_version": model.version} | counts
         )
     if kind == "rows":
         session.update(rows)
     else:
         session.catch_up(rows)
-    return answer_of(session, interval)
+    return answer_of(session)
 
 
-def answer_of(session: LiveSession, interval: float | None = None) -> dict[str, Any]:
+def answer_of(session: LiveSession) -> dict[str, Any]:
     """The message that reports the session's last forecasts."""
     block = session.last
     order = block.rows.argsort()
     given = {"stock_id": block.stocks.gather(order).to_list()}
-    for name in ("row_id", "opening_wap"):
-        if name in block.cells:
-            given[name] = _plain(block.cells[name].gather(order))
+    for name in filter(block.has, ("row_id", "opening_wap")):
+        given[name] = _plain(block.cells[name].gather(order))
     flags = {"incomplete": session.incomplete}
-    if "stale" in block.cells:
+    if block.has("stale"):
         flags["stale"] = session.stale
-    row_flags = {name: it.tolist() for name, it in flags.items() if name in block.cells}
+    row_flags = {name: values.tolist() for name, values in flags.items() if block.has(name)}
 
     def answer(model: ModelSession) -> dict[str, Any]:
-        made = {name: _plain(pl.Series(it)) for name, it in model.columns(interval).items()}
+        made = {name: _plain(pl.Series(values)) for name, values in model.columns().items()}
         columns = given | made | row_flags
+        if model.last.reasons:
+            columns["reason"] = model.reasons
         return {
             "date_id": block.calendar.written(pl.Series(block.day[:1]))[0],
             "seconds_in_bucket": int(block.second[0]),
+            "target_name": model.given.target,
             "model_version": model.version,
             **{name: bool(values.any()) for name, values in flags.items()},
             "forecasts": [
@@ -107,5 +108,6 @@ def replay(data: Data | Snapshots, reveal: bool = True) -> Iterator[str]:
             yield encode("rows", rows[start:end])
             if reveal and outcomes and end in day_starts:
                 day = frame[day_starts[end] : end].select(*KEY, *outcomes)
-                if len(known := day.filter(pl.any_horizontal(pl.col(outcomes).is_not_null()))):
+                known = day.filter(pl.any_horizontal(pl.col(outcomes).is_not_null()))
+                if len(known):
                     yield encode("targets", known)

@@ -18,7 +18,7 @@ def encode(kind: str, rows: pl.DataFrame) -> str:
     return f'{{"{kind}":{rows.write_json()}}}'
 
 
-def recorded_day(lines: Iterable[bytes]) -> KeptDay:
+def recorded_day(lines: Iterable[bytes], sizes: str) -> KeptDay:
     """The day that a session had made of these lines of its journal."""
     instants: list[SnapshotBlock] = []
     pieces: list[pl.DataFrame] = []
@@ -26,10 +26,10 @@ def recorded_day(lines: Iterable[bytes]) -> KeptDay:
         if kind == "rows":
             instants.append(read_instant(rows))
         elif kind == "catch_up":
-            instants = [read_instant(it) for it in rows.partition_by("seconds_in_bucket")]
+            instants = list(map(read_instant, rows.partition_by("seconds_in_bucket")))
         else:
             pieces.append(rows)
-    day = KeptDay(tuple(instants))
+    day = KeptDay(sizes).then(*instants)
     for piece in pieces:
         day, _ = day.told(piece)
     return day
@@ -50,7 +50,10 @@ def decode(line: bytes) -> tuple[str, pl.DataFrame]:
     if isinstance(content, list) and all(isinstance(row, dict) for row in content):
         names = dict.fromkeys(name for row in content for name in row)
         content = {name: [row.get(name) for row in content] for name in names}
-    if not isinstance(content, dict) or not all(isinstance(it, list) for it in content.values()):
+    is_columns = isinstance(content, dict) and all(
+        isinstance(values, list) for values in content.values()
+    )
+    if not is_columns:
         raise InputError(f"{kinds[0]} must be a list of objects, or an object of lists.")
     if len({len(values) for values in content.values()}) > 1:
         raise InputError(f"the lists in {kinds[0]} differ in length.")
@@ -70,4 +73,5 @@ def _column(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
     except (TypeError, OverflowError):
         pass
-    return pl.Series(name, [None if it is None else str(it) for it in values], pl.String)
+    texts = [None if value is None else str(value) for value in values]
+    return pl.Series(name, texts, pl.String)

@@ -9,28 +9,50 @@ import numpy as np
 
 from tapereader.io.files import PathLike
 from tapereader.market.aliases import Aliases
+from tapereader.market.extras import Extras
 from tapereader.market.index import Index
 from tapereader.market.spec import AuctionSpec
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 
 
-class Forecasts(Protocol):
-    """One instant's forecasts. The last axis of each array follows the block's rows."""
+class LiveForecasts(Protocol):
+    """One instant's forecasts, never changed. The last axis of each array follows `block`."""
+
+    @property
+    def block(self) -> SnapshotBlock: ...
 
     @property
     def features(self) -> np.ndarray: ...
 
-    def columns(self, coverage: float | None = None) -> dict[str, np.ndarray]:
-        """`forecast`; `low` and `high` for a coverage; and any that the target adds."""
+    @property
+    def values(self) -> np.ndarray:
+        """On the scale of the target's errors."""
+
+    @property
+    def quality(self) -> np.ndarray: ...
+
+    @property
+    def reasons(self) -> dict[int, str]:
+        """Why each invalid row is so."""
+
+    def quantile(self, level: float) -> np.ndarray: ...
+
+    def or_baseline(self) -> np.ndarray: ...
+
+    def columns(self, extras: Extras = ...) -> dict[str, np.ndarray]:
+        """`forecast` and `quality`, those asked for, and any that the target adds."""
 
 
 class LiveDay(Protocol):
-    def forecast(self, instant: SnapshotBlock) -> Forecasts:
-        """The instant is checked against the training data, and then joins the day so far."""
+    def check(self, instant: SnapshotBlock) -> None:
+        """Refuse an instant that the model cannot read at all. This changes nothing."""
+
+    def forecast(self, instant: SnapshotBlock) -> LiveForecasts:
+        """The instant joins the day so far."""
 
 
-class History(Protocol):
-    """Summaries of finished days, of which a day reads only the earlier ones."""
+class Summaries(Protocol):
+    """Of finished days, of which a day reads only the earlier ones."""
 
     def extended(self, block: SnapshotBlock) -> Self: ...
 
@@ -68,6 +90,18 @@ class LiveModel(Servable, Protocol):
         """The name of what it forecasts."""
 
     @property
+    def has_direction(self) -> bool:
+        """Whether its target can rise or fall."""
+
+    @property
+    def sizes(self) -> str:
+        """The unit in which it expects the rows' sizes."""
+
+    @property
+    def own_numbers(self) -> Sequence[str]:
+        """The user's columns that it reads as numbers."""
+
+    @property
     def outcome_columns(self) -> tuple[str, ...]:
         """Those that a refit needs beside the day's rows. A move of prices may need none."""
 
@@ -86,11 +120,13 @@ class LiveModel(Servable, Protocol):
     def reads(self, column: str) -> bool:
         """Whether this column of the user's can change a forecast."""
 
-    def blank_history(self) -> History | None:
+    def checking(self, checks: str) -> Self: ...
+
+    def blank_history(self) -> Summaries | None:
         """None if its features read no earlier day."""
 
     def start_day(self, seen: Any) -> LiveDay:
-        """`seen` is None or the session's `History`, which counts beside the model's own."""
+        """`seen` is None or the session's `Summaries`, which counts beside the model's own."""
 
     def warm_up(self) -> None:
         """Compile and load all that forecasts need."""

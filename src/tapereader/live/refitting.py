@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from tapereader.errors import DataWarning
 from tapereader.live.days import KeptDay
-from tapereader.live.journal import ModelStore
 from tapereader.live.model import LiveModel
+from tapereader.live.model_store import ModelStore
 from tapereader.tables import read_snapshots
 
 # Outcomes may come in pieces. With fewer than this share of them, a refit waits for the next day.
@@ -44,7 +44,7 @@ class Refitter:
         """Take up the days of an earlier process, and the refits that it had not finished."""
         if not self.every:
             return
-        ready = {it.number: it for it in days if self._is_ready(it, it.number < today)}
+        ready = {day.number: day for day in days if self._is_ready(day, day.number < today)}
         taken = set(self.newest.days) - set(serving.days)
         with self._lock:
             if taken <= ready.keys():
@@ -96,7 +96,8 @@ class Refitter:
             self._taken -= done
 
     def wait(self) -> None:
-        if worker := self._worker:
+        worker = self._worker
+        if worker:
             worker.join()
 
     def _is_ready(self, day: KeptDay, is_past: bool) -> bool:
@@ -129,7 +130,8 @@ class Refitter:
     def _refit_while_due(self) -> None:
         while True:
             with self._lock:
-                if not (days := self._due()):
+                days = self._due()
+                if not days:
                     self._worker = None
                     return
                 self._taken.update(day.number for day in days)
@@ -139,7 +141,7 @@ class Refitter:
     def _refit(self, model: LiveModel, days: list[KeptDay], attempt: int) -> None:
         try:
             with _ONE_AT_A_TIME:
-                refitted = model.refitted(read_snapshots([day.rows() for day in days]))
+                refitted = model.refitted(read_snapshots([day.block().frame() for day in days]))
             with self._lock:
                 if attempt == self._redone:
                     if self._store:

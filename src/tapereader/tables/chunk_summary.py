@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import Chunk
+from tapereader.io.tabular.columns import ROW, extremes
 from tapereader.io.tabular.ids import id_order
 from tapereader.io.tabular.runs import run_starts
 from tapereader.market.spec import CLOSE, STEPS
 from tapereader.tables.clock import span_steps
-from tapereader.tables.meaning import OUTCOMES, check_meaning, distinct_outcomes, has_a_price
+from tapereader.tables.meaning import (
+    CROSS,
+    FLOAT16,
+    OTHER_UNIT_OF_PRICE,
+    distinct_crosses,
+    rounded_to_float16,
+)
 from tapereader.tables.origin import Origin
-from tapereader.tables.snapshots import Span, packed_key, stock_codes
+from tapereader.tables.snapshots import PRICES, Span, packed_key, stock_codes
+from tapereader.tables.units import LARGEST_MOVE, OPENING_WITHIN, is_far
 
 
 @dataclass
 class ChunkSummary:
     """`key_ranges` has each span's first and last key, if the keys rise from row to row.
 
-    `steps`, `is_priced` and `conversions` also have an entry for each span.
+    `steps` and `conversions` also have an entry for each span. `odd_rows` counts, by `date_id` and
+    second, those that are crossed or have a price far from their wap.
     """
 
     chunk: Chunk
@@ -30,10 +41,11 @@ class ChunkSummary:
     spans: list[Span]
     key_ranges: list[tuple[Any, Any]] | None
     steps: list[int]
-    is_priced: list[bool]
     conversions: list[str]
     rows_by_second: np.ndarray
-    outcomes: pl.DataFrame | None
+    odd_rows: Counter[tuple[Any, int]]
+    has_dollars: bool
+    crosses: pl.DataFrame | None
     columns: list[str]
     origin: Origin
 
@@ -44,7 +56,9 @@ def summarise(chunk: Chunk, rows: pl.DataFrame) -> ChunkSummary:
     codes = stock_codes(ids, pl.Series(stocks).cast(ids.dtype))
     spans = spans_of(chunk, rows)
     span_numbers = _span_numbers(rows["date_id"], spans)
-    check_meaning(rows, span_numbers, chunk.where)
+    rounded = rounded_to_float16(rows)
+    if rounded is not None:
+        raise InputError(f"{chunk.where(rows[ROW].filter(rounded)[0])}: {FLOAT16}")
 
     def key_at(row: int) -> tuple[int, Any]:
         return seconds[row], id_order(stocks[codes[row]])
@@ -52,27 +66,27 @@ def summarise(chunk: Chunk, rows: pl.DataFrame) -> ChunkSummary:
     key = packed_key(span_numbers, seconds, codes)
     is_rising = (key[1:] > key[:-1]).all()
     rows_by_second = np.bincount(seconds, minlength=CLOSE + 1)
-    steps, is_priced, conversions = [STEPS[-1]] * len(spans), [True] * len(spans), [""] * len(spans)
+    steps, conversions = [STEPS[-1]] * len(spans), [""] * len(spans)
     if rows_by_second[:: STEPS[-1]].sum() < len(rows):
         steps = span_steps(span_numbers, seconds).tolist()
-    if np.isnan(rows["wap"].gather([span.first for span in spans]).to_numpy()).any():
-        is_priced = (np.bincount(span_numbers, has_a_price(rows)) > 0).tolist()
     if "conversion" in rows:
         for row in (rows["conversion"].str.len_bytes() > 2).arg_true():
             conversions[span_numbers[row]] = rows["conversion"][row]
-    has_outcomes = any(name in rows for name in OUTCOMES)
+    key_ranges = [(key_at(span.first), key_at(span.last)) for span in spans] if is_rising else None
+    crosses = None
+    if any(name in rows for name in CROSS):
+        crosses = distinct_crosses(rows, span_numbers * np.int64(len(stocks)) + codes)
     return ChunkSummary(
         chunk=chunk,
         stocks=stocks,
         spans=spans,
-        key_ranges=[(key_at(it.first), key_at(it.last)) for it in spans] if is_rising else None,
+        key_ranges=key_ranges,
         steps=steps,
-        is_priced=is_priced,
         conversions=conversions,
         rows_by_second=rows_by_second,
-        outcomes=distinct_outcomes(rows, span_numbers * np.int64(len(stocks)) + codes)
-        if has_outcomes
-        else None,
+        odd_rows=_odd_rows(rows),
+        has_dollars=_has_dollars(rows["wap"], seconds),
+        crosses=crosses,
         columns=rows.columns,
         origin=Origin.of(rows),
     )
@@ -90,7 +104,26 @@ def spans_of(chunk: Chunk, rows: pl.DataFrame) -> list[Span]:
     return [Span(chunk, *run) for run in runs.rows()]
 
 
+def _odd_rows(rows: pl.DataFrame) -> Counter[tuple[Any, int]]:
+    is_odd = rows["bid_price"].to_numpy() > rows["ask_price"].to_numpy()
+    lowest_wap, highest_wap = extremes(rows["wap"])
+    for name in {*PRICES, "cross_price"}.intersection(rows.columns):
+        lowest, highest = extremes(rows[name])
+        if max(highest / lowest_wap, highest_wap / lowest) > OTHER_UNIT_OF_PRICE:
+            is_odd |= is_far(rows[name].to_numpy() / rows["wap"].to_numpy(), OTHER_UNIT_OF_PRICE)
+    return Counter(rows["date_id", "seconds_in_bucket"][np.flatnonzero(is_odd)].iter_rows())
+
+
+def _has_dollars(waps: pl.Series, seconds: np.ndarray) -> bool:
+    if not is_far(np.array(extremes(waps)), OPENING_WITHIN).any():
+        return False
+    wap = waps.to_numpy()
+    at_the_start = is_far(wap[seconds == 0], OPENING_WITHIN).any()
+    return bool(at_the_start or is_far(wap, LARGEST_MOVE).mean() > 0.5)
+
+
 def _span_numbers(dates: pl.Series, spans: list[Span]) -> np.ndarray:
     if all(span.last - span.first + 1 == span.rows for span in spans):
         return np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans])
-    return dates.replace_strict({it.date_id: number for number, it in enumerate(spans)}).to_numpy()
+    numbers = {span.date_id: number for number, span in enumerate(spans)}
+    return dates.replace_strict(numbers).to_numpy()

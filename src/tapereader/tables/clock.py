@@ -27,10 +27,11 @@ def spec_of(rows_by_second: np.ndarray, where: Callable[[int], str]) -> AuctionS
         for step in reversed(STEPS)
         if shares[seconds % step > 0].sum() < _MOST_STRAYS or spacing % step == 0
     )
-    for stray in seconds[seconds % step > 0].tolist():
+    strays = seconds[seconds % step > 0].tolist()
+    if strays:
         raise InputError(
-            f"{where(stray)}: seconds_in_bucket is {stray}, which is not a multiple of {step}, "
-            "the step of the other rows."
+            f"{where(strays[0])}: seconds_in_bucket is {strays[0]}, which is not a multiple of "
+            f"{step}, the step of the other rows."
         )
     return AuctionSpec(step=step, last_second=int(seconds[-1]))
 

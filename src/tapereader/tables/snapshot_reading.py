@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tapereader.errors import InputError
+from tapereader.errors import InputError, require_choice
 from tapereader.io.tabular.chunks import CHUNK_ROWS, Chunk, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.dates import read_days
@@ -24,28 +24,50 @@ from tapereader.io.tabular.raw_chunks import Place
 from tapereader.runtime.resources import require_memory
 from tapereader.tables.chunk_summary import ChunkSummary, spans_of, summarise
 from tapereader.tables.clock import spec_of
-from tapereader.tables.meaning import FEWEST_STOCKS, check_outcomes
+from tapereader.tables.frozen import days_with_frozen_marked
+from tapereader.tables.meaning import check_crosses, impossible_instants
 from tapereader.tables.origin import Origin
 from tapereader.tables.snapshots import (
     INPUT_ROW,
     LAYOUT,
     MOST_STOCKS,
     DayRows,
+    SnapshotBlock,
     Snapshots,
     Span,
     packed_key,
 )
+from tapereader.tables.units import SIZES, days_in_our_units
 
 _BYTES_TO_SORT_A_ROW = 300
 
 
-def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = None) -> Snapshots:
+def read_snapshots(
+    data: Data | Snapshots, columns: Collection[str] | None = None, sizes: str = "dollars"
+) -> Snapshots:
     """Read and check auction rows from files, folders or a frame, in any order.
 
-    Of your own columns, only those named in `columns` are kept, or all of them by default.
+    Prices may be in dollars, or divided by each stock's wap at second 0. The table gives them
+    divided, and gives sizes in dollars.
+
+    Args:
+        data: The snapshots.
+        columns: Those of your own columns to keep. None keeps them all.
+        sizes: The unit in which the sizes are written: "dollars" or "shares".
     """
-    if isinstance(data, Snapshots):
-        return data
+    require_choice("sizes", sizes, SIZES)
+    table = data if isinstance(data, Snapshots) else _read(data, columns)
+    if sizes == "shares":
+        return replace(table, _restated=partial(restated, sizes=sizes))
+    return table
+
+
+def restated(block: SnapshotBlock, sizes: str = "dollars") -> SnapshotBlock:
+    """Whole days as models read them."""
+    return days_in_our_units(days_with_frozen_marked(block), sizes)
+
+
+def _read(data: Data, columns: Collection[str] | None) -> Snapshots:
     name, summaries, stocks = data_name(data), [], set[str]()
     for summary in scan(data, LAYOUT, summarise, extras=columns):
         stocks.update(summary.stocks)
@@ -58,7 +80,7 @@ def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = Non
     first_spans = {span.date_id: span for span in reversed(spans)}
     calendar, days = read_days(
         dict.fromkeys(span.date_id for span in spans),
-        lambda it: f"{first_spans[it].where()}: date_id",
+        lambda date_id: f"{first_spans[date_id].where()}: date_id",
     )
     by_day = _by_day(spans, days)
     texts = pl.Series("stock_id", sorted(stocks, key=id_order), pl.String)
@@ -67,7 +89,7 @@ def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = Non
         name=name,
         calendar=calendar,
         stocks=texts if any(chunk.text_ids for chunk in chunks) else typed_ids(texts),
-        columns=tuple({name: 0 for it in summaries for name in it.columns if name != ROW}),
+        columns=_columns(summaries),
         origin=Origin.joined(summary.origin for summary in summaries),
         kind=FrameKind.of(data),
         day_rows={day: DayRows.of(own) for day, own in by_day.items()},
@@ -77,16 +99,25 @@ def read_snapshots(data: Data | Snapshots, columns: Collection[str] | None = Non
         ),
         _spans=by_day,
         _conversions={
-            days[it.date_id]: text for it, text in zip(spans, conversions, strict=True) if text
+            days[span.date_id]: text for span, text in zip(spans, conversions, strict=True) if text
         },
+        _restated=restated,
     ).on_days(by_day)
-    _check_days(table, summaries, days)
+    _check_steps(table, summaries, days)
+    _check_crosses(table, summaries, days)
     # In day order, only the days at a chunk's two ends can go on in another chunk.
     if len(spans) > len(by_day) + 2 * len(chunks):
         table = _sorted_by_day(table, chunks, days)
-    if unproven := _days_out_of_order(summaries, days):
-        _refuse_repeats(table.on_days(unproven), chunks)
+    _refuse_repeats(table.on_days(_days_out_of_order(summaries, days)), chunks)
+    _refuse_impossible_instants(table, summaries, days)
     return table
+
+
+def _columns(summaries: list[ChunkSummary]) -> tuple[str, ...]:
+    names = [name for summary in summaries for name in summary.columns if name != ROW]
+    if any(summary.has_dollars for summary in summaries):
+        names.append("opening_wap")
+    return tuple(dict.fromkeys(names))
 
 
 def _where_second(summaries: list[ChunkSummary], second: int) -> str:
@@ -94,32 +125,45 @@ def _where_second(summaries: list[ChunkSummary], second: int) -> str:
     return chunk.where(chunk.load().filter(seconds_in_bucket=second)[ROW][0])
 
 
-def _check_days(table: Snapshots, summaries: list[ChunkSummary], days: dict[Any, int]) -> None:
-    """The checks that need all of a day, whose rows may lie in several chunks."""
-    steps, priced, outcomes = defaultdict[int, int](int), set[int](), []
+def _check_steps(table: Snapshots, summaries: list[ChunkSummary], days: dict[Any, int]) -> None:
+    steps = defaultdict[int, int](int)
     for summary in summaries:
-        own_days = {span.date_id: days[span.date_id] for span in summary.spans}
-        for day, step in zip(own_days.values(), summary.steps, strict=True):
-            steps[day] = math.gcd(steps[day], step)
-        priced.update(compress(own_days.values(), summary.is_priced))
-        if summary.outcomes is not None:
-            written = {value: table.calendar.text(day) for value, day in own_days.items()}
-            dates = summary.outcomes["date_id"].replace_strict(written)
-            outcomes.append(summary.outcomes.with_columns(dates))
+        for span, step in zip(summary.spans, summary.steps, strict=True):
+            steps[days[span.date_id]] = math.gcd(steps[days[span.date_id]], step)
     for day, rows in table.day_rows.items():
-        where = f"{table.name}, day {table.calendar.text(day)}"
-        # A stock or two may have no quotes all day, and an instant or two shows no step.
-        if day not in priced and (
-            not priced or rows.count >= FEWEST_STOCKS * len(table.spec.seconds)
-        ):
-            raise InputError(f"{where}: every price is empty.")
+        # An instant or two shows no step.
         if steps[day] > table.spec.step and rows.count > 2 * len(table.stocks):
             raise InputError(
-                f"{where} has rows every {steps[day]} s, and other days every {table.spec.step} s. "
-                "Keep the same seconds of each day."
+                f"{table.name}, day {table.calendar.text(day)} has rows every {steps[day]} s, and "
+                f"other days every {table.spec.step} s. Keep the same seconds of each day."
             )
-    if outcomes:
-        check_outcomes(stacked(outcomes), table.name)
+
+
+def _check_crosses(table: Snapshots, summaries: list[ChunkSummary], days: dict[Any, int]) -> None:
+    crosses = []
+    for summary in summaries:
+        if summary.crosses is not None:
+            dates = [span.date_id for span in summary.spans]
+            written = {date: table.calendar.text(days[date]) for date in dates}
+            as_text = summary.crosses["date_id"].replace_strict(written)
+            crosses.append(summary.crosses.with_columns(as_text))
+    if crosses:
+        check_crosses(stacked(crosses), table.name)
+
+
+def _refuse_impossible_instants(
+    table: Snapshots, summaries: list[ChunkSummary], days: dict[Any, int]
+) -> None:
+    """An instant may lie in several chunks, so the days with two odd rows at one are read again."""
+    odd_rows = Counter[tuple[int, int]]()
+    for summary in summaries:
+        for (date_id, second), count in summary.odd_rows.items():
+            odd_rows[days[date_id], second] += count
+    doubtful = {day for (day, _), count in odd_rows.items() if count > 1}
+    for block in table.on_days(doubtful).blocks():
+        fault = next(impossible_instants(block), None)
+        if fault:
+            raise InputError(f"{block.where(int(fault.rows.argmax()))}: {fault.reason}")
 
 
 def _by_day(spans: list[Span], days: dict[Any, int]) -> dict[int, list[Span]]:
@@ -137,9 +181,10 @@ def _days_out_of_order(summaries: list[ChunkSummary], days: dict[Any, int]) -> s
             found.update(days[span.date_id] for span in summary.spans)
         for span, key_range in zip(summary.spans, summary.key_ranges or (), strict=False):
             ranges[days[span.date_id]].append(key_range)
-    return found | {
-        day for day, own in ranges.items() if any(a[1] >= b[0] for a, b in pairwise(own))
-    }
+    for day, own in ranges.items():
+        if any(last >= first for (_, last), (first, _) in pairwise(own)):
+            found.add(day)
+    return found
 
 
 def _sorted_by_day(table: Snapshots, chunks: list[Chunk], days: dict[Any, int]) -> Snapshots:
@@ -159,12 +204,14 @@ def _sorted_by_day(table: Snapshots, chunks: list[Chunk], days: dict[Any, int]) 
 
 def _refuse_repeats(table: Snapshots, chunks: list[Chunk]) -> None:
     def located(row: int) -> Place:
-        chunk = chunks[bisect_right(chunks, row, key=lambda it: it.offset) - 1]
+        chunk = chunks[bisect_right(chunks, row, key=lambda chunk: chunk.offset) - 1]
         return chunk.location.place(chunk.load()[ROW][row - chunk.offset])
 
     for block in replace(table, columns=()).blocks():
         key = packed_key(block.day, block.second, block.stock)
-        for at in np.flatnonzero(key[1:] == key[:-1]).tolist():
+        repeats = np.flatnonzero(key[1:] == key[:-1])
+        if len(repeats):
+            at = int(repeats[0])
             a, b = map(located, sorted(block.rows[at : at + 2].tolist()))
             places = f"{a.unit}s {a.number} and {b.number}"
             if a.source != b.source:

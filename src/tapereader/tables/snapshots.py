@@ -32,6 +32,7 @@ MARKET = (
     *("imbalance_size", "imbalance_buy_sell_flag", "reference_price", "matched_size"),
     *("far_price", "near_price", "bid_price", "bid_size", "ask_price", "ask_size", "wap"),
 )
+PRICES = ("wap", "bid_price", "ask_price", "reference_price", "near_price", "far_price")
 KEY_LAYOUT = {
     "stock_id": Column("id"),
     "date_id": Column("day"),
@@ -51,6 +52,7 @@ LAYOUT = {
     "weight": replace(_SIZE, required=False),
     "opening_wap": replace(_PRICE, required=False),
     "stale": Column("truth", required=False, gaps=True),
+    "halted": Column("truth", required=False, gaps=True),
     "row_id": Column("text", required=False),
     "conversion": Column("text", required=False),
     **origin.COLUMNS,
@@ -141,18 +143,27 @@ class SnapshotBlock:
     def _numbers(self) -> dict[str, NDArray[np.float64]]:
         return {}
 
+    def with_numbers(self, columns: Mapping[str, np.ndarray]) -> SnapshotBlock:
+        """With these columns added or replaced."""
+        if not columns:
+            return self
+        cells = (pl.Series(name, values, nan_to_null=True) for name, values in columns.items())
+        return replace(self, cells=self.cells.with_columns(cells))
+
     def _read_numbers(self, name: str) -> NDArray[np.float64]:
         if not self.has(name):
             return np.full(len(self), np.nan)
         cells = self.cells[name] if name in MEASURED else own_numbers(self.cells[name], self.where)
         return cells.to_numpy().astype(np.float64, copy=False)
 
-    @property
+    @cached_property
     def stale(self) -> NDArray[np.bool_]:
-        """Whether each row falls in a gap of its feed."""
-        if "stale" not in self.cells:
-            return np.zeros(len(self), bool)
-        return self.cells["stale"].cast(pl.Boolean).fill_null(False).to_numpy()
+        """Whether each row falls in a gap of its feed, or repeats a feed that has frozen."""
+        return flags(self.cells, "stale")
+
+    @cached_property
+    def halted(self) -> NDArray[np.bool_]:
+        return flags(self.cells, "halted")
 
     def describe(self, row: int) -> str:
         stock, day = self.stock_names[self.stock[row]], self.calendar.text(self.day[row])
@@ -221,6 +232,8 @@ class Snapshots:
     spec: AuctionSpec
     _spans: dict[int, list[Span]]
     _conversions: dict[int, str]
+    # From rows as they were written to rows as models read them. It needs whole days.
+    _restated: Callable[[SnapshotBlock], SnapshotBlock]
     _recent: RecentChunks = field(default_factory=RecentChunks)
 
     def __len__(self) -> int:
@@ -277,26 +290,31 @@ class Snapshots:
             order = np.argsort(key)
             cells, rows = cells[order] if cells.width else cells, rows[order]
             day, second, stock = day[order], second[order], stock[order]
-        return SnapshotBlock(self.name, self.calendar, self.stocks, cells, rows, day, second, stock)
+        block = SnapshotBlock(
+            self.name, self.calendar, self.stocks, cells, rows, day, second, stock
+        )
+        return self._restated(block)
 
     def to_frame(self) -> Frame:
         """The rows in the input's order, in the kind of frame that they came in."""
         frames = in_input_order(self, ((block.rows, block.frame()) for block in self.blocks()))
         rows = stacked(list(frames))
         if any(span.chunk.is_text for spans in self._spans.values() for span in spans):
-            rows = pl.DataFrame(it if it.name in LAYOUT else numbers_if_all(it) for it in rows)
+            rows = pl.DataFrame(
+                cells if cells.name in LAYOUT else numbers_if_all(cells) for cells in rows
+            )
         return row_for_row(self, rows)
 
     def _rows_of(self, chunk: Chunk, spans: dict[Span, int]) -> pl.DataFrame:
         """The rows of these spans, with each one's day, stock code and place in the input."""
-        places = np.arange(min(it.first for it in spans), max(it.last for it in spans) + 1)
+        places = np.arange(min(span.first for span in spans), max(span.last for span in spans) + 1)
         cells = self._recent.load(chunk).slice(int(places[0]), len(places))
         days = {span.date_id: day for span, day in spans.items()}
         if len(cells) > sum(span.rows for span in spans):
             kept = cells["date_id"].is_in(list(days)).arg_true().to_numpy()
             cells, places = cells[kept], places[kept]
         starts = run_starts(cells["date_id"])
-        run_days = np.array([days[it] for it in cells["date_id"].gather(starts)], np.int32)
+        run_days = np.array([days[date] for date in cells["date_id"].gather(starts)], np.int32)
         added = [
             pl.Series(_DAY, np.repeat(run_days, np.diff(starts, append=len(cells)))),
             pl.Series(_STOCK, stock_codes(cells["stock_id"], self.stocks)),
@@ -359,6 +377,16 @@ def _input_rows(table: Snapshots) -> NDArray[np.int64]:
     if all(day.last - day.first + 1 == day.count for day in days):
         return np.sort(np.concatenate([np.arange(day.first, day.last + 1) for day in days]))
     return np.sort(np.concatenate([block.rows for block in table.blocks()]))
+
+
+def flags(rows: pl.DataFrame, name: str) -> NDArray[np.bool_]:
+    """A column of truths, which is false where it is empty or absent."""
+    if name not in rows.columns:
+        return np.zeros(len(rows), np.bool_)
+    cells = rows[name]
+    if cells.dtype != pl.Boolean:
+        cells = cells.cast(pl.String).str.to_lowercase().is_in(["true", "1"])
+    return cells.fill_null(False).to_numpy()
 
 
 def stock_codes(ids: pl.Series, stocks: pl.Series) -> NDArray[np.int32]:

@@ -7,7 +7,7 @@ import numpy as np
 from tapereader.auction.checks.profile import sampled
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.task import Task
-from tapereader.errors import InputError
+from tapereader.errors import CHECKS, refuse_or_warn, require_choice
 from tapereader.market.target import HORIZON, mid_prices, returns
 from tapereader.tables import SnapshotBlock
 from tapereader.tables.snapshots import MARKET
@@ -19,21 +19,26 @@ _COPY_WITHIN = 0.1
 _LONG_LEADS = (90, 120, 180, 240, 300)
 
 
-def refuse_copies(data: TrainingData) -> None:
+def refuse_copies(data: TrainingData, checks: str = "refuse") -> None:
+    require_choice("checks", checks, CHECKS)
     task = data.task
     if not task.space.own.inputs:
         return
     block = sampled(data.table, rows=_SAMPLED_ROWS)
     own = task.space.own.values(block, data.made_for(block))
     standard = np.array([_standardised(values) for values in own.values()])
+    copies: dict[str, str] = {}
     for what, future, present in _unknowns(task, block):
         # A loose correlation first, as the exact test would be slow for hundreds of columns.
         for name in np.array(list(own))[np.abs(standard @ _standardised(future)) > 0.5]:
-            if _is_copy(own[name], future, present):
-                raise InputError(
-                    f"the column {name} is a near-exact copy of {what}, which is unknown at its "
-                    "instant. A model that reads it would look far better than it is."
-                )
+            if name not in copies and _is_copy(own[name], future, present):
+                copies[name] = what
+    for name, what in copies.items():
+        refuse_or_warn(
+            f"the column {name} is a near-exact copy of {what}, which is unknown at its instant. "
+            "A model that reads it would look far better than it is.",
+            checks,
+        )
 
 
 def _unknowns(task: Task, block: SnapshotBlock) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -69,12 +74,16 @@ def _is_copy(column: np.ndarray, future: np.ndarray, present: np.ndarray) -> boo
     is_telling = ~np.isnan(column) & (np.abs(future - present) > 0)
     if is_telling.sum() < _FEWEST_ROWS:
         return False
-    column, future, present = column[is_telling], future[is_telling], present[is_telling]
-    half = len(column) // 2
-    run, rise = (it[half : 2 * half] - it[:half] for it in (column, future))
+    x, y = column[is_telling], future[is_telling]
+    half = len(x) // 2
+    run, rise = x[half : 2 * half] - x[:half], y[half : 2 * half] - y[:half]
     rest = future - _median(rise[run != 0] / run[run != 0]) * column
-    unexplained, unknown = (_median(np.abs(it - _median(it))) for it in (rest, future))
-    return unexplained < _COPY_WITHIN * min(unknown, _median(np.abs(future - present)))
+    misses = np.abs(rest - _median(rest[is_telling]))
+    # The line must hold where nothing changed too. Where a flag did flip, its own present value
+    # gives the next one exactly, and is no copy.
+    unexplained = max(_median(misses[is_telling]), _median(misses))
+    unknown = min(_median(np.abs(y - _median(y))), _median(np.abs(y - present[is_telling])))
+    return unexplained < _COPY_WITHIN * unknown
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

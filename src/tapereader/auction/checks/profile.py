@@ -1,56 +1,62 @@
-"""The training profile: each input's usual size, stock by stock, and how often it was empty."""
+"""The training profile: each input's usual size, stock by stock, and how far it ever strayed."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tapereader.errors import DataWarning, InputError
-from tapereader.market.spec import NASDAQ
+from tapereader.auction.checks.memory import DayMemory
 from tapereader.tables import SnapshotBlock, Snapshots
-from tapereader.tables.snapshots import MARKET
 
 _DAYS_SAMPLED = 24
-_QUOTED_SIZES, _AUCTION_SIZES = ("bid_size", "ask_size"), ("matched_size", "imbalance_size")
-_SPREAD = "spread"
-# The lowest and highest ratios to the usual size that a market explains. Auctions on the day of
-# an index's rebalancing can be a hundred times their usual size; quotes are far steadier.
-_MARKET_RANGES = {
-    **dict.fromkeys(_QUOTED_SIZES, (1 / 12, 12.0)),
-    **dict.fromkeys(_AUCTION_SIZES, (1 / 40, 300.0)),
-    _SPREAD: (0.0, np.inf),
-}
-_OWN_RANGE = (1 / 50, 50.0)
-_WORTH_A_WARNING = 4.0
-# One stock can do anything for a day, and a few quotes anything for an instant.
-_FEWEST_STOCK_DAYS, _FEWEST_ROWS = 3, 10
-_STOCK_DAYS_OF_ZEROS = 30
-# Near and far prices begin at the cutoff. A feed may be a little late with them.
-_INDICATIVE, _INDICATIVE_FROM = ("near_price", "far_price"), NASDAQ.cutoff + 30
+SIZES = ("bid_size", "ask_size", "matched_size")
+_MARKET_INPUTS = (*SIZES, "spread", "imbalance_size")
+# The levels that every table has. The two quoted sizes are one, as each alone is mostly noise.
+MARKET_LEVELS = ("the quoted size", "matched_size", "spread")
+_TOGETHER = "the sizes together"
+_HALF_LIFE = 10  # seconds, of the moving average that turns a ratio into a level
+
+
+class Levels(NamedTuple):
+    """Logarithms of ratios to the stock's usual, with a value for each row; NaN if there is none.
+
+    `sizes` has a line for each of `SIZES`, and `inputs` one for each of the profile's `names`.
+    `together` is how far all three sizes have moved in one direction.
+    """
+
+    sizes: np.ndarray
+    inputs: np.ndarray
+    together: np.ndarray
+    is_known: np.ndarray
+    inputs_past_training: np.ndarray
+    together_past_training: np.ndarray
 
 
 @dataclass(frozen=True)
 class Profile:
-    """`usual` has each measured input's median size for each stock, zeros and gaps aside.
+    """`usual` has each input's median size for each stock, zeros and gaps aside.
 
-    `filled` is each input's share of rows with a value, and `nonzero` its share of rows with one
-    other than zero. `label` is the median size of the labels.
+    `reach` has each level's lowest and highest value for each stock. `empty_at` has, for each of
+    the user's columns, the seconds at which it was ever empty for every stock. `label` is the
+    median size of the labels, and `step` and `cutoff` are the model's.
     """
 
     usual: dict[str, dict[str, float]]
-    filled: dict[str, float]
-    nonzero: dict[str, float]
+    reach: dict[str, dict[str, tuple[float, float]]]
+    empty_at: dict[str, list[int]]
     label: float
+    step: int
+    cutoff: int
 
     @classmethod
     def of(cls, table: Snapshots, own: Sequence[str], label: float) -> Profile:
-        block = sampled(table)
-        sizes = {name: _sizes(block, name) for name in (*_MARKET_RANGES, *own)}
+        block, spec = sampled(table), table.spec
+        sizes = {name: _sizes(block, name, spec.cutoff) for name in (*_MARKET_INPUTS, *own)}
         medians = (
             pl.DataFrame(sizes, nan_to_null=True)
             .group_by(pl.Series("__stock", block.stock), maintain_order=True)
@@ -58,89 +64,99 @@ class Profile:
         )
         stocks = [block.stock_names[code] for code in medians["__stock"]]
         usual = {
-            name: {stock: it for stock, it in zip(stocks, medians[name], strict=True) if it}
+            name: {stock: size for stock, size in zip(stocks, medians[name], strict=True) if size}
             for name in sizes
         }
-        due = {name: block.numbers(name)[_is_due(block, name)] for name in (*MARKET, *own)}
-        due = {name: values for name, values in due.items() if len(values)}
-        filled = {name: float(np.mean(~np.isnan(it))) for name, it in due.items()}
-        nonzero = {name: float(np.mean(np.abs(it) > 0)) for name, it in due.items()}
-        return cls({name: it for name, it in usual.items() if it}, filled, nonzero, label)
+        empty_at: dict[str, list[int]] = {name: [] for name in own}
+        return cls(usual, {}, empty_at, label, spec.step, spec.cutoff)
 
-    def check(self, block: SnapshotBlock) -> None:
-        """Refuse a day, or an instant, with a dead column or with other units."""
-        days = block.day_spans()
-        spans = [(day, block.slots(day)[1]) for day in days]
-        if len(days) > 1:
-            spans.append((slice(0, len(block)), sum(stocks for _, stocks in spans)))
-        spans = [
-            (span, stock_days) for span, stock_days in spans if stock_days >= _FEWEST_STOCK_DAYS
-        ]
-        for name in (name for name, filled in self.filled.items() if filled > 0.5):
-            has_value = np.abs(block.numbers(name)) > 0
-            for span, stock_days in spans:
-                if not has_value[span].any():
-                    self._refuse_if_dead(block, name, span, stock_days)
-        for name, ratios in self._ratios(block):
-            lowest, highest = _MARKET_RANGES.get(name, _OWN_RANGE)
-            for span, _ in spans:
-                if (ratio := _median(ratios[span])) < lowest or ratio > highest:
-                    raise InputError(
-                        f"{_where(block, span)}: {name} is {_times(ratio)} what the model trained "
-                        "on, so it must be in another unit."
-                        + " Sizes are in dollars."
-                        * (name in MARKET)
-                    )
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the levels of the inputs."""
+        return (*MARKET_LEVELS, *self.empty_at)
+
+    def extended(self, table: Snapshots) -> Profile:
+        """With the reach of these days too, so that no row learnt is ever past training."""
+        arrays = self._arrays
+        lowest, highest = arrays.reach_low.copy(), arrays.reach_high.copy()
+        empty_at = {name: set(seconds) for name, seconds in self.empty_at.items()}
+        for block in table.blocks():
+            memory = DayMemory()
+            memory.move_to(block)
+            levels, places = self.levels(block, memory), self._places(block)
+            for line, values in enumerate([*levels.inputs, levels.together]):
+                values = np.nan_to_num(values)
+                np.minimum.at(lowest[line], places, values)
+                np.maximum.at(highest[line], places, values)
+            for name, seconds in empty_at.items():
+                seconds.update(np.unique(block.second[is_all_empty(block, name)]).tolist())
+        reach = {
+            name: {stock: (low[at], high[at]) for stock, at in arrays.places.items()}
+            for name, low, high in zip(
+                (*self.names, _TOGETHER), lowest.tolist(), highest.tolist(), strict=True
+            )
+        }
+        seconds_empty = {name: sorted(seconds) for name, seconds in empty_at.items()}
+        return replace(self, reach=reach, empty_at=seconds_empty)
+
+    def levels(self, block: SnapshotBlock, memory: DayMemory) -> Levels:
+        places = self._places(block)
+        ratios = np.log(self._ratios(block, places))
+        sizes, (bid, ask, matched, spread) = ratios[: len(SIZES)], ratios[:4]
+        inputs = np.vstack([(bid + ask) / 2, matched, spread, ratios[len(_MARKET_INPUTS) :]])
+        inputs = memory.follow("levels", inputs, 1 - 0.5 ** (self.step / _HALF_LIFE))
+        together = np.maximum(sizes.min(axis=0), 0) + np.minimum(sizes.max(axis=0), 0)
+        every = np.vstack([inputs, together])
+        lowest, highest = self._arrays.reach_low, self._arrays.reach_high
+        is_past = (every < lowest.take(places, 1)) | (every > highest.take(places, 1))
+        return Levels(sizes, inputs, together, places >= 0, is_past[:-1], is_past[-1])
 
     def drift(self, block: SnapshotBlock) -> dict[str, float]:
-        """Each measured input's median ratio to its usual size."""
-        medians = {name: _median(ratios) for name, ratios in self._ratios(block)}
-        return {name: ratio for name, ratio in medians.items() if not np.isnan(ratio)}
+        """Each input's median ratio to its usual size."""
+        ratios = zip(self._inputs, self._ratios(block, self._places(block)), strict=True)
+        known = {name: values[~np.isnan(values)] for name, values in ratios}
+        return {name: float(np.median(values)) for name, values in known.items() if len(values)}
 
-    def _refuse_if_dead(
-        self, block: SnapshotBlock, name: str, span: slice, stock_days: int
-    ) -> None:
-        values = block.numbers(name)[span][_is_due(block, name)[span]]
-        is_empty = np.isnan(values).all()
-        is_unlikely = self.nonzero[name] > 0.5 and stock_days >= _STOCK_DAYS_OF_ZEROS
-        if len(values) >= _FEWEST_ROWS and (is_empty or is_unlikely):
-            raise InputError(
-                f"{_where(block, span)}: {name} is {'empty' if is_empty else 'zero'} on every row, "
-                f"and {self.nonzero[name]:.0%} of the training rows had a value."
-            )
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        return (*_MARKET_INPUTS, *self.empty_at)
 
-    def _ratios(self, block: SnapshotBlock) -> Iterator[tuple[str, np.ndarray]]:
+    def _places(self, block: SnapshotBlock) -> np.ndarray:
+        places = self._arrays.places
+        return np.array([places.get(stock, -1) for stock in block.stock_names])[block.stock]
+
+    def _ratios(self, block: SnapshotBlock, places: np.ndarray) -> np.ndarray:
         """Each row's size over its stock's usual; for a new stock, over the nearest of any."""
-        places, ranges = self._ranges
-        rows = np.array([places.get(stock, -1) for stock in block.stock_names])[block.stock]
-        for name, (lowest, highest) in zip(self.usual, ranges, strict=True):
-            sizes = _sizes(block, name)
-            yield name, sizes / np.minimum(np.maximum(sizes, lowest[rows]), highest[rows])
+        sizes = np.array([_sizes(block, name, self.cutoff) for name in self._inputs])
+        smallest, largest = self._arrays.smallest, self._arrays.largest
+        return sizes / np.minimum(
+            np.maximum(sizes, smallest.take(places, 1)), largest.take(places, 1)
+        )
 
     @cached_property
-    def _ranges(self) -> tuple[dict[str, int], np.ndarray]:
-        stocks = list(dict.fromkeys(stock for it in self.usual.values() for stock in it))
-        ranges = [
-            [[it.get(stock, end) for stock in (*stocks, "")] for end in _ends(it.values())]
-            for it in self.usual.values()
-        ]
-        shape = len(self.usual), 2, len(stocks) + 1
-        return {stock: place for place, stock in enumerate(stocks)}, np.reshape(ranges, shape)
+    def _arrays(self) -> _ByStock:
+        stocks = list(dict.fromkeys(stock for sizes in self.usual.values() for stock in sizes))
+        columns = [*stocks, None]
+        smallest, largest = [], []
+        for name in self._inputs:
+            sizes: dict = self.usual.get(name, {})
+            least, most = min(sizes.values(), default=np.nan), max(sizes.values(), default=np.nan)
+            smallest.append([sizes.get(stock, least) for stock in columns])
+            largest.append([sizes.get(stock, most) for stock in columns])
+        reaches: list[dict] = [self.reach.get(name, {}) for name in (*self.names, _TOGETHER)]
+        reach = np.array([[own.get(stock, (0.0, 0.0)) for stock in columns] for own in reaches])
+        places = {stock: place for place, stock in enumerate(stocks)}
+        return _ByStock(places, np.array(smallest), np.array(largest), *np.moveaxis(reach, 2, 0))
 
 
-def warn_of_drift(source: str, ratios: dict[str, float]) -> None:
-    changes = [
-        f"{name} is {_times(ratio)}"
-        for name, ratio in ratios.items()
-        if not 1 / _WORTH_A_WARNING < ratio < _WORTH_A_WARNING
-    ]
-    if changes:
-        warnings.warn(
-            f"in {source}, {' and '.join(changes)} what the model trained on, so its forecasts "
-            "may be worse. If the change lasts, train anew.",
-            DataWarning,
-            stacklevel=4,
-        )
+class _ByStock(NamedTuple):
+    """A profile as arrays, with a column for each stock and a last one for any other."""
+
+    places: dict[str, int]
+    smallest: np.ndarray
+    largest: np.ndarray
+    reach_low: np.ndarray
+    reach_high: np.ndarray
 
 
 def sampled(table: Snapshots, days: int = _DAYS_SAMPLED, rows: int = 300_000) -> SnapshotBlock:
@@ -150,44 +166,18 @@ def sampled(table: Snapshots, days: int = _DAYS_SAMPLED, rows: int = 300_000) ->
     return table.on_days(np.unique(table.days[places])).block()
 
 
-def _sizes(block: SnapshotBlock, name: str) -> np.ndarray:
-    """Magnitudes, with NaN for those that say nothing about the unit."""
-    if name == _SPREAD:
+def is_all_empty(block: SnapshotBlock, name: str) -> np.ndarray:
+    """For each row, whether no stock of its instant has a value in that column."""
+    is_empty = np.isnan(block.numbers(name))
+    return np.logical_and.reduceat(is_empty, block.instant_edges[:-1])[block.instant]
+
+
+def _sizes(block: SnapshotBlock, name: str, cutoff: int) -> np.ndarray:
+    """Magnitudes, with NaN for those that say nothing about the usual size."""
+    if name == "spread":
         sizes = block.numbers("ask_price") - block.numbers("bid_price")
     else:
         sizes = np.abs(block.numbers(name))
     # Imbalances are traded away once the cutoff has passed.
-    is_telling = block.second < NASDAQ.cutoff if name == "imbalance_size" else True
+    is_telling = block.second < cutoff if name == "imbalance_size" else True
     return np.where(is_telling & (sizes > 0), sizes, np.nan)
-
-
-def _is_due(block: SnapshotBlock, name: str) -> np.ndarray:
-    """The rows that should have a value: those of a stock with quotes, or with an auction."""
-    matched = block.numbers("matched_size")
-    if name in _INDICATIVE:
-        return (matched > 0) & (block.second >= _INDICATIVE_FROM)
-    if name == "reference_price":
-        return matched > 0
-    return ~np.isnan(np.fmax(block.numbers("bid_price"), matched))
-
-
-def _where(block: SnapshotBlock, span: slice) -> str:
-    first, last = (block.calendar.text(block.day[row]) for row in (span.start, span.stop - 1))
-    return (
-        f"{block.name}, day {first}" if first == last else f"{block.name}, days {first} to {last}"
-    )
-
-
-def _median(values: np.ndarray) -> float:
-    """NaN for too few values. Sorting is several times as quick as NumPy's median on an instant."""
-    count = np.count_nonzero(values == values)
-    return float(np.sort(values)[count // 2]) if count >= _FEWEST_ROWS else np.nan
-
-
-def _ends(values: Iterable[float]) -> tuple[float, float]:
-    ranked = sorted(values)
-    return ranked[0], ranked[-1]
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:,.0f} times" if ratio >= 1 else f"1/{1 / ratio:,.0f} of"

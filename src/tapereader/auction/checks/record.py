@@ -56,6 +56,7 @@ class TrainingRecord:
             stocks=stocks,
             rows=new.all_rows,
             origin=Origin.joined([self.origin, new.table.origin]),
+            profile=self.profile and self.profile.extended(new.table),
             learnt=Learnt.joined([self.learnt, *parts] if self.learnt else parts),
         )
 
@@ -135,7 +136,7 @@ class TrainingRecord:
             stocks=restored(tuple[str, ...], about["stocks"]),
             rows=restored(int, about["rows"]),
             origin=restored(Origin, about["origin"]),
-            profile=restored(Profile | None, about.get("profile")),
+            profile=restored(Profile | None, about["profile"]),
             learnt=None if learnt is None else Learnt.from_bytes(learnt),
         )
         require(record.stocks and record.rows > 0, "it has no stocks or no rows")

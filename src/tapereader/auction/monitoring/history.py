@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tapereader.auction.checks.day_scores import DayScore, scores_from_stored
 from tapereader.auction.checks.record import TrainingRecord
 from tapereader.auction.model import AuctionModel
+from tapereader.auction.upgrade import upgraded
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import restored
 from tapereader.market.target import AnyTarget, Target
@@ -27,11 +28,12 @@ class History:
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> History:
-        about, record = stored.metadata, TrainingRecord.from_stored(stored)
+        present = upgraded(stored)
+        about, record = present.metadata, TrainingRecord.from_stored(present)
         return cls(
             restored(str, about["recipe"]),
             restored(int, about["version"]),
-            restored(AnyTarget, about.get("target", {"kind": "wap"})),
+            restored(AnyTarget, about["target"]),
             record,
             scores_from_stored(stored, record.days),
             stored,

@@ -1,0 +1,58 @@
+"""Models that earlier releases saved, as the present format would hold them.
+
+This is the only place that knows those formats. Each step goes by what a folder lacks, and not by
+its number, because a kept version or a rollback is written again under the number of its day.
+"""
+
+import math
+from copy import deepcopy
+from dataclasses import asdict, replace
+from datetime import date
+from typing import Any
+
+from tapereader.io.model_folder import StoredModel
+from tapereader.market.spec import CLOSE, AuctionSpec
+
+# Format 2 did not note how far a user's column had strayed, and allowed it this ratio.
+_REACH_OF_OWN_COLUMNS = math.log(50)
+
+
+def upgraded(stored: StoredModel) -> StoredModel:
+    about = deepcopy(stored.metadata)
+    _from_format_1(about)
+    _from_format_2(about)
+    return replace(stored, metadata=about)
+
+
+def _from_format_1(about: dict[str, Any]) -> None:
+    """It had trees alone, on the contest's clock and target, and no features but a function's."""
+    about.setdefault("target", {"kind": "wap"})
+    about.setdefault("profile", None)
+    about["settings"].setdefault("row_networks", 0)
+    about["bands"].setdefault("by_second", [1.0] * (CLOSE // 10 + 1))
+    features = about["features"]
+    features.setdefault("spec", asdict(AuctionSpec()))
+    features.setdefault("formulas", {})
+    features.setdefault("aliases", {})
+    index = features["index"]
+    index["by_date"] = index.get("by_date") or {str(date.min): index["weights"]}
+    if features["function"]:
+        features["function"].setdefault("hidden", ["target", "cross_price", "cross_size"])
+
+
+def _from_format_2(about: dict[str, Any]) -> None:
+    """Its profile had shares of filled rows, where it now has what training reached."""
+    profile, spec = about["profile"], about["features"]["spec"]
+    if profile is None or "reach" in profile:
+        return
+    own = [name for name in about["features"]["columns"] if name in profile["filled"]]
+    reach = -_REACH_OF_OWN_COLUMNS, _REACH_OF_OWN_COLUMNS
+    every_second = list(range(CLOSE + 1))
+    about["profile"] = {
+        "usual": profile["usual"],
+        "reach": {name: dict.fromkeys(profile["usual"].get(name, ()), reach) for name in own},
+        "empty_at": {name: [] if profile["filled"][name] == 1 else every_second for name in own},
+        "label": profile["label"],
+        "step": spec["step"],
+        "cutoff": spec["cutoff"],
+    }

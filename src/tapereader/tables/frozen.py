@@ -1,0 +1,52 @@
+"""Finding a feed that has frozen: one that goes on sending the same rows for every stock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from tapereader.tables.snapshots import MARKET, SnapshotBlock
+
+# In stocks times seconds. One real stock can keep a row for a minute or two, and a dozen never
+# keep theirs for ten seconds.
+_LONGEST_STILLNESS = 120
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class LastChange:
+    """The sum of the latest instant's values, which stands for them, and when it last changed."""
+
+    total: float = np.nan
+    time: int = 0
+
+    def after(self, block: SnapshotBlock) -> tuple[LastChange, SnapshotBlock]:
+        """With the next rows; and those rows, of which the frozen ones now say `stale`."""
+        starts, stocks = block.instant_edges[:-1], np.diff(block.instant_edges)
+        totals = _totals(block, MARKET)
+        day = block.day[starts].astype(np.int64)
+        time = day * _SECONDS_A_DAY + block.second[starts]
+        # An instant with no values at all is missing, and not frozen.
+        is_same = (totals == np.append(self.total, totals[:-1])) & (totals != 0)
+        is_same[1:] &= day[1:] == day[:-1]
+        changed_at = np.maximum.accumulate(np.where(is_same, time[0] - _SECONDS_A_DAY, time))
+        changed_at[changed_at < time[0]] = self.time
+        is_frozen = (time - changed_at) * stocks >= _LONGEST_STILLNESS
+        if is_frozen.any():
+            stale = pl.Series("stale", block.stale | is_frozen[block.instant])
+            block = replace(block, cells=block.cells.with_columns(stale))
+        return LastChange(float(totals[-1]), int(changed_at[-1])), block
+
+
+def days_with_frozen_marked(block: SnapshotBlock) -> SnapshotBlock:
+    # One column shows that most tables have nothing to mark.
+    if np.diff(_totals(block, ("bid_size",))).all():
+        return block
+    return LastChange().after(block)[1]
+
+
+def _totals(block: SnapshotBlock, columns: tuple[str, ...]) -> np.ndarray:
+    values = np.array([block.numbers(name) for name in columns])
+    return np.add.reduceat(np.nansum(values, axis=0), block.instant_edges[:-1])

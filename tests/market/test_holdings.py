@@ -1,11 +1,16 @@
 """Made-up holdings in the layouts that fund issuers publish."""
 
+from datetime import date
+from pathlib import Path
+
 import pytest
 
 import tapereader as tr
 from tapereader.market.holdings import symbols_by_date
+from tapereader.market.symbols import read_universe
 from tapereader.market.weights import weights_by_date
 
+CASES = Path(__file__).parent / "cases"
 FILES = {
     "a fund's ticker and a date on every row": """\
 Fund Ticker,Security Identifier,Holding Ticker,Shares/Par Value,Weight,Name,Class of Shares,Date
@@ -88,7 +93,7 @@ def test_another_column_may_settle_the_decimal_mark_of_the_weights(tmp_path):
 
 def test_a_company_without_a_ticker_is_named():
     fund = {"ticker": ["A", None], "name": ["A Inc", "Private Ltd"], "weight": [9, 1]}
-    with pytest.warns(tr.DataWarning, match="left out 1 holdings .* Private Ltd"):
+    with pytest.warns(tr.DataWarning, match="left out 1 holdings .*: Private Ltd"):
         assert weights_by_date(fund, "symbol") == {None: {"A": 9}}
 
 
@@ -96,3 +101,53 @@ def test_the_ticker_sum_stays_where_the_data_has_that_stock():
     fund = {"A": 0.3, "B": 0.2, "SUM": 0.5}
     assert weights_by_date(fund, "symbol", stocks=["A", "B", "SUM"]) == {None: fund}
     assert weights_by_date(fund, "symbol", stocks=["A", "B"]) == {None: {"A": 0.3, "B": 0.2}}
+
+
+def test_a_market_after_a_ticker_is_dropped():
+    weights = weights_by_date(CASES / "exchange_suffix.csv", "symbol")[None]
+    assert weights == {f"SIM{number:02}": 0.08 for number in range(12)} | {"SIM01": 0.12}
+
+
+def test_a_weight_below_a_bound_is_half_of_it():
+    weights = weights_by_date(CASES / "tiny_weight.csv", "symbol")[None]
+    assert weights == {"SIM00": 0.6, "SIM01": 0.39, "SIM02": 0.00005}
+
+
+def test_dashes_are_no_ticker():
+    with pytest.warns(tr.DataWarning, match="without a ticker: Delta Inc., Epsilon Inc"):
+        weights = weights_by_date(CASES / "no_ticker.csv", "symbol")[None]
+    assert weights == {"SIM00": 0.6, "SIM01": 0.39}
+
+
+EQUITY, BILL = "Ticker,Name,Weight\nSIM00,Alpha,60%\nSIM01,Beta,39%\n", "B,Bill,1%\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        (CASES / "sections.csv").read_text(),
+        f"Cash Cows ETF\n{EQUITY}\nBONDS\n{BILL}",
+        f"{EQUITY}Fixed income,,\n{BILL}",
+        f"Short-term reserves\nTicker,Name,Weight\n{BILL}\nEquities\n{EQUITY}",
+        f"{EQUITY}\nTicker,Coupon,Weight\nB,0,1%\n",
+        "Ticker,Asset Class,Weight\nSIM00,Stock,0.6\nB,Fixed Income,0.01\nSIM01,Stock,0.39\n",
+    ],
+    ids=["an issuer's", "capitals", "no gap", "stocks last", "no title", "a class"],
+)
+def test_bonds_and_cash_are_no_stocks(tmp_path, text):
+    (path := tmp_path / "holdings.csv").write_text(text)
+    assert weights_by_date(path, "symbol") == {None: {"SIM00": 0.6, "SIM01": 0.39}}
+    assert symbols_by_date(path) == {None: ["SIM00", "SIM01"]}
+
+
+def test_nasdaqs_own_list_is_read_without_its_footer():
+    universe = read_universe(CASES / "nasdaqlisted.txt")
+    assert universe.symbols == {"SIM00", "SIM01"}
+    assert not universe.is_typed
+    assert universe.absent(["SIM00", "SIM07"]) == ["SIM01"]
+
+
+def test_a_feed_is_asked_for_a_class_and_for_nasdaqs_own_preferred_share():
+    universe = read_universe("BRK/B,BAC-B,aapl")
+    assert {"BRK.B", "BAC-B", "AAPL"} <= universe.on(date(2024, 1, 2))
+    assert universe.absent(["BRK.B", "BAC-B"]) == ["AAPL"]

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from datetime import date
+
 import pytest
 
 import tapereader as tr
@@ -22,12 +25,40 @@ def test_a_stock_named_total_stays():
     assert weights_by_date({"TOTAL": 1, "B": 9}, "symbol") == {None: {"TOTAL": 1, "B": 9}}
 
 
-def test_a_member_in_another_case_is_refused_and_not_left_out():
-    rows = tr.simulate_auction(2, 1).to_pandas().replace({"stock_id": {0: "AAPL", 1: "MSFT"}})
-    with pytest.raises(tr.InputError, match="has aapl and the data has AAPL"):
-        tr.auction_features(rows, index={"aapl": 1, "MSFT": 1})
-    with pytest.raises(tr.InputError, match="has aapl, and exchanges write AAPL"):
-        read_index({"aapl": 1, "MSFT": 1})
+@pytest.mark.parametrize("written", ["BRK-B", "brk.b", "BRK/B UN", "BRK B US Equity", "NYSE:BRK.B"])
+@pytest.mark.parametrize("stock", ["BRK.B", "BRK-B", "BRK B"])
+def test_a_member_is_found_however_either_table_spells_it(written, stock):
+    weights = {"aapl": 1, written: 3}
+    assert read_index(weights, ["AAPL", stock]).latest == {"AAPL": 1, stock: 3}
+    assert read_index(weights).latest == {"AAPL": 1, "BRK.B": 3}
+    assert set(read_index(f"aapl,{written}", ["AAPL", stock]).latest) == {"AAPL", stock}
+
+
+def test_a_member_that_joins_later_is_found_by_its_spelling_then():
+    rows = tr.simulate_auction(2, 1).to_pandas().replace({"stock_id": {0: "AAPL", 1: "BRK.B"}})
+    block = tr.read_snapshots(rows).block()
+    index = read_index({"AAPL": 1, "BRK-B": 3}, ["AAPL"])
+    assert index.listed(block)[:2].tolist() == [1, 3]
+    # A stored model of format 2 was trained without that weight.
+    assert replace(index, any_spelling=False).listed(block)[:2].tolist() == [1, 0]
+
+
+def test_other_companies_are_not_taken_for_a_spelling():
+    weights = dict.fromkeys(["MSA", "BRK-A", "SHOP CN", "BFB"], 1)
+    found = read_index(weights, ["MS-A", "BRK.B", "SHOP", "BF.B"])
+    assert list(found.latest) == ["MSA", "BRK-A", "SHOP CN", "BF.B"]
+
+
+def test_one_stock_in_two_spellings_is_refused():
+    with pytest.raises(tr.InputError, match=r"two weights for stock BRK\.B"):
+        read_index({"BRK-B": 1, "BRK/B": 1}, ["BRK.B"])
+
+
+def test_members_that_match_nothing_are_named_with_their_weights():
+    index = read_index({"A": 70, "X": 5, "Y UW": 25, "Z": 0}, ["A", "B"])
+    message = r"days.csv has no stock for 30% of the index: Y UW \(25%\), X \(5%\)\.$"
+    with pytest.warns(tr.DataWarning, match=message):
+        index.warn_of_absent(["A", "B"], [date(2024, 1, 2)], "days.csv")
 
 
 def test_only_the_column_that_names_the_stocks_must_be_full():

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 
 # Only US markets: "SHOP CN" and "RY.TO" are other listings than SHOP and RY.
@@ -11,7 +11,7 @@ _MARKET = re.compile(
     r"|(?<=\w)( +U[A-FNPQRSTVWX]( EQUITY)?| EQUITY|[-.:]US|\.(O|OQ|N|K))$"
 )
 _CLASS = re.compile(r"^([A-Z][A-Z\d]*)[-/_. ]([A-Z]|WS)$")
-_CLASS_IN_LOWER_CASE = re.compile(r"^([A-Z]+)([ab])\b")
+_CLASS_IN_LOWER_CASE = re.compile(r"^([A-Z]{2,})([ab])\b")
 _COMMON_CLASS = re.compile(r"\.(?=[ABC]$)")
 _MOST_NAMED = 10
 
@@ -47,6 +47,22 @@ class Spellings:
             return symbol
         alike = self._by_plain.get(plain_ticker(symbol), ())
         return alike[0] if len(alike) == 1 else None
+
+
+class ByAnySpelling(Mapping[str, float]):
+    """Stocks' values, which can be looked up by any spelling of their tickers."""
+
+    def __init__(self, values: Mapping[str, float]) -> None:
+        self._values, self._spellings = values, Spellings(values)
+
+    def __getitem__(self, symbol: str) -> float:
+        return self._values[self._spellings.find(symbol) or symbol]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
 
 
 def spelt_like(symbols: Iterable[str], stocks: Collection[str]) -> dict[str, str]:

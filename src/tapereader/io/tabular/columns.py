@@ -36,7 +36,6 @@ class Column:
     high: float = LARGEST
     empty: tuple[float, ...] = ()  # numbers that stand for an empty value
     hint: str = ""  # how to mend a number that is negative
-    percent: bool = False  # whether 5% may stand for 0.05
     choices: tuple[str, ...] = ()
 
 
@@ -163,8 +162,11 @@ def own_numbers(cells: pl.Series, where: Where) -> pl.Series:
     """A user's column as numbers, in which true is 1 and false is 0."""
     if cells.dtype != pl.String:
         return typed(cells, OWN_NUMBER, where)
-    digits = cells.str.replace(r"(?i)^\s*true\s*$", "1").str.replace(r"(?i)^\s*false\s*$", "0")
-    return typed(digits, OWN_NUMBER, where, has_decimal_comma(cells))
+    return typed(truths_as_digits(cells), OWN_NUMBER, where, has_decimal_comma(cells))
+
+
+def truths_as_digits(text: pl.Series) -> pl.Series:
+    return text.str.replace(r"(?i)^\s*true\s*$", "1").str.replace(r"(?i)^\s*false\s*$", "0")
 
 
 def narrowed(cells: pl.Series) -> pl.Series:
@@ -207,9 +209,6 @@ def _checked_numbers(
     else:
         text = cells.cast(pl.String).str.strip_chars()
         numbers = parsed(text, comma)
-        if column.percent:
-            hundredths = parsed(text.str.extract(r"^(.*?)\s*%$"), comma) / 100
-            numbers = numbers.fill_null(hundredths)
         if column.kind == "clock":
             numbers = numbers.fill_null(clock_seconds(text))
         if (is_unread := unread(text, numbers)).any():

@@ -81,6 +81,16 @@ def as_date(day: int) -> dt.date:
     return _EPOCH + dt.timedelta(days=int(day))
 
 
+def day_number(date: dt.date) -> int:
+    return (date - _EPOCH).days
+
+
+def split_clock(text: str) -> tuple[str, str]:
+    """A day as it is written, and the time after it, if there is one."""
+    clock = _CLOCK.search(text)
+    return (text[: clock.start()], clock[0][1:].strip()) if clock else (text, "")
+
+
 def read_days(
     values: Iterable[Any], where: Callable[[Any], str]
 ) -> tuple[Calendar, dict[Any, int]]:
@@ -90,7 +100,7 @@ def read_days(
     >>> [calendar.text(day) for day in days.values()]
     ['2024-01-02', '2024-01-15']
     """
-    texts = {value: _CLOCK.sub("", str(value).strip()) for value in values}
+    texts = {value: split_clock(str(value).strip())[0] for value in values}
     numbers = {value: int(float(text)) for value, text in texts.items() if _NUMBER.fullmatch(text)}
     if len(numbers) == len(texts):
         return _read_numbers(numbers, where)
@@ -169,5 +179,5 @@ def _date(text: str, spellings: list[str]) -> int | None:
     words = re.sub(r"[-/.,\s]+", " ", text).strip()
     for spelling in spellings:
         with suppress(ValueError):
-            return (dt.datetime.strptime(words, spelling).date() - _EPOCH).days
+            return day_number(dt.datetime.strptime(words, spelling).date())
     return None

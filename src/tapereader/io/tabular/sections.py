@@ -36,10 +36,14 @@ _SENTENCE = re.compile(r"^[#*©]|:( |$)|\S\s+\S+\s+\S")
 
 @dataclass(frozen=True)
 class Expected:
-    """The columns to look for: those of `layout`, by their own names or by `other_names`."""
+    """The columns to look for: those of `layout`, by their own names or by `other_names`.
+
+    Words that match `headings` start a new section, even without a new header.
+    """
 
     layout: Layout
     other_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    headings: re.Pattern[str] | None = None
 
     @property
     def required(self) -> list[str]:
@@ -49,6 +53,9 @@ class Expected:
         """In order of preference. A column's own name comes first, unless it is listed later."""
         others = self.other_names.get(name, ())
         return others if name in others else (name, *others)
+
+    def is_heading(self, words: str) -> bool:
+        return bool(self.headings and self.headings.fullmatch(words))
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """Where each of our columns stands in `header`, if it is there."""
@@ -156,17 +163,21 @@ def _text_sections(path: str, expected: Expected) -> Iterator[Section]:
         raise NoHeader(f"{path} has no header with a column named {wanted}.", path, content)
     start, separator = found
     above = [line for line in top[:start] if line.strip(f"{SEPARATORS} \r\n")]
-    title = _cells(above[-1], separator)[0] if above else ""
+    title = next(filter(None, _cells(above[-1], separator)), "") if above else ""
     rows = _filled_rows(chain(top[start:], lines), start, separator, path)
     section = _SectionSoFar(path, separator, expected, next(rows)[2], title)
     title = ""
     for line, follows_gap, cells in rows:
         if (follows_gap or title or cells == section.raw_header) and section.ends_at(cells):
             yield section.finished()
-            section = _SectionSoFar(path, separator, expected, cells, title or section.title)
-            title = ""
-        else:
-            title = section.add(line, cells, follows_gap)
+            is_continued = cells == section.raw_header and not title
+            title = section.title if is_continued else title
+            section, title = _SectionSoFar(path, separator, expected, cells, title), ""
+            continue
+        title = section.add(line, cells, follows_gap)
+        if title and expected.is_heading(title):
+            yield section.finished()
+            section = _SectionSoFar(path, separator, expected, section.raw_header, title)
     yield section.finished()
 
 
@@ -251,7 +262,7 @@ class _SectionSoFar:
             if not has_code and self._is_note(cells, words):
                 return words[0]
             if len(words) == 1 and len(self.header) > 1:
-                self._doubtful = line, cells
+                self._doubtful = None if self.expected.is_heading(words[0]) else (line, cells)
                 return words[0]
         self._keep(line, cells)
         return ""

@@ -21,7 +21,7 @@ from tapereader.io.tabular.number_text import (
 )
 from tapereader.io.tabular.sections import Expected, Section, read_sections
 
-_THREE_DECIMALS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
+_THREE_DECIMALS = r"^\W*[1-9]\d{0,2}%s\d{3}\W*$"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.features.formulas import GROUP, Formula, column
-from tapereader.auction.features.own.daily import (
-    DailyLike,
-    DailyTable,
-    DailyValues,
-    group_numbers,
-    read_daily,
-)
+from tapereader.auction.features.own.daily import DailyLike, DailyTable, DailyValues, group_numbers
+from tapereader.auction.features.own.daily_reading import DailyNeeds, read_daily
 from tapereader.auction.features.own.formula_steps import (
     Steps,
     columns_read,
@@ -58,9 +53,9 @@ class OwnChoices:
         """Those that the snapshots may be asked for. None is all, as a function may read any."""
         if self.function is not None:
             return None
-        steps = [it for _, it in _named_steps(self.formulas)]
-        read = (name for it in steps for name in (*columns_read(it), *groups_read(it)))
-        return [*_names(self.columns), *read]
+        own = OwnFeatures(_names(self.columns), formulas=_named_steps(self.formulas))
+        read = (name for _, steps in own.formulas for name in columns_read(steps))
+        return [*own.columns, *read, *own.groups]
 
 
 @dataclass(frozen=True)
@@ -78,28 +73,32 @@ class OwnFeatures:
         if given.function is not None:
             function = DayFunction.probed(given.function, table, outcomes)
             function.refuse_leaks(table)
-        own = cls(
-            _names(given.columns),
-            function,
-            _named_steps(given.formulas),
-            None if given.daily is None else read_daily(given.daily, table.calendar),
-            read_aliases(given.aliases, table.calendar),
-        )
+        stocks = table.stocks.cast(pl.String).to_list()
+        aliases = read_aliases(given.aliases, table.calendar, stocks)
+        own = cls(_names(given.columns), function, _named_steps(given.formulas), None, aliases)
+        if given.daily is not None:
+            own = own._with_daily(given.daily, table, {*stocks, *aliases.tickers})
         own.refuse_reading(outcomes)
         for name in own.table_columns:
             if name not in table.columns:
                 choices = [*table.columns, *own._elsewhere]
                 raise InputError(f"{table.name} has no column {name}. {suggest(name, choices)}")
-        if own.daily is None:
-            return own
-        own.warn_if_lacking(table.on_days(table.days[-1:]).block())
+        if own.daily:
+            own.warn_if_lacking(table.on_days(table.days[-1:]).block())
+        return own
+
+    def _with_daily(self, data: DailyLike, table: Snapshots, stocks: set[str]) -> OwnFeatures:
+        """Any of `columns` that the snapshots lack choose among the daily table's."""
+        chosen = [name for name in self.columns if name not in table.columns]
+        numbers = [name for name in self.inputs if name not in table.columns]
+        needs = DailyNeeds(chosen, numbers, groups=self.groups)
+        daily = read_daily(data, table.calendar, needs, stocks)
         # Text that no formula groups by, such as a company's name, is not needed again.
-        unused = set(own.daily.columns) - {*own.daily.numeric, *own.groups}
-        for name in unused & set(own.inputs):
-            raise InputError(f"{name} holds text, so a formula can only group by it: by={name!r}.")
+        unused = sorted(set(daily.columns) - {*daily.numeric, *self.groups})
         if unused:
-            log.info("note: no formula groups by the daily text in %s.", ", ".join(sorted(unused)))
-        return replace(own, daily=DailyTable(own.daily.rows.drop(unused)))
+            log.info("note: no formula groups by the daily text in %s.", ", ".join(unused))
+        columns = (name for name in self.columns if name not in chosen or name not in daily.numeric)
+        return replace(self, columns=tuple(columns), daily=daily.without(unused))
 
     @cached_property
     def plain(self) -> tuple[str, ...]:
@@ -114,12 +113,13 @@ class OwnFeatures:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The user's columns that are read as numbers, wherever they come from."""
-        read = (name for _, it in self.formulas for name in columns_read(it) if name not in _OURS)
-        return tuple(dict.fromkeys([*self.plain, *read]))
+        read = (name for _, steps in self.formulas for name in columns_read(steps))
+        return tuple(dict.fromkeys([*self.plain, *(name for name in read if name not in _OURS)]))
 
     @cached_property
     def groups(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for _, it in self.formulas for name in groups_read(it)))
+        read = (name for _, steps in self.formulas for name in groups_read(steps))
+        return tuple(dict.fromkeys(read))
 
     @cached_property
     def table_columns(self) -> tuple[str, ...]:
@@ -128,17 +128,24 @@ class OwnFeatures:
         return tuple(dict.fromkeys([*self.columns, *read]))
 
     def extended(
-        self, daily: DailyLike | None, aliases: AliasesLike | None, calendar: Calendar
+        self,
+        daily: DailyLike | None,
+        aliases: AliasesLike | None,
+        calendar: Calendar,
+        stocks: Collection[str] = (),
     ) -> OwnFeatures:
-        """With newer rows of the daily table, and further changes of ticker."""
+        """With newer rows of the daily table, and further changes of ticker, spelt as `stocks`."""
+        changes = read_aliases(aliases, calendar, {*stocks, *self.aliases.tickers})
+        own = replace(self, aliases=self.aliases.merged(changes))
+        if daily is None:
+            return own
+        if self.daily is None:
+            raise InputError("the model was trained without a daily table.")
         table = self.daily
-        if daily is not None:
-            if table is None:
-                raise InputError("the model was trained without a daily table.")
-            table = table.merged(read_daily(daily, calendar), data_name(daily))
-        return replace(
-            self, daily=table, aliases=self.aliases.merged(read_aliases(aliases, calendar))
-        )
+        texts = [name for name in table.columns if name not in table.numeric]
+        needs = DailyNeeds(table.columns, table.numeric, texts)
+        newer = read_daily(daily, calendar, needs, table.rows["stock_id"].unique().to_list())
+        return replace(own, daily=table.merged(newer, data_name(daily)))
 
     def refuse_reading(self, outcomes: tuple[str, ...] = OUTCOMES) -> None:
         for name in (*self.inputs, *self.groups):
@@ -160,13 +167,13 @@ class OwnFeatures:
         rows = daily.rows_of(block) if daily else None
         found = {}
         for name in self.inputs:
-            if daily and name in daily.numbers:
-                found[_OWN + name] = daily.numbers[name][rows]
+            if daily and name in daily.table.numeric:
+                found[_OWN + name] = daily.numbers(name)[rows]
             else:
                 found[_OWN + name] = made[name] if name in made else block.numbers(name)
         for name in self.groups:
-            if daily and name in daily.groups:
-                found[GROUP + name] = daily.groups[name][rows]
+            if daily and name in daily.table.columns:
+                found[GROUP + name] = daily.groups(name)[rows]
             else:
                 cells = pl.Series(made[name]) if name in made else block.cells[name]
                 found[GROUP + name] = group_numbers(cells)
@@ -188,7 +195,7 @@ class OwnFeatures:
         own = cls(
             restored(tuple[str, ...], about["columns"]),
             DayFunction.given_again(about["function"], function, stored.path),
-            _named_steps({name: formula_of(it) for name, it in steps.items()}),
+            _named_steps({name: formula_of(own) for name, own in steps.items()}),
             None if daily is None else DailyTable.from_bytes(daily),
             restored(Aliases, {"changes": about.get("aliases", {})}),
         )
@@ -224,7 +231,7 @@ def _named_steps(formulas: Mapping[str, Formula] | None) -> NamedSteps:
     if formulas is None:
         return ()
     if not isinstance(formulas, Mapping) or not all(
-        isinstance(name, str) and isinstance(it, Formula) for name, it in formulas.items()
+        isinstance(name, str) and isinstance(value, Formula) for name, value in formulas.items()
     ):
         raise InputError(
             'formulas must name each formula: {"my_idea": tr.column("wap").change(30)}.'

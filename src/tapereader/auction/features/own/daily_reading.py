@@ -1,0 +1,160 @@
+"""Reading a daily table: whose each row is, when it was known, and which columns are numbers."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import polars as pl
+
+from tapereader.auction.features.own.daily import ALWAYS, TIME, DailyLike, DailyTable
+from tapereader.errors import DataWarning, InputError
+from tapereader.io.tabular.chunks import data_name
+from tapereader.io.tabular.columns import Column, own_numbers, plain_name, truths_as_digits
+from tapereader.io.tabular.dates import Calendar, read_days
+from tapereader.io.tabular.ids import warn_of_letter_case
+from tapereader.io.tabular.number_text import unread_amounts
+from tapereader.io.tabular.sections import Expected, Section, name_key, read_sections
+from tapereader.io.tabular.small_tables import SmallTable, checked_table, filled, written_numbers
+from tapereader.market.known_times import DAY, read_moments
+from tapereader.market.tickers import spelt_like
+from tapereader.tables.snapshots import LAYOUT
+
+_STOCK = {"stock_id": Column("id")}
+_WHEN = dict.fromkeys(("known_from", "date"), Column("day", required=False))
+_EXPECTED = Expected(_STOCK | _WHEN, {"stock_id": ("symbol", "ticker"), "date": ("date_id",)})
+_OUR_KEYS = {name_key(other) for name in _EXPECTED.layout for other in _EXPECTED.names_of(name)}
+_TIME_KEYS = ("time", "knowntime", "knownfromtime", "timeofday")
+
+
+@dataclass(frozen=True)
+class DailyNeeds:
+    """What a model needs of a daily table's columns. Any of these may be another table's.
+
+    `numbers` must be numbers, `texts` stay text, and `groups` may be either. If the table has one
+    that is `chosen`, it is read for these columns alone.
+    """
+
+    chosen: Collection[str] = ()
+    numbers: Collection[str] = ()
+    texts: Collection[str] = ()
+    groups: Collection[str] = ()
+
+
+def read_daily(
+    data: DailyLike, calendar: Calendar, needs: DailyNeeds, stocks: Collection[str]
+) -> DailyTable:
+    """From a table of a stock, perhaps a day, and values, spelt as the data's `stocks` are."""
+    if isinstance(data, DailyTable):
+        return data
+    sections = [filled(section) for section in read_sections(data, _EXPECTED)]
+    table = checked_table(data_name(data), sections, _STOCK)
+    written = table.rows["stock_id"]
+    symbols = written.replace_strict(spelt_like(written.unique(), stocks)).alias("stock_id")
+    key = _when_known(table, calendar).insert_column(0, symbols)
+    twice = key.is_duplicated().arg_true()
+    if len(twice):
+        rows = key.with_row_index().join(key[twice[0]], key.columns)["index"].sort()
+        hint = " Add a column date if they are daily." if key["known_from"][0] == ALWAYS else ""
+        raise InputError(
+            f"{table.name} has two rows for stock {symbols[twice[0]]} "
+            f"({table.where(rows[0])} and {table.where(rows[1])}).{hint}"
+        )
+    warn_of_letter_case(symbols.unique(), table.name)
+    values = [_values(table, name, needs) for name in _own_columns(table, needs)]
+    if not values:
+        raise InputError(f"{table.name} has no column of values.")
+    return DailyTable(key.hstack(values).sort(key.columns))
+
+
+def _when_known(table: SmallTable, calendar: Calendar) -> pl.DataFrame:
+    """The columns `known_from` and `TIME`."""
+    named = [name for name in _WHEN if any(name in section.places for section in table.sections)]
+    if not named:
+        return _days_and_times(pl.repeat(ALWAYS, len(table.rows), eager=True), 0)
+    dates = checked_table(table.name, table.sections, {named[0]: Column("day")}).rows.to_series()
+    if named[0] == "date":
+        written, days = read_days(dates.unique(), lambda _: f"a date in {table.name}")
+        calendar.require_like(written, table.name)
+        # A day's own figures are final only after its close, so its auction does not see them.
+        return _days_and_times(dates.replace_strict(days, return_dtype=pl.Int64), DAY)
+    cells = pl.concat(map(_known_from_text, table.sections)).alias("known_from")
+    moments = read_moments(cells, calendar, table.where)
+    return _days_and_times(moments // DAY, moments % DAY)
+
+
+def _days_and_times(days: pl.Series, times: pl.Series | int) -> pl.DataFrame:
+    return pl.DataFrame({"known_from": days}).with_columns(**{TIME: times}).cast(pl.Int64)
+
+
+def _known_from_text(section: Section) -> pl.Series:
+    """With the time of day, if that has a column of its own."""
+    text = section.text("known_from")
+    for cells in section.columns:
+        if name_key(cells.name) in _TIME_KEYS and cells.dtype in (pl.String, pl.Time):
+            clock = cells.dt.to_string("%T%.f") if cells.dtype == pl.Time else cells
+            if clock.str.contains(r"^\s*\d\d?:\d\d").any():
+                day = text.str.replace(r"[T ]00:00(:00(\.0+)?)?$", "")
+                text = (day + " " + clock.fill_null("").str.strip_chars()).str.strip_chars()
+    return text
+
+
+def _own_columns(table: SmallTable, needs: DailyNeeds) -> list[str]:
+    """The names of those to read, each as the model spells it."""
+    needed = [*needs.chosen, *needs.numbers, *needs.texts, *needs.groups]
+    present = dict.fromkeys(
+        cells.name
+        for section in table.sections
+        for cells in section.columns
+        if cells.name and not cells.name.startswith("__") and not cells.dtype.is_nested()
+    )
+    names = [name for name in present if name_key(name) not in _OUR_KEYS]
+    # A later file may have the model's columns in another letter case.
+    respelt = {plain_name(name): name for name in needs.chosen if name not in present}
+    names = [name if name in needed else respelt.get(plain_name(name), name) for name in names]
+    is_choosing = any(name in needs.chosen for name in names)
+    return [name for name in dict.fromkeys(names) if name in needed or not is_choosing]
+
+
+def _cells(section: Section, name: str) -> pl.Series:
+    found = [cells for cells in section.columns if cells.name == name] or [
+        cells for cells in section.columns if plain_name(cells.name) == plain_name(name)
+    ]
+    if len(found) > 1:
+        raise InputError(f"{section.source} has two columns named {name}.")
+    cells = found[0] if found else pl.repeat(None, len(section.lines), eager=True)
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        return cells.alias(name)
+    if cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise InputError(f"{section.source}: {name} holds {cells.dtype}, not plain values.")
+    return cells.cast(pl.String).str.strip_chars().replace("", None).alias(name)
+
+
+def _values(table: SmallTable, name: str, needs: DailyNeeds) -> pl.Series:
+    """Numbers if every cell is one or is empty, and otherwise text."""
+    parts = [_cells(section, name) for section in table.sections]
+    text = pl.concat([cells.cast(pl.String) for cells in parts])
+    if name in needs.texts:
+        return text
+    numbers = pl.concat(map(_numbers, table.sections, parts)).alias(name)
+    unread = unread_amounts(text, numbers).arg_true()
+    is_numeric = not len(unread)
+    if name in LAYOUT and (is_numeric or name in needs.groups):
+        raise InputError(
+            f"{table.name} has a column {name}, as snapshots do. Rename it, or choose the "
+            "columns that you want with --column."
+        )
+    if is_numeric:
+        return own_numbers(numbers, table.where)
+    fault = f'{table.where(unread[0])}: {name} is "{text[unread[0]][:60]}", which is not a number'
+    if name in needs.numbers:
+        hint = "" if numbers.count() else f" A formula can only group by text: by={name!r}."
+        raise InputError(f"{fault}.{hint}")
+    if numbers.count() and name not in needs.groups:
+        warnings.warn(f"{fault}, so the column is text and no feature.", DataWarning, stacklevel=2)
+    return text
+
+
+def _numbers(section: Section, cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64)
+    return written_numbers(section, truths_as_digits(cells))

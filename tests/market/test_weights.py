@@ -1,5 +1,4 @@
 from dataclasses import replace
-from datetime import date
 
 import pytest
 
@@ -58,7 +57,7 @@ def test_members_that_match_nothing_are_named_with_their_weights():
     index = read_index({"A": 70, "X": 5, "Y UW": 25, "Z": 0}, ["A", "B"])
     message = r"days.csv has no stock for 30% of the index: Y UW \(25%\), X \(5%\)\.$"
     with pytest.warns(tr.DataWarning, match=message):
-        index.warn_of_absent(["A", "B"], [date(2024, 1, 2)], "days.csv")
+        index.warn_of_absent(["A", "B"], [0, 1], "days.csv")
 
 
 def test_only_the_column_that_names_the_stocks_must_be_full():

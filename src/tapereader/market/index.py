@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -99,12 +99,13 @@ class Index:
         """Whether the stocks forecast can have weights in it. An outside ETF gives them none."""
         return self.is_equal or bool(self.members & frozenset(symbols or self.members))
 
-    def warn_of_absent(self, stocks: Collection[str], days: Collection[date], source: str) -> None:
+    def warn_of_absent(self, stocks: Collection[str], days: Iterable[int], source: str) -> None:
         """Name the members of those `days` that match none of the `stocks` of `source`."""
         if self.source != "file":
             return
         spellings, absent, most = Spellings(stocks), {}, 0.0
-        starts = {self._start_for(day) for day in days if day >= min(self.weights)}
+        dates = [date.min] if self.is_fixed else map(as_date, days)
+        starts = {self._start_for(day) for day in dates if day >= min(self.weights)}
         for members in (self.weights[start] for start in sorted(starts)):
             total = sum(members.values())
             shares = {

@@ -85,11 +85,17 @@ def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     """Empty cells for NaN, and an apostrophe before text that a spreadsheet would calculate."""
-    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    escaped = text.str.replace(r"^([=+@\t\r-])", "'$1")
-    # A user's column of numbers is text if it came from CSV, and a negative one is no formula.
-    safe = frame.with_columns(
-        escaped.str.replace(r"^'(-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)$", "$1"),
-        pl.col(pl.Float32, pl.Float64).fill_nan(None),
-    )
-    return safe.rename(lambda name: f"'{name}" if name.startswith(tuple("=+@-\t\r")) else name)
+    # Column by column, as Polars takes a name such as ^a.*$ in an expression for a pattern.
+    return pl.DataFrame([_safe_cells(cells) for cells in frame])
+
+
+def _safe_cells(cells: pl.Series) -> pl.Series:
+    name = f"'{cells.name}" if cells.name.startswith(tuple("=+@-\t\r")) else cells.name
+    cells = cells.alias("")
+    if cells.dtype in (pl.Float32, pl.Float64):
+        cells = cells.fill_nan(None)
+    elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        escaped = cells.cast(pl.String).str.replace(r"^([=+@\t\r-])", "'$1")
+        # A user's column of numbers is text if it came from CSV, and a negative one is no formula.
+        cells = escaped.str.replace(r"^'(-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)$", "$1")
+    return cells.alias(name)

@@ -157,12 +157,27 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """Chunks one after another, though their columns differ in order, width or presence."""
     if len(frames) == 1:
         return frames[0]
+    first = frames[0]
+    if all(frame.columns == first.columns and frame.dtypes == first.dtypes for frame in frames):
+        return pl.concat(frames)
+    # Joined under numbers, as Polars would take a name such as ^a.*$ for a pattern.
+    names = dict.fromkeys(name for frame in frames for name in frame.columns)
+    numbers = {name: str(number) for number, name in enumerate(names)}
+    frames = [_named(frame, [numbers[name] for name in frame.columns]) for frame in frames]
     # Polars cannot join Enums whose categories differ, so those become text.
-    enums = {column for it in frames for column in it.schema.items() if column[1] == pl.Enum}
+    enums = {column for frame in frames for column in frame.schema.items() if column[1] == pl.Enum}
     clashing = [name for name, count in Counter(name for name, _ in enums).items() if count > 1]
     if clashing:
-        frames = [it.cast({name: pl.String for name in clashing if name in it}) for it in frames]
-    return pl.concat(frames, how="diagonal_relaxed")
+        frames = [
+            rows.cast({name: pl.String for name in clashing if name in rows}) for rows in frames
+        ]
+    return _named(pl.concat(frames, how="diagonal_relaxed"), list(names))
+
+
+def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    copy = frame.clone()
+    copy.columns = names
+    return copy
 
 
 def _batches(data: Any, wanted: Wanted) -> Iterator[list[Unread]]:

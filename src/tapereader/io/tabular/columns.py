@@ -12,10 +12,17 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.io.tabular.ids import compact_ids
-from tapereader.io.tabular.number_text import clock_seconds, has_decimal_comma, parsed, unread
+from tapereader.io.tabular.number_text import (
+    clock_seconds,
+    has_decimal_comma,
+    parsed,
+    unnamed,
+    unread,
+)
 
 ROW = "__row"
 Where = Callable[[int], str]
+Refuse = Callable[[pl.Series, str], NoReturn]
 
 _TRUTHS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
 _TRUTHS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
@@ -105,11 +112,11 @@ def checked(raw: pl.DataFrame, layout: Layout, where: Where, comma: bool = False
 
 def _extra(cells: pl.Series, comma: bool) -> pl.Series:
     """A user's own column as it stands, but for decimal commas, which only its file can tell of."""
-    if not (comma and cells.dtype == pl.String and cells.str.contains("[,.]").any()):
+    if not (comma and cells.dtype == pl.String and unnamed(cells).str.contains("[,.]").any()):
         return cells
-    text = cells.str.strip_chars()
+    text = unnamed(cells).str.strip_chars()
     numbers = parsed(text, comma)
-    return cells if unread(text, numbers).any() else numbers
+    return cells if unread(text, numbers).any() else numbers.alias(cells.name)
 
 
 def typed(
@@ -120,20 +127,27 @@ def typed(
     written: pl.Series | None = None,
 ) -> pl.Series:
     """`written` is for errors to quote, if the cells are no longer as their source had them."""
+    written = cells if written is None else written
+    name = written.name
 
     def refuse(bad: pl.Series, cause: str) -> NoReturn:
         row = int(bad.arg_true()[0])
-        cell = (cells if written is None else written)[row]
+        cell = written[row]
         if cell is None or str(cell).strip() == "":
-            error = BadCells(f"{where(row)}: {cells.name} is empty.")
+            error = BadCells(f"{where(row)}: {name} is empty.")
         else:
             quoted = str(cell)[:60]
-            error = BadCells(f'{where(row)}: {cells.name} is "{quoted}", which is {cause}.')
-        error.column, error.rows, error.cause = cells.name, bad.fill_null(False), cause
+            error = BadCells(f'{where(row)}: {name} is "{quoted}", which is {cause}.')
+        error.column, error.rows, error.cause = name, bad.fill_null(False), cause
         raise error
 
-    if (dtype := cells.dtype).is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration):
-        raise InputError(f"{where(0)}: {cells.name} holds {dtype}, not plain values.")
+    dtype = cells.dtype
+    if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration):
+        raise InputError(f"{where(0)}: {name} holds {dtype}, not plain values.")
+    return _typed(unnamed(cells), column, comma, refuse).alias(name)
+
+
+def _typed(cells: pl.Series, column: Column, comma: bool, refuse: Refuse) -> pl.Series:
     if column.kind == "text":
         return cells.cast(pl.String)
     if column.kind in NUMERIC:
@@ -162,7 +176,8 @@ def own_numbers(cells: pl.Series, where: Where) -> pl.Series:
     """A user's column as numbers, in which true is 1 and false is 0."""
     if cells.dtype != pl.String:
         return typed(cells, OWN_NUMBER, where)
-    return typed(truths_as_digits(cells), OWN_NUMBER, where, has_decimal_comma(cells))
+    digits = truths_as_digits(unnamed(cells))
+    return typed(digits, OWN_NUMBER, where, has_decimal_comma(cells), written=cells)
 
 
 def truths_as_digits(text: pl.Series) -> pl.Series:
@@ -193,9 +208,7 @@ def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
     )
 
 
-def _checked_numbers(
-    cells: pl.Series, column: Column, comma: bool, refuse: Callable[[pl.Series, str], NoReturn]
-) -> pl.Series:
+def _checked_numbers(cells: pl.Series, column: Column, comma: bool, refuse: Refuse) -> pl.Series:
     if isinstance(dtype := cells.dtype, pl.Float16):
         numbers = cells.cast(pl.Float32).fill_nan(None)
         if (is_rounded := (numbers != numbers.round()) | (numbers.abs() > _EXACT_IN_FLOAT16)).any():
@@ -287,6 +300,7 @@ def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     # A line of spaces fills its first cell, so one column alone may have no gap to show for it.
     if len(telling) > 1 and not any(cells.has_nulls() for cells in telling):
         return raw
-    if not (present := [name for name in layout if name in raw.columns]):
+    present = [place for place, name in enumerate(raw.columns) if name in layout]
+    if not present:
         return raw
-    return raw.filter(pl.any_horizontal(pl.col(present).cast(pl.String).str.strip_chars() != ""))
+    return raw.filter(pl.any_horizontal(pl.nth(present).cast(pl.String).str.strip_chars() != ""))

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO
@@ -18,6 +18,9 @@ from tapereader.io.tabular.columns import NUMERIC, Layout, column_names, plain_n
 CHUNK_BYTES = 12 << 20
 LONGEST_LINE = 1 << 20
 HEADER_WITHIN_LINES = 100
+# A blank line is one byte, but takes as much memory as any row once it is parsed.
+_MOST_LINES, _PIECE_BYTES = 1 << 19, 1 << 17
+_FILLED = re.compile(rb"[^\s,;]")
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,36 @@ def chunks(
     file: IO[bytes], start: bytes, header: Header, source: str
 ) -> Iterator[tuple[range, bytes]]:
     """Each chunk's line numbers and text. `start` is what has been read of `file` so far."""
-    line, end = header.line + 1, ord(header.line_end)
-    for text in _whole_lines(file, start[header.size :], header.line_end, source):
-        count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == end)) + (text[-1] != end)
-        yield range(line, line + count), text
-        line += count
+    line, line_end = header.line + 1, header.line_end
+    for text in _whole_lines(file, start[header.size :], line_end, source):
+        count = _line_count(text, line_end)
+        if count <= _MOST_LINES:
+            pieces: Iterable[tuple[int, bytes]] = [(count, text)]
+        else:
+            pieces = ((_line_count(piece, line_end), piece) for piece in _pieces(text, line_end))
+        for count, piece in pieces:
+            yield range(line, line + count), piece
+            line += count
+
+
+def is_blank(text: bytes) -> bool:
+    return not _FILLED.search(text)
+
+
+def _line_count(text: bytes, line_end: bytes) -> int:
+    ends = np.count_nonzero(np.frombuffer(text, np.uint8) == ord(line_end))
+    return int(ends) + (not text.endswith(line_end))
+
+
+def _pieces(text: bytes, line_end: bytes) -> Iterator[bytes]:
+    """Whole rows, a little over `_PIECE_BYTES` at a time."""
+    start = end = quotes = 0
+    while end < len(text):
+        cut = text.find(line_end, end + _PIECE_BYTES) + 1 or len(text)
+        quotes, end = quotes + text.count(b'"', end, cut), cut
+        if quotes % 2 == 0 or end == len(text):
+            yield text[start:end]
+            start = end
 
 
 def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:
@@ -140,7 +168,7 @@ def _check_widths(text: bytes, header: Header, source: str, line: int) -> None:
     starts = line
     try:
         for cells in reader:
-            if len(cells) != len(header.names) and any(cell.strip() for cell in cells):
+            if cells and len(cells) != len(header.names) and any(cell.strip() for cell in cells):
                 cut = " Is the file cut short?" if len(cells) < len(header.names) else ""
                 raise InputError(
                     f"{source}, line {starts} has {len(cells)} cells, "

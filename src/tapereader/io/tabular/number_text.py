@@ -20,6 +20,11 @@ _SCALES = {"%": -2, "K": 3, "M": 6, "B": 9, "T": 12}
 PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"
 
 
+def unnamed(cells: pl.Series) -> pl.Series:
+    """Polars takes a name such as ^a.*$ for a pattern, even in a series' own methods."""
+    return cells.alias("")
+
+
 def parsed(text: pl.Series, comma: bool) -> pl.Series:
     """Numbers from text. Those with no more than a decimal mark are read the quick way."""
     other_mark = text.str.contains("." if comma else ",", literal=True)
@@ -82,11 +87,12 @@ def numbers_if_all(cells: pl.Series) -> pl.Series:
     """
     if cells.dtype != pl.String:
         return cells
-    is_number = cells.str.contains(PLAIN_NUMBER)
-    if not is_number.any() or not (is_number | cells.str.to_lowercase().is_in(_EMPTY)).all():
+    text = unnamed(cells)
+    is_number = text.str.contains(PLAIN_NUMBER)
+    if not is_number.any() or not (is_number | text.str.to_lowercase().is_in(_EMPTY)).all():
         return cells
-    text = cells.set(~is_number.fill_null(False), None)
-    return text.cast(pl.Float64 if text.str.contains("[.eE]").any() else pl.Int64)
+    text = text.set(~is_number.fill_null(False), None)
+    return text.cast(pl.Float64 if text.str.contains("[.eE]").any() else pl.Int64).alias(cells.name)
 
 
 def clock_seconds(text: pl.Series) -> pl.Series:
@@ -101,7 +107,7 @@ def unread(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def has_decimal_comma(text: pl.Series) -> bool:
     """Whether some cell has a comma that cannot be a thousands mark, as in 0,5 or 1,25."""
-    return text.str.contains(_DECIMAL_COMMA).any()
+    return unnamed(text).str.contains(_DECIMAL_COMMA).any()
 
 
 def has_decimal_point(text: pl.Series) -> bool:

@@ -151,8 +151,11 @@ def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[Unread]:
         offset = header.size
         for lines, text in csv_files.chunks(file, start, header, path):
             place = Place(path, "line", lines[0])
+            offset += len(text)
+            if csv_files.is_blank(text):
+                continue
             fetch = (
-                partial(version.read, _read_bytes, offset, len(text))
+                partial(version.read, _read_bytes, offset - len(text), len(text))
                 if in_place
                 else spill.add(text)
             )
@@ -161,7 +164,6 @@ def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[Unread]:
             )
             decode = partial(parse_lines, header, wanted, place, [text])
             yield Unread(location, len(lines), decode, Lines(header, text, fetch))
-            offset += len(text)
 
 
 def parse_lines(

@@ -17,6 +17,7 @@ from tapereader.io.tabular.number_text import (
     amounts,
     has_decimal_comma,
     has_decimal_point,
+    unnamed,
     unread_amounts,
 )
 from tapereader.io.tabular.sections import Expected, Section, read_sections
@@ -87,8 +88,8 @@ def filled(section: Section) -> Section:
 
 def written_numbers(section: Section, cells: pl.Series, is_whole: bool = False) -> pl.Series:
     """One of the section's columns of text as numbers. A cell that is none gives an empty one."""
-    text = cells.str.strip_chars()
-    return amounts(text, _uses_decimal_comma(section, text, is_whole))
+    text = unnamed(cells).str.strip_chars()
+    return amounts(text, _uses_decimal_comma(section, text, cells.name, is_whole))
 
 
 def _checked_rows(section: Section, layout: Layout) -> pl.DataFrame:
@@ -141,13 +142,14 @@ def _checked_numbers(
     return checked.cast(pl.Int64 if column.kind == "whole" else pl.Float64)
 
 
-def _uses_decimal_comma(section: Section, text: pl.Series, is_whole: bool) -> bool:
+def _uses_decimal_comma(section: Section, text: pl.Series, name: str, is_whole: bool) -> bool:
     """By the column's own cells if they tell, and else by the table's other columns of numbers."""
     if has_decimal_comma(text):
         return True
     if has_decimal_point(text) or not text.str.contains("[,.]").any():
         return False
-    others = [cells.str.strip_chars() for cells in section.columns if cells.dtype == pl.String]
+    others = [unnamed(cells) for cells in section.columns if cells.dtype == pl.String]
+    others = [cells.str.strip_chars() for cells in others]
     has_points = any(_are_amounts(cells, False) for cells in filter(has_decimal_point, others))
     has_commas = any(_are_amounts(cells, True) for cells in filter(has_decimal_comma, others))
     if has_commas and not has_points:
@@ -157,7 +159,7 @@ def _uses_decimal_comma(section: Section, text: pl.Series, is_whole: bool) -> bo
         doubtful = text.str.contains(_THREE_DECIMALS % (r"\." if is_whole else ",")).arg_true()
         if len(doubtful):
             raise InputError(
-                f'{section.where(doubtful[0])}: {text.name} is "{text[doubtful[0]]}", in which the '
+                f'{section.where(doubtful[0])}: {name} is "{text[doubtful[0]]}", in which the '
                 "mark could stand for thousands or for decimals. Save numbers without thousands "
                 "marks, and with a decimal point."
             )

@@ -16,6 +16,7 @@ from tapereader.io import files, outputs
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.chunks import CHUNK_ROWS
 from tapereader.io.tabular.frames import Rows, to_polars
+from tapereader.io.tabular.number_text import unnamed
 from tapereader.io.tabular.table_files import PARQUET
 from tapereader.runtime.host import refuse_if_forked
 
@@ -85,13 +86,12 @@ def _write_csv(frames: Iterable[pl.DataFrame], name: str, path: Path) -> int:
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     """Empty cells for NaN, and an apostrophe before text that a spreadsheet would calculate."""
-    # Column by column, as Polars takes a name such as ^a.*$ in an expression for a pattern.
     return pl.DataFrame([_safe_cells(cells) for cells in frame])
 
 
 def _safe_cells(cells: pl.Series) -> pl.Series:
     name = f"'{cells.name}" if cells.name.startswith(tuple("=+@-\t\r")) else cells.name
-    cells = cells.alias("")
+    cells = unnamed(cells)
     if cells.dtype in (pl.Float32, pl.Float64):
         cells = cells.fill_nan(None)
     elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.columns import Column, own_numbers, plain_name, truths_as_digits
 from tapereader.io.tabular.dates import Calendar, read_days
 from tapereader.io.tabular.ids import warn_of_letter_case
-from tapereader.io.tabular.number_text import unread_amounts
+from tapereader.io.tabular.number_text import unnamed, unread_amounts
 from tapereader.io.tabular.sections import Expected, Section, name_key, read_sections
 from tapereader.io.tabular.small_tables import SmallTable, checked_table, filled, written_numbers
 from tapereader.market.known_times import DAY, read_moments
@@ -123,10 +124,10 @@ def _cells(section: Section, name: str) -> pl.Series:
         raise InputError(f"{section.source} has two columns named {name}.")
     cells = found[0] if found else pl.repeat(None, len(section.lines), eager=True)
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-        return cells.alias(name)
+        return unnamed(cells)
     if cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         raise InputError(f"{section.source}: {name} holds {cells.dtype}, not plain values.")
-    return cells.cast(pl.String).str.strip_chars().replace("", None).alias(name)
+    return unnamed(cells).cast(pl.String).str.strip_chars().replace("", None)
 
 
 def _values(table: SmallTable, name: str, needs: DailyNeeds) -> pl.Series:
@@ -134,8 +135,8 @@ def _values(table: SmallTable, name: str, needs: DailyNeeds) -> pl.Series:
     parts = [_cells(section, name) for section in table.sections]
     text = pl.concat([cells.cast(pl.String) for cells in parts])
     if name in needs.texts:
-        return text
-    numbers = pl.concat(map(_numbers, table.sections, parts)).alias(name)
+        return text.alias(name)
+    numbers = pl.concat(map(partial(_numbers, name), table.sections, parts))
     unread = unread_amounts(text, numbers).arg_true()
     is_numeric = not len(unread)
     if name in LAYOUT and (is_numeric or name in needs.groups):
@@ -144,17 +145,17 @@ def _values(table: SmallTable, name: str, needs: DailyNeeds) -> pl.Series:
             "columns that you want with --column."
         )
     if is_numeric:
-        return own_numbers(numbers, table.where)
+        return own_numbers(numbers.alias(name), table.where)
     fault = f'{table.where(unread[0])}: {name} is "{text[unread[0]][:60]}", which is not a number'
     if name in needs.numbers:
         hint = "" if numbers.count() else f" A formula can only group by text: by={name!r}."
         raise InputError(f"{fault}.{hint}")
     if numbers.count() and name not in needs.groups:
         warnings.warn(f"{fault}, so the column is text and no feature.", DataWarning, stacklevel=2)
-    return text
+    return text.alias(name)
 
 
-def _numbers(section: Section, cells: pl.Series) -> pl.Series:
+def _numbers(name: str, section: Section, cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64)
-    return written_numbers(section, truths_as_digits(cells))
+    return written_numbers(section, truths_as_digits(cells).alias(name))

@@ -191,13 +191,13 @@ class OwnFeatures:
     @classmethod
     def from_stored(cls, stored: StoredModel, function: Callable[[Any], Any] | None) -> OwnFeatures:
         about, daily = stored.metadata["features"], stored.files.get(_DAILY_FILE)
-        steps = restored(dict[str, Steps], about.get("formulas", {}))
+        steps = restored(dict[str, Steps], about["formulas"])
         own = cls(
             restored(tuple[str, ...], about["columns"]),
             DayFunction.given_again(about["function"], function, stored.path),
             _named_steps({name: formula_of(own) for name, own in steps.items()}),
             None if daily is None else DailyTable.from_bytes(daily),
-            restored(Aliases, {"changes": about.get("aliases", {})}),
+            restored(Aliases, {"changes": about["aliases"]}),
         )
         own.refuse_reading()
         return own

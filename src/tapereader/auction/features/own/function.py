@@ -84,7 +84,7 @@ class DayFunction:
                 f"{source} was trained with {wanted['name']}({wanted['bound']}), and is given "
                 f"{wanted['name']}({bound})."
             )
-        hidden = restored(tuple[str, ...], wanted.get("hidden", OUTCOMES))
+        hidden = restored(tuple[str, ...], wanted["hidden"])
         return cls(function, FrameKind(wanted["takes"]), hidden, tuple(wanted["makes"]))
 
     def to_dict(self) -> dict[str, Any]:

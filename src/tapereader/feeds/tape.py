@@ -64,6 +64,12 @@ class Tape:
     def clock(self) -> int:
         return self._held.clock
 
+    @property
+    def next_time(self) -> int:
+        """That of the first record that is read but not yet given out, or else the clock."""
+        firsts = [int(rows["time"][0]) for rows in self._held[1:] if len(rows)]
+        return min(firsts, default=self.clock)
+
     def until(self, time: int) -> Iterator[FeedChunk]:
         """Everything up to and including a time. Reads no further than it needs to know that."""
         while self.clock <= time and not self.ended:

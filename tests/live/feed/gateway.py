@@ -48,7 +48,7 @@ class Link:
 def gateway(names, *sessions, quotes="mbo", start=None, **options):
     """Yield a subscribed client. Its connections get those lists of records, one each.
 
-    A list that ends with None is cut off, once the client has received the rest.
+    It answers at once. A list that ends with None is cut off, once the client has the rest.
     """
     received, links = threading.Semaphore(0), []
 
@@ -57,8 +57,6 @@ def gateway(names, *sessions, quotes="mbo", start=None, **options):
             connection, _ = server.accept()
             with connection:
                 links.append(link := Link(connection, number))
-                # The client drops what comes before it has set up its iterator.
-                is_iterating.wait(30)
                 link.begin(names)
                 link.send(filter(None, records))
                 if records[-1] is None:
@@ -70,18 +68,11 @@ def gateway(names, *sessions, quotes="mbo", start=None, **options):
         if getattr(record, "code", None) == dbn.SystemCode.END_OF_INTERVAL:
             received.release()
 
-    class Client(databento.Live):
-        def __iter__(self):
-            records = super().__iter__()
-            is_iterating.set()
-            return records
-
-    is_iterating = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(30)
         thread = threading.Thread(target=serve, daemon=True)
         thread.start()
-        client = Client(KEY, gateway="127.0.0.1", port=server.getsockname()[1], **options)
+        client = databento.Live(KEY, gateway="127.0.0.1", port=server.getsockname()[1], **options)
         client.add_callback(on_record)
         for schema in (quotes, "imbalance"):
             client.subscribe(DATASET, schema, start=start)

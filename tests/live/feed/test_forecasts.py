@@ -120,10 +120,13 @@ def test_a_gateway_error_is_a_warning_and_the_feed_goes_on(exchange):
     assert (len(live), "Failed to resolve symbol" in told) == (2, True)
 
 
-def test_a_day_without_an_index_warns_and_keeps_its_forecasts(exchange):
+def test_a_day_without_an_index_keeps_its_forecasts_and_is_saved(exchange, tmp_path):
     feed = [*opening(), *rounds(1, 1, "B", 9)[1:], top("16:00:01", 9, 11)]
-    live, told = followed(exchange.model.live(), feed, symbols="SIM0", index="QQQ")
-    assert len(live) == 55
+    live, told = followed(
+        exchange.model.live(), feed, symbols="SIM0", index="QQQ", save_days=tmp_path
+    )
+    saved = pl.read_parquet(tmp_path)
+    assert (len(live), saved["wap"].count(), saved["target"].count()) == (55, 55, 0)
     assert "no targets are revealed or saved" in told
 
 
@@ -155,6 +158,24 @@ def test_a_saved_day_is_not_replaced_for_other_options_nor_by_less_of_it(exchang
         exchange.model.live(), names + records, symbols="SIM0", save_days=tmp_path, replace=True
     )
     assert len(pl.read_parquet(tmp_path)) == 55
+
+
+def test_a_saved_day_gives_way_only_to_more_of_it(exchange, day, tmp_path):
+    names, records = day
+    without_crosses = [record for record in records if not isinstance(record, dbn.StatMsg)]
+    followed(exchange.model.live(), names + without_crosses, save_days=tmp_path)
+    followed(exchange.model.live(), names + records, save_days=tmp_path)
+    whole = pl.read_parquet(tmp_path)
+    assert whole["cross_size"].count() == 6 * 55
+    _, told = followed(exchange.model.live(), names + without_crosses, save_days=tmp_path)
+    assert "that day has 6 crosses, and would keep 0" in told
+    symbols = {"SIM2": "SIM3", "SIM3": "SIM2"}
+    swapped = [
+        mapping(name.instrument_id, symbols.get(name.stype_out_symbol, name.stype_out_symbol))
+        for name in names
+    ]
+    followed(exchange.model.live(), swapped + records, save_days=tmp_path)
+    assert_frame_equal(pl.read_parquet(tmp_path), whole, check_exact=True)
 
 
 @hand_made

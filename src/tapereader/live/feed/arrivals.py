@@ -2,96 +2,115 @@
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Any
 
-from databento_dbn import Metadata, SystemCode
+import databento_dbn
+from databento_dbn import Metadata, SType, SymbolMappingMsg
 
 from tapereader.errors import InputError
-from tapereader.feeds.vendors.databento import records
-from tapereader.feeds.vendors.databento.records import ERROR, IMBALANCE, SYSTEM
+from tapereader.feeds.vendors.databento.dbn import check_version
+from tapereader.live.feed.blocks import NEW_LINK
+from tapereader.live.feed.replay import in_time_order
+from tapereader.live.feed.spool import Spool
 
-QUOTES = frozenset((records.MBO, records.MBP_1, records.MBP_10, records.BBO_1S))
-# By record type: the offset of ts_recv, or zero.
-TIME_AT: list[int] = records.LAYOUT["time_at"].tolist()
-_CODE_AT = 319
+NAME = "the feed"
+_LINK_CHECK = 0.1  # seconds between looks at a silent client, as in its own iterator
 
-
-def time_of(record: bytes) -> int:
-    """Its ts_recv, or a heartbeat's time. Zero for a record that does not move the clock."""
-    at = TIME_AT[record[1]] or 8 * is_heartbeat(record)
-    return int.from_bytes(record[at : at + 8], "little") if at else 0
+Arrivals = Generator[bytes | Metadata, None, None]
 
 
-def is_heartbeat(record: bytes) -> bool:
-    return record[1] == SYSTEM and record.startswith(b"Heartbeat\0", records.HEADER_BYTES)
-
-
-def is_notice(record: bytes, code: int) -> bool:
-    return record[1] == SYSTEM and record[_CODE_AT : _CODE_AT + 1] == bytes([code])
-
-
-def link_of(feed: Any) -> object:
-    """What changes when the live client connects anew."""
-    return getattr(feed, "session_id", None)
-
-
-def arrivals(feed: Iterable[Any]) -> Iterator[bytes | Metadata]:
-    """The feed's records, with the live client's replay of several schemas put in time order."""
+def arrivals(feed: Iterable[Any]) -> Arrivals:
+    """Blocks of whole records, with the live client's replay of several schemas in time order."""
     batches = getattr(feed, "subscription_requests", ())
-    replayed = {it.schema for batch in batches for it in batch if it.start is not None}
-    arriving = map(_as_bytes, feed)
-    if replayed:
-        yield from _merged_replay(arriving, len(replayed), feed)
-    yield from arriving
+    requests = [request for batch in batches for request in batch]
+    replayed = {request.schema for request in requests if request.start is not None}
+    is_client = hasattr(feed, "add_callback") and hasattr(feed, "block_for_close")
+    with closing(_ClientReader(feed).blocks() if is_client else _iterated(feed)) as arriving:
+        if replayed:
+            yield from in_time_order(arriving, len(replayed))
+        yield from arriving
 
 
-def _as_bytes(record: Any) -> bytes | Metadata:
-    if isinstance(record, Metadata):
-        return record
-    if not hasattr(record, "rtype"):
-        raise InputError(f"the feed gave a {type(record).__name__}, not a DBN record.")
-    return bytes(record)
+class _ClientReader:
+    """Takes each record on the client's own thread, however long we spend on earlier ones.
+
+    The client's iterator would not do. It drops what comes before it is set up, and stops reading
+    the socket while records wait, until the client takes its own silence for a dead link.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._link = client, client.session_id
+        self._spool = Spool()
+        self._failure: Exception | None = None
+
+    def blocks(self) -> Arrivals:
+        self._client.add_callback(self._take)
+        try:
+            self._client.start()
+        except ValueError as error:
+            raise InputError(
+                f"Databento's client cannot be started: {error}. Subscribe, and do not start it."
+            ) from None
+        try:
+            while self._client.is_connected() and not self._failure:
+                yield from self._waiting(_LINK_CHECK)
+            yield from self._waiting(0)
+            if self._failure:
+                raise self._failure
+            self._client.block_for_close()  # which raises if the link was lost
+        finally:
+            self._client.terminate()
+            self._spool.close()
+
+    def _waiting(self, wait: float) -> Iterator[bytes]:
+        while block := self._spool.read(wait):
+            _check_version(self._client)
+            yield block
+
+    def _take(self, record: Any) -> None:
+        if self._failure:
+            return
+        try:
+            if self._client.session_id != self._link:
+                self._link = self._client.session_id
+                self._spool.write(NEW_LINK)
+            self._spool.write(bytes(record))
+        except Exception as error:  # the client would only log it, and go on without the record
+            self._failure = error
 
 
-def _merged_replay(
-    arriving: Iterator[bytes | Metadata], schemas: int, client: Any
-) -> Iterator[bytes | Metadata]:
-    """The gateway replays each schema at its own pace, so hold them until all have caught up."""
-    held: dict[int, bytearray] = {}
-    link, heartbeat = link_of(client), []
-    for record in arriving:
+def _iterated(feed: Iterable[Any]) -> Arrivals:
+    """One record at a time, so that nothing is read before it is needed."""
+    # A client's own iterator has the client, which knows the mappings that the iterator dropped.
+    client = getattr(feed, "client", feed)
+    link, is_first = getattr(client, "session_id", None), True
+    for record in feed:
         if isinstance(record, Metadata):
+            check_version(record.version, NAME)
             yield record
-            continue
-        quotes = next((it for kind, it in held.items() if kind in QUOTES), None)
-        if TIME_AT[record[1]]:
-            held.setdefault(record[1], bytearray()).extend(record)
-        elif record[1] == ERROR and quotes:
-            quotes.extend(record)  # it may say that those after it were skipped
-        elif is_heartbeat(record):
-            # It bears the present time, and means that nothing is waiting to be sent.
-            if quotes and IMBALANCE in held:
-                heartbeat = [record]
-                break
-        elif is_notice(record, SystemCode.SUBSCRIPTION_ACK) and link_of(client) != link:
-            # The client does not ask for the replay again after it has reconnected.
-            raise InputError("the link was lost during the replay. Subscribe again.")
+        elif not hasattr(record, "rtype"):
+            raise InputError(f"{NAME} gave a {type(record).__name__}, not a DBN record.")
         else:
-            yield record
-            schemas -= is_notice(record, SystemCode.REPLAY_COMPLETED)
-            if not schemas:
-                break
-    merged = heapq.merge(*map(_timed, held.values()), key=itemgetter(0))
-    yield from map(itemgetter(1), merged)
-    yield from heartbeat
+            if is_first:
+                _check_version(client)
+                yield from _known_mappings(client)
+            if getattr(client, "session_id", None) != link:
+                link = client.session_id
+                yield NEW_LINK
+            yield bytes(record)
+        is_first = False
 
 
-def _timed(data: bytearray) -> Iterator[tuple[int, bytes]]:
-    start = time = 0
-    while start < len(data):
-        record = bytes(data[start : start + 4 * data[start]])
-        start, time = start + len(record), time_of(record) or time
-        yield time, record
+def _check_version(feed: Any) -> None:
+    """Records that come without metadata are of the version that Databento's library makes."""
+    metadata = getattr(feed, "metadata", None)
+    check_version(metadata.version if metadata else databento_dbn.DBN_VERSION, NAME)
+
+
+def _known_mappings(client: Any) -> Iterator[bytes]:
+    raw, undefined = SType.RAW_SYMBOL, databento_dbn.UNDEF_TIMESTAMP
+    for instrument, symbol in dict(getattr(client, "symbology_map", {})).items():
+        names = raw, str(symbol), raw, str(symbol)
+        yield bytes(SymbolMappingMsg(0, instrument, 0, *names, undefined, undefined))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from datetime import date, timedelta
 from typing import Any, NamedTuple
@@ -21,11 +21,11 @@ from tapereader.feeds.updates import Stocks
 from tapereader.feeds.vendors.databento import dbn
 from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.symbology import Symbology
+from tapereader.live.feed.arrivals import NAME
 from tapereader.live.feed.record_log import RecordLog
 from tapereader.live.feed.stream import RecordStream
 from tapereader.market import calendar
 
-_NAME = "the feed"
 _NOT_YET = "no closing imbalance"
 Origin = dict[str, str | bool]
 
@@ -37,7 +37,7 @@ class ClosedDay(NamedTuple):
     stats: DayStats
 
 
-Steps = Iterator[pl.DataFrame | ClosedDay]
+Steps = Generator[pl.DataFrame | ClosedDay, None, None]
 
 
 def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
@@ -62,7 +62,7 @@ def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None
     metadata = getattr(feed, "metadata", None)
     symbology = dbn.symbology_of(metadata) if metadata else Symbology()
     stocks, counts = Stocks(task.wanted), Counter[str]()
-    decoder = Decoder(_NAME, symbology, stocks, counts)
+    decoder = Decoder(NAME, symbology, stocks, counts)
 
     def origin() -> Origin:
         simulated = bool(metadata and metadata.dataset == dbn.SIMULATED_DATASET)
@@ -74,18 +74,19 @@ def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None
         return now + min((phase - now) % step for phase in (0, round(task.delay * calendar.SECOND)))
 
     stream = RecordStream(feed, decoder, log)
-    tape, day_before = Tape(stream.chunks(next_cut)), 0
-    while _reaches_past(tape, day_before):
-        day = calendar.local_date(tape.clock)
-        yield from _follow_day(task, task.builder(day, OrderBook(stocks)), tape, origin)
-        if counts["imbalances_of_other_venues"] and not counts["closing_imbalances"]:
-            raise InputError(
-                f"{_NAME} has another exchange's closing imbalances, whose auction has other "
-                "rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."
-            )
-        if log and not tape.ended:
-            log.forget(day)
-        day_before = max(calendar.midnight(day + timedelta(1)), day_before + calendar.HOUR)
+    with closing(Tape(stream.chunks(next_cut))) as tape:
+        day_before = 0
+        while _reaches_past(tape, day_before):
+            day = calendar.local_date(tape.next_time)
+            yield from _follow_day(task, task.builder(day, OrderBook(stocks)), tape, origin)
+            if counts["imbalances_of_other_venues"] and not counts["closing_imbalances"]:
+                raise InputError(
+                    f"{NAME} has another exchange's closing imbalances, whose auction has other "
+                    "rules and fields. Snapshots need Nasdaq's, from the dataset XNAS.ITCH."
+                )
+            if log and not tape.ended:
+                log.forget(day)
+            day_before = max(calendar.midnight(day + timedelta(1)), day_before + calendar.HOUR)
     if stream.failure:
         raise stream.failure
 
@@ -110,7 +111,7 @@ def _follow_day(
             yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
     stats, table = DayStats(), builder.table()
     try:
-        task.check_index(builder, table, _NAME)
+        task.check_index(builder, table, NAME)
     except InputError as error:
         # Its rows and crosses are still good, and tomorrow's forecasts must still come.
         _warn(f"no targets are revealed or saved: {error}")
@@ -149,7 +150,7 @@ class _Watch:
             )
         is_stale = bool(rows["stale"].any())
         if is_stale and not self._is_stale:
-            _warn(f"{_NAME} has a gap, so at {when} of {builder.day} forecasts are flagged stale.")
+            _warn(f"{NAME} has a gap, so at {when} of {builder.day} forecasts are flagged stale.")
         self._has_begun, self._is_stale, self._told = True, is_stale, self._told | late
 
     def close(self, stats: DayStats, stocks: set[str]) -> None:
@@ -175,7 +176,7 @@ class _Watch:
 
     def _warn_of_unknown_orders(self) -> None:
         unknown, updates = self._builder.book.take_unknown_orders(), self._builder.updates
-        summary.warn_of_unknown_orders(Counter(unknown_orders=unknown, book_updates=updates), _NAME)
+        summary.warn_of_unknown_orders(Counter(unknown_orders=unknown, book_updates=updates), NAME)
 
 
 def _warn(message: str) -> None:

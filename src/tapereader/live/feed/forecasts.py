@@ -7,7 +7,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -25,6 +25,7 @@ from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.dates import as_date
 from tapereader.live.feed.days import ClosedDay, Steps, follow_files, follow_records
 from tapereader.live.feed.record_log import RecordLog
+from tapereader.live.feed.rehearsal import rehearse
 from tapereader.live.model import LiveModel
 from tapereader.live.session import LiveSession
 from tapereader.market.aliases import Aliases
@@ -96,6 +97,8 @@ def forecast_feed(
             task, [job for job in days if not _is_over(session, job.day)] or days[-1:]
         )
     else:
+        rehearse()
+        session.warm_up()
         records = RecordLog(session.state) if session.state else None
         cleanup.callback(records.close if records else lambda: None)
         steps = follow_records(task, cast(Iterable[object], source), records)
@@ -167,7 +170,7 @@ class _FeedRun:
     def forecasts(self, steps: Steps, cleanup: ExitStack) -> Iterator[pl.DataFrame]:
         passed: list[SnapshotBlock] = []
         day, has_answered, has_passed = None, False, False
-        with cleanup:
+        with cleanup, closing(steps):
             if self.waits:
                 self.session.wait()
             for step in steps:

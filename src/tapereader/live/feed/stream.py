@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
@@ -19,14 +20,22 @@ from tapereader.errors import InputError
 from tapereader.feeds.freshness import MEMORY
 from tapereader.feeds.updates import FeedChunk
 from tapereader.feeds.vendors.databento import records
-from tapereader.feeds.vendors.databento.decoder import SKIPPED_RECORDS, Decoder
+from tapereader.feeds.vendors.databento.decoder import SKIPPED_RECORDS, Decoder, mapped_symbol
 from tapereader.feeds.vendors.source import CHUNK
-from tapereader.live.feed.arrivals import QUOTES, TIME_AT, arrivals, is_notice, link_of, time_of
-from tapereader.live.feed.record_log import RecordLog
+from tapereader.live.feed.arrivals import Arrivals, arrivals
+from tapereader.live.feed.blocks import (
+    NEW_LINK,
+    QUOTES,
+    RecordBlock,
+    each_record,
+    is_notice,
+    time_of,
+)
+from tapereader.live.feed.record_log import NAMES, RecordLog
 from tapereader.market import calendar
 from tapereader.market.calendar import MAX_DISORDER, SECOND
 
-_NAMES = (records.SYMBOL_MAPPING, records.DEFINITION)
+_WORTH_A_BLOCK = 1 << 13  # bytes: fewer records are quicker to visit one by one
 # No process restarts within this, and no instrument's records are so far out of order.
 _MOMENT = SECOND // 2
 # By record type: the bytes that a replay repeats, as the gateway may append its time of sending.
@@ -39,54 +48,83 @@ class RecordStream:
     def __init__(self, feed: Iterable[Any], decoder: Decoder, log: RecordLog | None) -> None:
         self.failure: Exception | None = None
         self._feed, self._decoder, self._log = feed, decoder, log
-        self._link = link_of(feed)
         self._clock = self._midnight = self._next_midnight = self._seam = 0
-        self._is_seam_open = self._is_reconnect = self._is_slow = False
+        self._is_seam_open = self._is_reconnect = self._is_slow = self._has_notice = False
         self._pauses: deque[tuple[int, int]] = deque()
-        self._named: set[bytes] = set()
+        self._symbols: dict[bytes, str] = {}  # by instrument
         # By type, publisher and instrument: the latest time, and the records that bore it.
         self._latest: dict[bytes, tuple[int, list[bytes]]] = {}
 
     def chunks(self, next_cut: Callable[[int], int]) -> Iterator[FeedChunk]:
         """Chunks of records, handed on as soon as one is past `next_cut(clock)`."""
-        arriving = self._until_failure()
-        # A recording names its instruments first, and the log's records need those names too.
-        first = next(arriving, None)
-        if isinstance(first, Metadata):
-            self._decoder.symbology.add_mappings(first.mappings)
-        yield from self._restored()
-        waiting, due = bytearray(), 0
-        for record in chain([first] if first else [], arriving):
-            if isinstance(record, Metadata):
-                self._decoder.symbology.add_mappings(record.mappings)
-                self._open_seam()
-                continue
-            time = time_of(record)
-            waiting += self._admitted(record, time) if time else self._notice(record)
-            if waiting and (not time or time > due or len(waiting) > CHUNK):
-                chunk = self._decoder.decode(bytes(waiting), whole=True)
-                waiting, due = bytearray(), next_cut(chunk.clock)
-                yield chunk
+        with closing(self._until_failure()) as arriving:
+            # A recording names its instruments first, and the log's records need those names too.
+            first = next(arriving, None)
+            if isinstance(first, Metadata):
+                self._decoder.symbology.add_mappings(first.mappings)
+            yield from self._restored()
+            waiting, due = bytearray(), 0
+            for data in chain([first] if first else [], arriving):
+                if isinstance(data, Metadata):
+                    self._decoder.symbology.add_mappings(data.mappings)
+                    self._open_seam()
+                    continue
+                waiting += self._new_records(data)
+                if self._log:
+                    self._log.flush()
+                if waiting and (self._has_notice or self._clock > due or len(waiting) > CHUNK):
+                    chunk = self._decoder.decode(bytes(waiting), whole=True)
+                    waiting, due, self._has_notice = bytearray(), next_cut(chunk.clock), False
+                    yield chunk
         yield self._decoder.decode(bytes(waiting), whole=True)
 
-    def _until_failure(self) -> Iterator[bytes | Metadata]:
+    def _until_failure(self) -> Arrivals:
         try:
             yield from arrivals(self._feed)
         except Exception as error:
             self.failure = error
 
+    def _new_records(self, data: bytes) -> bytes:
+        if len(data) >= _WORTH_A_BLOCK:
+            block = RecordBlock.of(data)
+            if len(block.data) == len(data) and self._are_ordinary(block.times):
+                self._remember(block)
+                if self._log:
+                    self._log.write(data)
+                return data
+        kept = []
+        for record in each_record(data):
+            time = time_of(record)
+            kept.append(self._admitted(record, time) if time else self._notice(record))
+        return b"".join(kept)
+
+    def _are_ordinary(self, times: np.ndarray) -> bool:
+        """Whether `_admitted` would pass all these records as they are, within the same day."""
+        clocks = np.maximum.accumulate(times).clip(min=self._clock)
+        is_in_order = (times > self._seam) & (times >= clocks - _MOMENT)
+        return not self._is_seam_open and clocks[-1] < self._next_midnight and is_in_order.all()
+
     def _notice(self, record: bytes) -> bytes:
-        is_name, key = record[1] in _NAMES, record[1:8]
-        is_named_again = record[1] == records.SYMBOL_MAPPING and key in self._named
-        if is_named_again or is_notice(record, SystemCode.SUBSCRIPTION_ACK):
+        self._has_notice = True
+        if record == NEW_LINK:
+            self._is_reconnect = self._clock > 0
+            self._open_seam()
+            return b""
+        if self._is_named_again(record) or is_notice(record, SystemCode.SUBSCRIPTION_ACK):
             self._open_seam()
         if record[1] == records.ERROR or is_notice(record, SystemCode.SLOW_READER_WARNING):
             self._is_slow = True
-        if is_name:
-            self._named.add(key)
         if self._log:
-            (self._log.write_name if is_name else self._log.write)(record)
+            (self._log.write_name if record[1] in NAMES else self._log.write)(record)
         return record
+
+    def _is_named_again(self, record: bytes) -> bool:
+        """A new subscription repeats its mappings. One that changes is only the next day's."""
+        if record[1] != records.SYMBOL_MAPPING:
+            return False
+        instrument, before = record[4:8], self._symbols.get(record[4:8])
+        self._symbols[instrument] = mapped_symbol(record)
+        return self._symbols[instrument] == before
 
     def _admitted(self, record: bytes, time: int) -> bytes:
         """The record, or nothing if it is a repeat, after a mark of any loss before it."""
@@ -133,9 +171,7 @@ class RecordStream:
 
     def _open_seam(self) -> None:
         if self._clock:
-            link = link_of(self._feed)
-            self._is_reconnect |= link != self._link
-            self._seam, self._link, self._is_seam_open = self._clock, link, True
+            self._seam, self._is_seam_open = self._clock, True
 
     def _close_seam(self, time: int) -> bytes:
         """Judge the pause at a seam by those before it. A loss is marked as the gateway would."""
@@ -165,28 +201,26 @@ class RecordStream:
                 self._log.start_day(day)
 
     def _restored(self) -> Iterator[FeedChunk]:
-        for data, starts in self._log.read() if self._log else ():
-            self._remember(data, starts)
-            yield self._decoder.decode(data, whole=True)
+        for block in self._log.read() if self._log else ():
+            self._remember(block)
+            yield self._decoder.decode(block.data, whole=True)
         self._open_seam()
 
-    def _remember(self, data: bytes, starts: np.ndarray) -> None:
+    def _remember(self, block: RecordBlock) -> None:
         """What `_admitted` would have kept of these records, without visiting each."""
-        cells = np.frombuffer(data, np.uint8)
-        time_at = np.array(TIME_AT)[cells[starts + 1]]
-        starts, time_at = starts[time_at > 0], time_at[time_at > 0]
-        if not len(starts):
+        places = np.flatnonzero(block.times)
+        if not len(places):
             return
-        words = np.lib.stride_tricks.sliding_window_view(cells, 8)
-        times, headers = (words[at].view("<i8").ravel() for at in (starts + time_at, starts))
+        words = np.lib.stride_tricks.sliding_window_view(np.frombuffer(block.data, np.uint8), 8)
+        times, headers = block.times[places], words[block.starts[places]].view("<i8").ravel()
         _, instrument = np.unique(headers, return_inverse=True)
         latest = np.zeros(instrument.max() + 1, np.int64)
         np.maximum.at(latest, instrument, times)
-        for start in starts[times == latest[instrument]].tolist():
-            record = data[start : start + 4 * data[start]]
-            time, before = time_of(record), self._latest.get(record[1:8], (0, []))
-            if time >= before[0]:
-                self._latest[record[1:8]] = time, [record, *before[1] * (time == before[0])]
+        for record in map(block.record, places[times == latest[instrument]].tolist()):
+            time, key = time_of(record), record[1:8]
+            before, same = self._latest.get(key, (0, []))
+            if time >= before:
+                self._latest[key] = time, [record, *same] if time == before else [record]
         clocks = np.maximum.accumulate(np.r_[self._clock, times])
         for place in [*np.flatnonzero(np.diff(clocks) > _MOMENT // 2), len(times) - 1]:
             self._clock = int(clocks[place])

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import databento
@@ -124,9 +125,12 @@ def _follow(folder, port):
     started = time.process_time()
     frames = tr.forecast_feed(session, client, state=folder / "state", save_days=folder / "saved")
     warm_up = time.process_time() - started
-    first = next(frames)
+    answers = [next(frames)]
     print(time.monotonic(), flush=True)
-    np.save(folder / "forecasts.npy", pl.concat([first, *frames])["forecast"].to_numpy())
+    with suppress(databento.BentoError):  # the client repeats the gateway's error as it closes
+        for frame in frames:
+            answers.append(frame)
+    np.save(folder / "forecasts.npy", pl.concat(answers)["forecast"].to_numpy())
     rest = time.process_time() - started - warm_up
     print(f"Warming up took {warm_up:.0f} s of processor time, and all the rest {rest:.0f} s.")
 

@@ -97,8 +97,8 @@ def test_finished_days_survive_a_cut_file(days, tmp_path, name):
 def test_a_mistyped_symbol_loses_no_day(days, tmp_path):
     convert_events(days, tmp_path / "out")
     before = written(tmp_path / "out")
-    with pytest.raises(InputError, match=r"sim0: absent from every day of .* case-sensitive"):
-        convert_events(days, tmp_path / "out", symbols="sim0", replace=True)
+    with pytest.raises(InputError, match="SIMO: absent from every day of"):
+        convert_events(days, tmp_path / "out", symbols="SIMO", replace=True)
     assert written(tmp_path / "out") == before
 
 

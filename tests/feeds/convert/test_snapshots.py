@@ -99,6 +99,29 @@ def test_targets_are_measured_against_the_index(tmp_path, index, first_targets, 
     assert (rows["weight"][:2].to_list() if "weight" in rows else None) == weights
 
 
+def test_symbols_and_members_match_in_any_spelling_and_absent_ones_are_named(tmp_path):
+    feed = Itch("AAA", "BRK.B")
+    for number, symbol in enumerate(feed.symbols):
+        feed.of(symbol).at("10:00:00").quote(10 * number, 9, 11)
+        feed.at("15:50:00.3").imbalance(10, 1, "B", 10)
+    (tmp_path / "index.csv").write_text("symbol,weight\nAAA UW,2\nBRK-B,6\nGONE,2\n")
+    lines = ["Symbol|Security Name|ETF", "AAA|A, Inc.|N", "BRK-B|B|N", "OTHER|C|N"]
+    (tmp_path / "list.txt").write_text("\n".join([*lines, "File Creation Time: 0305202421:30||"]))
+    path, options = feed.end().save(tmp_path), {"index": "index.csv", "symbols": "list.txt"}
+    options = {name: tmp_path / file for name, file in options.items()}
+    for skipped in (0, 1):
+        with pytest.warns(DataWarning) as caught:
+            result = convert_auction(path, tmp_path / "out", **options)
+        assert [str(warning.message) for warning in caught] == [
+            f"OTHER: absent from every day of {path}.",
+            f"{path} has no stock for 20% of the index: GONE (20%).",
+        ]
+        assert result["days_skipped"] == skipped
+    assert result.tables["left out by day"]["stock"].to_list() == ["OTHER"]
+    rows = pl.read_parquet(tmp_path / "out")
+    assert rows.select("stock_id", "weight").rows()[:2] == [("AAA", 0.25), ("BRK.B", 0.75)]
+
+
 def test_weights_are_renormalised_over_the_members_present(tmp_path):
     rows, _ = converted(market(), tmp_path, index={"AAA": 3, "BBB": 1})
     late = rows.filter(seconds_in_bucket=300).select("weight", "target", "ask_price")

@@ -41,9 +41,10 @@ def snapshot(records, clock):
 
 
 def followed(session, source, **options):
-    """The feed's forecasts, and the text of its warnings."""
+    """The feed's forecasts, and the text of its warnings. `quality` repeats the model's own."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", tr.DataWarning)
+        warnings.filterwarnings("ignore", ".* are marked unusual")
         frames = list(tr.forecast_feed(session, source, **options))
     told = [str(it.message) for it in caught if it.category is tr.DataWarning]
     return pl.concat(frames) if frames else pl.DataFrame(), "\n".join(told)

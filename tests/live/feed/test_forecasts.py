@@ -1,6 +1,7 @@
 import copy
 import json
 import shutil
+import warnings
 
 import databento_dbn as dbn
 import numpy as np
@@ -10,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import tapereader as tr
 from tests.feeds.builders import imbalance, mapping, rounds, top, utc
-from tests.live.feed.helpers import between, followed, seconds
+from tests.live.feed.helpers import DAY, between, followed, seconds, snapshot
 
 ONE_STOCK = {"symbols": "SIM0", "index": "none", "delay": 1}
 hand_made = pytest.mark.filterwarnings("ignore:the model was trained")
@@ -34,6 +35,68 @@ def test_forecasts_and_saved_days_are_those_of_convert_with_the_models_options(
     saved = pl.read_parquet(tmp_path)
     assert_frame_equal(saved, rows.with_columns(simulated=kind == "files"), check_exact=True)
     assert (live["forecast"].n_unique() > 10, told) == (True, "")
+
+
+def test_a_feed_passes_on_quantiles_probabilities_and_the_targets_name(exchange):
+    model, extras = exchange.simulated_model(target="close_price"), {"quantiles": [0.1, 0.9]}
+    rows = exchange.converted.head(6 * 55).with_columns(simulated=True)
+    batch = model.predict_frame(rows, probability=True, **extras)
+    live, _ = followed(model.live(), exchange.on(10), probability=True, **extras)
+    assert {"q10", "q90", "p_up", "quality", "target_name"} < set(live.columns)
+    assert_frame_equal(live[batch.columns], batch, check_exact=True)
+
+
+def halt(instrument):
+    return dbn.StatusMsg(2, instrument, 0, utc("15:53:05", DAY), dbn.StatusAction.HALT)
+
+
+def halted(records):
+    return [*between(records, last="15:53:05"), halt(1), *between(records, "15:53:05")]
+
+
+def all_halted(records):
+    return [*between(records, last="15:53:05"), *map(halt, range(1, 8)), records[-1]]
+
+
+def thin(records):
+    for order in between(records, "15:49:58.5", kind=dbn.MBOMsg):
+        order.size = max(order.size // 100, 1)
+    return records
+
+
+def without_quotes(records):
+    """Every book is cleared at 15:53:05, and stated anew a minute later."""
+    cleared = [it for it in snapshot(records, "15:53:05") if it.action == dbn.Action.CLEAR]
+    minute = between(records, "15:53:05", "15:54:05", dbn.ImbalanceMsg)
+    after = snapshot(records, "15:54:05") + between(records, "15:54:05")
+    return between(records, last="15:53:05") + cleared + minute + after
+
+
+@pytest.mark.parametrize(
+    ("market", "quality", "stocks", "marked"),
+    [
+        (halted, "halted", 1, range(190, 550, 10)),
+        (all_halted, "halted", 6, range(190, 550, 10)),
+        (thin, "unusual", 6, range(0, 550, 10)),
+        (without_quotes, "missing|stale", 6, range(190, 250, 10)),
+    ],
+)
+def test_no_days_market_stops_a_feed_or_keeps_its_day_from_being_saved(
+    exchange, tmp_path, market, quality, stocks, marked
+):
+    names, records = exchange.records(10)
+    session = exchange.model.live(refit_every=1)
+    live, told = followed(session, names + market(records), save_days=tmp_path)
+    is_marked = pl.col("quality").str.contains(quality)
+    assert seconds(live, is_marked) == list(marked)
+    assert live.filter(is_marked)["stock_id"].n_unique() == stocks
+    assert (live["forecast"].is_null() == (live["quality"] == "halted")).all()
+    assert (len(live), "no forecasts" in told, "not learnt" in told) == (6 * 55, False, False)
+    saved = pl.read_parquet(tmp_path)
+    assert saved["halted"].equals(live["quality"] == "halted", check_names=False)
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(live["forecast"], exchange.model.predict(saved))
+    session.close()
 
 
 def test_an_itch_file_gives_the_forecasts_of_convert_then_predict(exchange, tmp_path):
@@ -133,6 +196,7 @@ def test_a_day_without_an_index_keeps_its_forecasts_and_is_saved(exchange, tmp_p
 def test_bad_arguments_are_refused_before_the_feed_is_read(exchange):
     for session, source, options, cause in (
         (exchange.model, [], {}, r"Make one with model.live\(\)"),
+        (tr.LiveSession(exchange.model, sizes="shares"), [], {}, "gives sizes in dollars"),
         (exchange.model.live(), 7, {}, "not files or Databento records"),
         (exchange.model.live(), iter([]), {"interval": 80}, "interval"),
     ):

@@ -177,6 +177,7 @@ class Folder:
                 "sources": {} if stats.draw_again_until else sources,
                 "counts": stats.counts,
                 "stocks": stocks,
+                "absent_members": stats.absent_members,
             }
             return {_NOTE: json.dumps(note)}
 
@@ -272,4 +273,4 @@ def _read_note(path: str) -> dict[str, Any] | None:
 
 def _stats(note: Mapping[str, Any]) -> DayStats:
     reasons = {name: why or None for why, names in note["stocks"].items() for name in names}
-    return DayStats(Counter(note["counts"]), reasons)
+    return DayStats(Counter(note["counts"]), reasons, note.get("absent_members", []))

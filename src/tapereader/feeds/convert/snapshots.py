@@ -173,9 +173,11 @@ class SnapshotBuilder:
         has_rows = self._cells["has_row"].any(axis=0)
         return self._names.filter(has_rows & self._is_listed_elsewhere()).to_list()
 
-    def members_present(self) -> int:
-        """How many of the index's members had a bid and an ask at some cut."""
-        return int((_wap(self._quotes[..., self._columns["weight"] > 0]) > 0).any(axis=0).sum())
+    def members_present(self) -> list[str]:
+        """Those of the index's members that had a bid and an ask at some cut."""
+        is_member = self._columns["weight"] > 0
+        was_quoted = (_wap(self._quotes[..., is_member]) > 0).any(axis=0)
+        return self._names.filter(is_member).filter(was_quoted).to_list()
 
     def _is_listed_elsewhere(self) -> np.ndarray:
         is_on_nasdaq = self.book.stocks.is_on_nasdaq

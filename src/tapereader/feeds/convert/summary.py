@@ -9,7 +9,9 @@ import polars as pl
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.convert.jobs import Job
-from tapereader.feeds.convert.tasks import JUMP, DayStats, EventsTask, Task
+from tapereader.feeds.convert.tasks import JUMP, AuctionTask, DayStats, EventsTask, Task
+from tapereader.market.symbols import Universe
+from tapereader.market.tickers import named
 from tapereader.result import Result
 
 ABSENT = "absent from the day's feed"
@@ -54,10 +56,8 @@ def summarise(
     seen = frozenset().union(*reasons.values())
     source = str(jobs[0].sources[0].file) + (" and the other sources" if len(jobs) > 1 else "")
     universe = task.universe
-    # A dated list may well name a stock that has left the market.
-    is_typed = universe and list(universe.lists) == [date.min]
-    if universe and (absent := sorted(universe.symbols - seen)) and (is_typed or not seen):
-        raise InputError(_absence(absent, source, is_only_problem=bool(total["rows"])))
+    if universe:
+        _check_symbols(universe, seen, source, has_rows=bool(total["rows"]))
 
     left_out = pl.DataFrame(
         [
@@ -65,7 +65,7 @@ def summarise(
             for day, found in reasons.items()
             if found  # a day without any stock is a holiday
             for symbol, reason in (
-                dict.fromkeys(sorted(universe.on(day) if universe else ()), ABSENT) | found
+                dict.fromkeys(universe.absent(found, day) if universe else (), ABSENT) | found
             ).items()
             if reason
         ],
@@ -83,6 +83,9 @@ def summarise(
         # LOBSTER states its quotes, so orders that it does not show do no harm.
         warn_of_unknown_orders(total, source)
     warn_of(total)
+    if isinstance(task, AuctionTask):
+        converted = {job.day: stats[job.name] for job in jobs if counts[job.day]["rows"]}
+        task.warn_of_absent_members(converted, source)
 
     days = [day for day in counts if counts[day]["rows"]]
     stocks = {name for found in reasons.values() for name, reason in found.items() if not reason}
@@ -121,11 +124,15 @@ def summarise(
     )
 
 
-def _absence(absent: list[str], source: str, is_only_problem: bool) -> str:
-    names = ", ".join(absent[:10]) + (f" and {len(absent) - 10} more" if len(absent) > 10 else "")
-    case = " Symbols are case-sensitive." if any(name != name.upper() for name in absent) else ""
-    kept = " The other symbols' days are kept." if is_only_problem else ""
-    return f"{names}: absent from every day of {source}.{case}{kept}"
+def _check_symbols(universe: Universe, seen: Collection[str], source: str, has_rows: bool) -> None:
+    """A typed symbol that is absent is most likely a slip. A file may list more than a feed has."""
+    absent = universe.absent(seen)
+    if not absent:
+        return
+    message = f"{named(absent)}: absent from every day of {source}."
+    if universe.is_typed or not seen:
+        raise InputError(f"{message} The other symbols' days are kept." if has_rows else message)
+    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def _by_reason(left_out: pl.DataFrame) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date
@@ -22,6 +22,7 @@ from tapereader.feeds.tape import Tape
 from tapereader.feeds.vendors import selection, venues
 from tapereader.feeds.vendors.selection import names
 from tapereader.feeds.vendors.source import Source
+from tapereader.io.tabular.dates import day_number
 from tapereader.market import calendar
 from tapereader.market.index import Index
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
@@ -40,6 +41,7 @@ class DayStats:
 
     counts: Counter[str] = field(default_factory=Counter)
     stocks: dict[str, str | None] = field(default_factory=dict)
+    absent_members: list[str] = field(default_factory=list)  # of the index, with no quotes
     # Set where random times fell after the day's last event, and a second try can do better.
     draw_again_until: int | None = None
 
@@ -240,6 +242,7 @@ class AuctionTask:
             return table
         stocks = table["stock_id"].unique()
         members = self.index.weights_on(builder.day) or ()
+        stats.absent_members = sorted(set(members) - set(builder.members_present()))
         typical = table.group_by("seconds_in_bucket").agg(pl.col("target").median())["target"]
         unlisted = () if self.universe else set(stocks) - set(builder.book.stocks.is_on_nasdaq)
         stats.counts.update(
@@ -254,11 +257,18 @@ class AuctionTask:
             index_jumps=int((typical.abs() > JUMP).sum()) if self.index.is_equal else 0,
             crossed=int((table["bid_price"] > table["ask_price"]).sum()),
             days_ending_before_close=int(not builder.is_whole),
-            index_members_absent=len(members) - builder.members_present(),
+            index_members_absent=len(stats.absent_members),
         )
         # Once a day, so that it costs nothing and survives any format. A model remembers it.
         conversion = pl.Series("conversion", [json.dumps(self.options(builder.day))])
         return table.with_columns(conversion.extend_constant(None, len(table) - 1))
+
+    def warn_of_absent_members(self, days: Mapping[date, DayStats], name: str) -> None:
+        """Name the index's members that had quotes on none of these days."""
+        present: set[str] = set()
+        for day, stats in days.items():
+            present |= set(self.index.weights_on(day) or ()) - set(stats.absent_members)
+        self.index.warn_of_absent(present, map(day_number, days), name)
 
     def check_imbalances(self, batch: Sequence[Job], counts: Counter[str]) -> None:
         """Refuse files that were read whole and held none of Nasdaq's, for any symbol."""

@@ -104,7 +104,7 @@ def _follow_day(
     origin: Callable[[], Origin],
     quotes_end: int = calendar.LAST_TIME,
 ) -> Steps:
-    watch = _Watch(builder)
+    watch = _Watch(task, builder)
     for cut in builder.follow(tape, quotes_end):
         if cut < len(task.spec.seconds) and len(rows := builder.rows(cut)):
             watch.instant(rows)
@@ -126,8 +126,8 @@ def _follow_day(
 class _Watch:
     """Says what is wrong with a day as soon as it shows, and once."""
 
-    def __init__(self, builder: SnapshotBuilder) -> None:
-        self._builder = builder
+    def __init__(self, task: AuctionTask, builder: SnapshotBuilder) -> None:
+        self._task, self._builder = task, builder
         self._has_begun = self._is_stale = False
         self._told: set[str] = set()
 
@@ -139,7 +139,7 @@ class _Watch:
             if builder.symbols:
                 reasons = builder.reasons()
                 quoted = {stock for stock, why in reasons.items() if why in (None, _NOT_YET)}
-                late |= set(builder.symbols) - quoted
+                late |= self._wanted_but_not(quoted)
                 self._warn_of_other_listings()
         late -= self._told
         if late:
@@ -158,13 +158,20 @@ class _Watch:
         if not self._has_begun:
             self._warn_of_unknown_orders()
         summary.warn_of(stats.counts)
-        lacking = set(builder.symbols or stats.stocks) - stocks - self._told
+        if stocks:
+            self._task.warn_of_absent_members({builder.day: stats}, NAME)
+        lacking = self._wanted_but_not(stocks) if builder.symbols else set(stats.stocks) - stocks
+        lacking -= self._told
         if lacking and stats.stocks and (builder.symbols or not stocks):
             reason = stats.stocks.get(min(lacking), "absent from the feed")
             _warn(
                 f"{len(lacking):,} stocks had no forecast on {builder.day}, such as "
                 f"{min(lacking)}: {reason}."
             )
+
+    def _wanted_but_not(self, stocks: set[str]) -> set[str]:
+        universe = self._task.universe
+        return set(universe.absent(stocks, self._builder.day) if universe else ())
 
     def _warn_of_other_listings(self) -> None:
         elsewhere = self._builder.listed_elsewhere()

@@ -29,12 +29,12 @@ from tapereader.live.feed.rehearsal import rehearse
 from tapereader.live.model import LiveModel
 from tapereader.live.session import LiveSession
 from tapereader.market.aliases import Aliases
+from tapereader.market.extras import Extras, Quantiles
 from tapereader.market.index import IndexLike, read_index
 from tapereader.market.symbols import Symbols, read_universe
 from tapereader.runtime.progress import log
 from tapereader.tables import SnapshotBlock
 from tapereader.tables.instants import read_instant
-from tapereader.validation.uncertainty import check_interval
 
 _USUAL_DELAY = 1.0
 
@@ -48,14 +48,17 @@ def forecast_feed(
     delay: float | None = None,
     date: Day = None,
     interval: float | None = None,
+    quantiles: Quantiles = None,
+    probability: bool = False,
     state: PathLike | None = None,
     save_days: PathLike | None = None,
     replace: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Turn an exchange feed into snapshots, and yield a frame of forecasts for each instant.
 
-    A frame has the key columns, `forecast`, `opening_wap`, `incomplete` and `stale`. After each
-    close, the day's outcomes are revealed to the session.
+    A frame has the columns of `predict_frame`, and then `opening_wap`, `incomplete` and `stale`.
+    After each close, the day's outcomes are revealed to the session. With records, all that the
+    first instant needs is compiled before this returns, and the feed starts at the first `next`.
 
     Args:
         session: A `LiveSession`, as from `model.live()`.
@@ -66,6 +69,8 @@ def forecast_feed(
         delay: As in `convert_auction`. None takes that of the model's training days.
         date: The day of an ITCH file whose name has none.
         interval: Add `low` and `high`, a prediction interval for this share of outcomes.
+        quantiles: Add a column for each of these, such as `q10` for 0.1.
+        probability: Add `p_up`. Without any of these three, frames have what the session asks for.
         state: A folder that lets a later call continue where this one stopped.
         save_days: A folder in which each finished day's snapshots are saved.
         replace: Allow a day in that folder to be replaced by one made with other options, or by
@@ -73,7 +78,11 @@ def forecast_feed(
     """
     if not isinstance(session, LiveSession):
         raise InputError(f"the session is a {type(session).__name__}. Make one with model.live().")
-    check_interval(interval)
+    if session.sizes != "dollars":
+        raise InputError('a feed gives sizes in dollars. Make the session with sizes="dollars".')
+    extras = Extras.of(interval, quantiles, probability)
+    models = [served.given for served in session.models.values()]
+    extras.check_targets({model.target: model.has_direction for model in models})
     task = feed_task(session, symbols, index, delay)
     paths = as_paths(source)
     is_files = isinstance(source, str | os.PathLike) or bool(paths)
@@ -102,7 +111,7 @@ def forecast_feed(
         records = RecordLog(session.state) if session.state else None
         cleanup.callback(records.close if records else lambda: None)
         steps = follow_records(task, cast(Iterable[object], source), records)
-    return _FeedRun(session, folder, interval, waits=is_files).forecasts(steps, cleanup)
+    return _FeedRun(session, folder, extras, waits=is_files).forecasts(steps, cleanup)
 
 
 def _is_over(session: LiveSession, day: dt.date) -> bool:
@@ -164,7 +173,7 @@ class _FeedRun:
 
     session: LiveSession
     folder: Folder | None
-    interval: float | None
+    extras: Extras
     waits: bool
 
     def forecasts(self, steps: Steps, cleanup: ExitStack) -> Iterator[pl.DataFrame]:
@@ -182,9 +191,7 @@ class _FeedRun:
                     passed.clear()
                     if self.folder:
                         self.folder.check_options(str(day))
-                instant = self._checked(step)
-                if not instant:
-                    continue
+                instant = read_instant(step)
                 if self._was_answered(instant):
                     passed.append(instant)
                     has_passed = True
@@ -196,13 +203,6 @@ class _FeedRun:
                         yield self._frame()
         if has_passed and not has_answered:
             log.info("note: the session had already answered every instant of this feed.")
-
-    def _checked(self, rows: pl.DataFrame) -> SnapshotBlock | None:
-        try:
-            return read_instant(rows)
-        except InputError as error:
-            _warn(f"second {rows['seconds_in_bucket'][0]} has no forecasts: {error}")
-            return None
 
     def _take(self, instants: list[SnapshotBlock], is_first: bool) -> bool:
         try:
@@ -247,14 +247,16 @@ class _FeedRun:
     def _frame(self) -> pl.DataFrame:
         session, instant = self.session, self.session.last
         order = instant.rows.argsort()
-        made = {
-            f"{column}_{name}" if session.is_named else column: values
-            for name, model in session.models.items()
-            for column, values in model.columns(self.interval).items()
-        }
-        made["opening_wap"] = instant.numbers("opening_wap")[order]
-        flags = {"incomplete": session.incomplete, "stale": session.stale}
-        return instant.keys()[order].hstack(pl.DataFrame(made | flags, nan_to_null=True))
+        columns: dict[str, Any] = {}
+        for name, model in session.models.items():
+            made: dict[str, Any] = model.columns(**vars(self.extras))
+            if model.given.target != "wap":
+                made["target_name"] = model.given.target
+            suffix = f"_{name}" if session.is_named else ""
+            columns |= {column + suffix: values for column, values in made.items()}
+        columns["opening_wap"] = instant.numbers("opening_wap")[order]
+        columns |= {"incomplete": session.incomplete, "stale": session.stale}
+        return instant.keys()[order].hstack(pl.DataFrame(columns, nan_to_null=True))
 
     def _close(self, closed: ClosedDay) -> None:
         if self.folder:

@@ -6,6 +6,7 @@ from .auction.features.formulas import earlier as earlier
 from .auction.features.own.function import find_leaks as find_leaks
 from .auction.forecaster import AuctionForecaster as AuctionForecaster
 from .auction.index_recovery import index_weights as index_weights
+from .auction.monitoring.desk import model_status as model_status
 from .auction.transformer import AuctionFeatures as AuctionFeatures
 from .auction.transformer import auction_features as auction_features
 from .errors import DataWarning as DataWarning
@@ -17,6 +18,8 @@ from .identify.evaluation.evaluate import evaluate_identify as evaluate_identify
 from .identify.evaluation.explanation import explain_identify as explain_identify
 from .identify.evaluation.profiles import profile_stocks as profile_stocks
 from .identify.evaluation.similarity import similar_stocks as similar_stocks
+from .io.versions import kept_versions as kept_versions
+from .io.versions import rollback as rollback
 from .live.contest import LocalEnvironment as LocalEnvironment
 from .live.contest import run_contest as run_contest
 from .live.feed.forecasts import forecast_feed as forecast_feed

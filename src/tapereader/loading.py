@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from tapereader.errors import InputError
 from tapereader.io.files import PathLike
-from tapereader.io.model_folder import StoredModel, read_model
+from tapereader.io.model_folder import StoredModel, load_model
 
 if TYPE_CHECKING:
     from tapereader.auction.forecaster import AuctionForecaster
     from tapereader.identify.classifier import StockClassifier
 
-Model = TypeVar("Model")
 Function = Callable[..., Any] | None
 
 
@@ -63,19 +61,3 @@ def load(
     return load(path, function, kind="auction", estimator=estimator, **params).extend(
         daily, aliases
     )
-
-
-def load_model(path: PathLike, kind: str | None, restore: Callable[[StoredModel], Model]) -> Model:
-    """What `restore` makes of a folder. The command line calls this to spare scikit-learn."""
-    stored = read_model(path)
-    if kind is not None and stored.kind != kind:
-        raise InputError(f"{path} is an {stored.kind} model, and this needs an {kind} model.")
-    try:
-        return restore(stored)
-    except InputError as error:
-        if str(path) in str(error):
-            raise
-        raise InputError(f"{path} does not hold a valid {stored.kind} model: {error}") from None
-    except Exception as error:
-        # The checksums matched, so another program wrote this folder; it may fail in any way.
-        raise InputError(f"{path} does not hold a valid {stored.kind} model: {error!r}") from None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,26 +17,28 @@ from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
 from tapereader.auction.features.formulas import Formula
 from tapereader.auction.features.own.daily import DailyLike
-from tapereader.auction.features.own.formula_steps import formula_of
 from tapereader.auction.learners.own_estimator import Regressor
 from tapereader.auction.model import AuctionModel
-from tapereader.auction.monitoring.history import History
-from tapereader.auction.monitoring.status import model_status
-from tapereader.auction.recipes import recipe_named
+from tapereader.auction.monitoring.nightly import run_night
+from tapereader.auction.monitoring.status import status_of
+from tapereader.auction.monitoring.track_record import TrackRecord
+from tapereader.auction.retraining import plan_of
 from tapereader.auction.serving import ServedModel
 from tapereader.auction.targets import labelled
 from tapereader.auction.training import TrainingPlan
 from tapereader.auction.transformer import AuctionEstimator
+from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.tabular.chunks import stacked
+from tapereader.io.versions import kept_versions
 from tapereader.live.session import LiveSession
 from tapereader.market.aliases import AliasesLike
 from tapereader.market.extras import NO_EXTRAS, Extras, Quantiles
 from tapereader.market.index import IndexLike
-from tapereader.market.target import HORIZON
 from tapereader.result import Result
 from tapereader.tables import Data, Day, Frame, Snapshots, read_snapshots, row_for_row
+from tapereader.tables.salvage import salvaged
 
 
 class AuctionForecaster(RegressorMixin, AuctionEstimator):
@@ -113,8 +116,16 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return self
 
     def update(self, new_days: Data | Snapshots, y: ArrayLike | None = None) -> Self:
-        """Refit on newly revealed days. This needs no earlier data, and is quicker than `fit`."""
-        self.model_ = updating.update(self._model, self._labelled(new_days, y), self.compute)
+        """Learn the days that are new, and warn once of any that is unusable or absent.
+
+        Given the earlier days too, it trains anew whenever enough is new. Otherwise it refits on
+        the new days, which is quicker.
+        """
+        with salvaged(new_days if y is None else self._labelled(new_days, y), self._read) as data:
+            night = run_night(self._model, data, self.compute)
+        if not (night.has_learnt or night.named):
+            raise updating.nothing_learnt(data.name, night.unusable, self.model_.record.calendar)
+        self.model_ = night.after
         return self
 
     def extend(self, daily: DailyLike | None = None, aliases: AliasesLike | None = None) -> Self:
@@ -192,7 +203,13 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def status(self) -> Result:
         """A `Result` with each day's scores from before `update` learnt it, and any decay."""
-        return model_status(History.of(self._model), "The model")
+        model, versions = self._model, []
+        if model.revision:
+            with suppress(InputError):  # the folder that it came from may be gone
+                versions = kept_versions(
+                    model.stored.path if model.stored else model.revision.folder
+                )
+        return status_of(TrackRecord.of(model), "The model", versions)
 
     def live(
         self, refit_every: int | None = None, state: PathLike | None = None, **options: Any
@@ -223,20 +240,18 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         cls, stored: StoredModel, function: Callable[..., Any] | None, estimator: Regressor | None
     ) -> Self:
         model = AuctionModel.from_stored(stored, function, estimator)
-        usual, used = asdict(recipe_named(model.recipe_name)), asdict(model.task.recipe)
-        settings = {key: value for key, value in used.items() if value != usual[key]}
-        space, target = model.space, model.task.target
+        plan = plan_of(model)
         forecaster = cls(
-            model.recipe_name,
-            settings or None,
-            model.seed,
-            index=space.index if space.index.source in ("file", "none") else None,
-            columns=space.own.columns,
+            plan.recipe_name,
+            plan.settings,
+            plan.seed,
+            index=plan.index,
+            columns=plan.columns,
             function=function,
-            target=target.name,
-            horizon=None if target.horizon == HORIZON else target.horizon,
+            target=plan.target,
+            horizon=plan.horizon,
             estimator=estimator,
-            formulas={name: formula_of(steps) for name, steps in space.own.formulas} or None,
+            formulas=plan.formulas,
         )
         forecaster.model_ = model
         return forecaster.extend()

@@ -1,100 +1,107 @@
-"""Refitting a model as days are revealed, without its earlier data, and only on sound rows."""
+"""A model's next version: it scores the new days, and then learns them."""
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from tapereader.auction.checks.day_scores import COVERAGE, DayScore, day_scores
+from tapereader.auction.checks.day_scores import COVERAGE, DayScore
+from tapereader.auction.checks.skipped import Skipped, skipped_sentences
+from tapereader.auction.forecasts import Forecasts
 from tapereader.auction.learners.training_data import TrainingData
-from tapereader.auction.model import AuctionModel
-from tapereader.auction.targets import check_targets
-from tapereader.errors import InputError
+from tapereader.auction.model import AuctionModel, warn_of_unusual
+from tapereader.auction.new_days import SortedDays, sort_days
+from tapereader.auction.retraining import days_to_train_on, retrained
+from tapereader.errors import DataWarning, InputError
+from tapereader.io.tabular.dates import Calendar
 from tapereader.runtime.compute import Compute
-from tapereader.runtime.progress import log
 from tapereader.tables import Snapshots
 
-# The wildest real days move a few times as much as a usual one.
-_LABELS_WITHIN, _FEWEST_LABELS = 20, 20
 
-
-class NothingNew(InputError):
-    """The model has learnt every row that has a target."""
+class NothingLearnt(InputError):
+    """No day was both new and of use."""
 
 
 def update(model: AuctionModel, table: Snapshots, compute: Compute) -> AuctionModel:
-    """The model, having also learnt the rows of `table` that it has not seen."""
-    model.record.check_calendar(table)
-    model = model.seeing(table, compute)
-    new, seed = _new_rows(model, table), model.seed + 1000 * model.version
-    errors, scales, scores = _errors(model.running_on(compute), new)
-    updated = replace(
-        model,
-        learners=tuple(it.update(new, model.version, seed, compute) for it in model.learners),
-        intervals=model.intervals.calibrated(errors / scales, len(new.table.days)),
-        record=model.record.extended(new),
-        version=model.version + 1,
-        scores=(*model.scores, *(_with_drift(it, model, new.table) for it in scores)),
-        stored=None,
-    )
-    error = np.abs(_errors(updated.running_on(compute), new)[0]).mean()
-    # Learners are replaced only by ones that do better, at least on the days just learnt.
-    if not error <= np.abs(errors).mean():
-        log.info("note: refitting on %s did not help, so forecasts stay as they were.", table.name)
-        updated = replace(updated, learners=model.learners)
-    return updated.with_history(model.space.history.latest())
+    """The model, having also learnt those days of `table` that it can. It warns of the others."""
+    days = sort_days(model, table)
+    skipped = [Skipped(day, cause) for day, cause in days.causes.items()]
+    if not days.new:
+        raise nothing_learnt(table.name, skipped, table.calendar)
+    warn_of_skipped(skipped, table.calendar)
+    return learn(model, days, compute)
 
 
-def _new_rows(model: AuctionModel, table: Snapshots) -> TrainingData:
-    """Refuses rows that would spoil the model: of another kind, clock or unit."""
-    record = model.record
-    if table.origin.simulated and not record.origin.simulated:
-        raise InputError(f"{table.name} is simulated, and the model trained on data that is not.")
+def nothing_learnt(name: str, skipped: Sequence[Skipped], calendar: Calendar) -> NothingLearnt:
+    reasons = " ".join(skipped_sentences(skipped, calendar))
+    return NothingLearnt(reasons or f"the model has already trained on every day of {name}.")
+
+
+def warn_of_skipped(skipped: Sequence[Skipped], calendar: Calendar) -> None:
+    for sentence in skipped_sentences(skipped, calendar):
+        warnings.warn(sentence, DataWarning, stacklevel=4)
+
+
+def learn(model: AuctionModel, days: SortedDays, compute: Compute) -> AuctionModel:
+    """Train anew if enough is new and the earlier days are there. Otherwise refit on the new."""
+    table, record = days.sound.on_days(days.new), model.record
+    model = model.seeing(days.history, compute)
+    model.check_table(table)
     new = TrainingData.of(table, model.task, record.rows, record.rows_learnt)
-    if not new.day_labels:
-        check_targets(model.task.target, table)
-        if any(record.rows_learnt(block).any() for block in table.blocks()):
-            raise NothingNew(
-                f"the model has already trained on every day of {table.name} with targets."
-            )
-        raise InputError(f"{table.name} has no targets to learn from.")
-    check_targets(model.task.target, new.table)
-    model.check_table(new.table)
-    for day, labels in new.day_labels.items():
-        ratio = np.median(np.abs(labels)) / (record.profile.label if record.profile else np.nan)
-        if len(labels) >= _FEWEST_LABELS and (
-            ratio > _LABELS_WITHIN or 0 < ratio < 1 / _LABELS_WITHIN
-        ):
-            raise InputError(
-                f"{table.name}, day {table.calendar.text(day)}: the targets are {ratio:.3g} times "
-                "the size of those learnt, so they must be in another unit."
-            )
-    return new
+    scored = _scored(model, new, compute)
+    updated = replace(scored, record=record.extended(new), version=model.version + 1, stored=None)
+    updated = updated.with_history(model.space.history.latest())
+    all_days = days_to_train_on(updated, days)
+    if all_days is not None:
+        try:
+            return retrained(updated, all_days, compute)
+        except InputError as error:
+            message = f"could not train anew, so the model is only refitted: {error}"
+            warnings.warn(message, DataWarning, stacklevel=4)
+    seed = model.seed + 1000 * model.version
+    learners = (learner.update(new, model.version, seed, compute) for learner in model.learners)
+    return replace(updated, learners=tuple(learners))
 
 
-def _errors(
-    model: AuctionModel, data: TrainingData
-) -> tuple[np.ndarray, np.ndarray, list[DayScore]]:
-    """Each labelled row's label less its forecast, that row's scale, and each day's score."""
-    target, blocks, scores = model.task.target, [], list[DayScore]()
-    for block, features, labels in data.undiscounted().blocks():
-        model.check_rows(block)
-        forecasts = (model.forecast(block, features) - target.baseline(block)) / target.scale
-        blocks.append(
-            np.array([labels - forecasts, model.intervals.scale(features, block.second)])[
-                :, ~np.isnan(labels)
-            ]
-        )
-        # Unlike the labels, these are not clipped, so the scores are those of an evaluation.
-        outcomes = np.where(np.isnan(labels), np.nan, model.task.labels(block)) * target.scale
-        half_width = model.half_width(block, features, COVERAGE)
-        scores += day_scores(block, outcomes, forecasts * target.scale, half_width)
-    errors, scales = np.hstack(blocks)
-    return errors, scales, scores
+def _scored(model: AuctionModel, new: TrainingData, compute: Compute) -> AuctionModel:
+    """With the new days' scores, and with intervals that their errors have recalibrated."""
+    running, target = model.running_on(compute), model.task.target
+    scores, scaled_errors, warning = list(model.scores), [], None
+    for day in new.table.days:
+        block = new.table.on_days([day]).block()
+        forecasts, labels = running.forecasts(block), new.undiscounted().labels_of(block)
+        warning = warning or forecasts.verdict.warning
+        is_scored = ~np.isnan(labels + forecasts.values)
+        errors = labels - (forecasts.values - target.baseline(block)) / target.scale
+        scales = model.intervals.scale(forecasts.features, block.second)
+        scaled_errors.append((errors / scales)[is_scored])
+        scores.append(_day_score(model, forecasts, is_scored))
+    if warning:
+        warn_of_unusual(warning)
+    intervals, errors = model.intervals, np.concatenate(scaled_errors)
+    if len(errors):
+        intervals = intervals.calibrated(errors, len(new.table.days))
+    return replace(model, scores=tuple(scores), intervals=intervals)
 
 
-def _with_drift(score: DayScore, model: AuctionModel, table: Snapshots) -> DayScore:
-    if (profile := model.record.profile) is None:
-        return score
-    return replace(score, drift=profile.drift(table.on_days([score.day]).block()))
+def _day_score(model: AuctionModel, forecasts: Forecasts, is_scored: np.ndarray) -> DayScore:
+    """Of outcomes as they came, not clipped as labels are, so that it is an evaluation's score."""
+    target, block, profile = model.task.target, forecasts.block, model.record.profile
+    outcomes = model.task.outcomes(block)[is_scored]
+    low, high = (forecasts.quantile(0.5 + side * COVERAGE / 2)[is_scored] for side in (-1, 1))
+
+    def total_error(values: np.ndarray) -> float:
+        return float((np.abs(outcomes - values[is_scored]) ** (2 if target.binary else 1)).sum())
+
+    return DayScore(
+        day=int(block.day[0]),
+        rows=len(outcomes),
+        error=total_error(forecasts.values),
+        baseline_error=total_error(target.baseline(forecasts.known)),
+        covered=int(np.count_nonzero((low <= outcomes) & (outcomes <= high))),
+        drift=profile.drift(block) if profile else {},
+        baseline=target.baseline_name,
+    )

@@ -4,6 +4,7 @@ This is the only place that knows those formats. Each step goes by what a folder
 its number, because a kept version or a rollback is written again under the number of its day.
 """
 
+import json
 import math
 from copy import deepcopy
 from dataclasses import asdict, replace
@@ -15,13 +16,18 @@ from tapereader.market.spec import CLOSE, AuctionSpec
 
 # Format 2 did not note how far a user's column had strayed, and allowed it this ratio.
 _REACH_OF_OWN_COLUMNS = math.log(50)
+_BASELINES_OF_FORMAT_2 = {
+    "close_price": "the mid",
+    "close_size": "the matched size with its usual growth",
+    "column": "the median in training",
+}
 
 
 def upgraded(stored: StoredModel) -> StoredModel:
     about = deepcopy(stored.metadata)
     _from_format_1(about)
     _from_format_2(about)
-    return replace(stored, metadata=about)
+    return replace(stored, metadata=about, files=_with_named_baselines(stored.files, about))
 
 
 def _from_format_1(about: dict[str, Any]) -> None:
@@ -56,3 +62,12 @@ def _from_format_2(about: dict[str, Any]) -> None:
         "step": spec["step"],
         "cutoff": spec["cutoff"],
     }
+
+
+def _with_named_baselines(files: dict[str, bytes], about: dict[str, Any]) -> dict[str, bytes]:
+    """Format 2's scores did not say what they were measured against."""
+    if "scores.json" not in files:
+        return files
+    baseline = _BASELINES_OF_FORMAT_2.get(about["target"]["kind"], "a zero forecast")
+    scores = [{"baseline": baseline} | score for score in json.loads(files["scores.json"])]
+    return files | {"scores.json": json.dumps(scores).encode()}

@@ -1,65 +1,80 @@
-"""The `tapereader auction` commands that keep a saved model up to date."""
+"""The `tapereader auction` commands that keep saved models up to date."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tapereader.cli import options
-from tapereader.cli.auction import Aliases, Daily, days_of, saved_model
+from tapereader.cli.auction_options import Days, Own
 from tapereader.cli.output import begin, check_outputs, show
-from tapereader.cli.own_function import Function
-from tapereader.runtime.compute import Compute
+from tapereader.errors import InputError
 
-if TYPE_CHECKING:
-    from tapereader.auction.monitoring.history import History
+# Exit statuses that a scheduler can tell from a failure.
+DECAYED, DAY_SKIPPED = 3, 4
 
-DECAYED = 3  # an exit status that a scheduler can tell from a failure
+Models = Annotated[
+    list[str], typer.Option("--model", metavar="DIR", help="A model folder; repeatable.")
+]
 
 
+@options.command
 def update(
     data: options.Data,
-    model: options.Model,
+    models: Models,
+    days: Days,
+    own: Own,
+    running: options.Running,
     out: options.OutModel = None,
-    function: Function = None,
-    daily: Daily = None,
-    aliases: Aliases = None,
-    first: options.FromDay = None,
-    last: options.UntilDay = None,
     json: options.Json = False,
-    threads: options.Threads = None,
-    device: options.Device = "auto",
-    cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
 ) -> None:
-    """Score the days of DATA that a saved model has not seen, then learn them."""
-    begin(threads, quiet)
-    from tapereader.auction.monitoring.nightly import update_folder
+    """Score the days of DATA that saved models have not seen, then learn them.
+
+    Exit with 4 the first time that a new day cannot be used, or is absent by the calendar.
+    """
+    from tapereader.auction.monitoring.desk import together
+    from tapereader.auction.monitoring.nightly import run_night
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
+    from tapereader.tables.salvage import salvaged
 
-    refuse_overwrite(out or model, [*data, daily, aliases])
-    saved, compute = saved_model(model, function, daily, aliases), Compute(threads, device, cluster)
-    check_destination(out or model)
-    show(update_folder(saved, days_of(data, first, last, saved), compute, out or model), json)
+    if out and len(models) > 1:
+        raise InputError("--out names one folder, so it takes one --model.")
+    folders = [out] if out else models
+    for folder in folders:
+        refuse_overwrite(folder, [*data, *own.files])
+    saved = list(own.models(models).values())
+    for folder in folders:
+        check_destination(folder)
+    with salvaged(data, lambda paths: days.read_all(paths, *saved)) as readable:
+        nights = {
+            folder: run_night(model, readable, running.compute, days.first, days.last)
+            for folder, model in zip(folders, saved, strict=True)
+        }
+    # Only now, so that data which one model refuses leaves them all as they were.
+    for folder, night in nights.items():
+        night.save(folder)
+    results = {folder: night.result(folder) for folder, night in nights.items()}
+    columns = ("target", "model_version", "last_day", "new_days", "trained_anew")
+    show(together(results, columns) if len(results) > 1 else results[folders[0]], json)
+    if any(night.named for night in nights.values()):
+        raise typer.Exit(DAY_SKIPPED)
 
 
 def status(
-    model: options.Model,
+    models: Models,
     json: options.Json = False,
     report: options.Report = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show how a model scored on each day before it learnt it. Exit with 3 if it has decayed."""
+    """Show how models scored on each day before they learnt it. Exit with 3 if one has decayed."""
     begin(quiet=quiet)
-    check_outputs([model], report=report)
-    from tapereader.auction.monitoring.status import model_status
-    from tapereader.auction.monitoring.versions import kept_versions
+    check_outputs(models, report=report)
+    from tapereader.auction.monitoring.desk import model_status
 
-    saved = _history(model)
-    others = [version for version in kept_versions(model) if version != saved.version]
-    show(result := model_status(saved, model, others), json, report)
+    result = model_status(models)
+    show(result, json, report)
     if result["decayed"]:
         raise typer.Exit(DECAYED)
 
@@ -74,21 +89,13 @@ def rollback(
     ] = None,
 ) -> None:
     """Go back to a version of a model from before an update."""
-    from tapereader.auction.monitoring.versions import restore_version
+    from tapereader.auction.monitoring.desk import track_record
+    from tapereader.io import versions
 
-    current = _history(model)
-    assert current.stored is not None
-    restore_version(model, current.stored, to)
-    now = _history(model)
+    left = track_record(model)
+    versions.rollback(model, to)
+    now = track_record(model)
     print(
         f"{model} is now version {now.version}, whose last day learnt is {now.last_day}. "
-        f"Until the next update, --to {current.version} undoes this."
+        f"Until the next update, --to {left.version} undoes this."
     )
-
-
-def _history(path: str) -> History:
-    from tapereader.auction.model import KIND
-    from tapereader.auction.monitoring.history import History
-    from tapereader.loading import load_model
-
-    return load_model(path, KIND, History.from_stored)

@@ -7,9 +7,10 @@ manifest is replaced in one step. A reader therefore always finds one whole mode
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from tapereader.errors import InputError
 from tapereader.io import files, outputs
@@ -21,6 +22,8 @@ from tapereader.version import __version__
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _STORED_NAME = re.compile(r"[\w-]+\.[0-9a-f]{12}\.[\w.]+")
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,22 @@ def read_model(path: PathLike) -> StoredModel:
             # A writer may have replaced the model between our two reads.
             if files.read_bytes(_in(path)) == text:
                 raise
+
+
+def load_model(path: PathLike, kind: str | None, restore: Callable[[StoredModel], Model]) -> Model:
+    """What `restore` makes of a folder. The command line calls this to spare scikit-learn."""
+    stored = read_model(path)
+    if kind is not None and stored.kind != kind:
+        raise InputError(f"{path} is an {stored.kind} model, and this needs an {kind} model.")
+    try:
+        return restore(stored)
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path} does not hold a valid {stored.kind} model: {error}") from None
+    except Exception as error:
+        # The checksums matched, so another program wrote this folder; it may fail in any way.
+        raise InputError(f"{path} does not hold a valid {stored.kind} model: {error!r}") from None
 
 
 def _parse_manifest(text: bytes, name: str) -> dict[str, Any]:

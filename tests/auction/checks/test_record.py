@@ -19,7 +19,9 @@ def test_days_without_targets_can_be_learnt_later(default, rows):
     assert model.update(rows).describe()["rows"] == len(rows)
 
 
-@pytest.mark.parametrize("half", [SECOND < 270, pl.col("stock_id") < 6])
+@pytest.mark.parametrize(
+    "half", [SECOND < 270, pl.col("stock_id") < 6, ~SECOND.is_between(100, 200)]
+)
 def test_the_rest_of_a_day_is_learnt_once(default, later, half, tmp_path):
     day = later.filter(date_id=13)
     copy.copy(default).update(day.with_columns(pl.when(half).then("target"))).save(tmp_path / "m")
@@ -43,6 +45,19 @@ def test_training_rows_under_other_day_numbers_are_known(default, rows, later, d
             use(seen)
 
 
+@pytest.mark.parametrize("stocks", [2, 12])
+def test_a_thin_stock_with_the_same_sizes_each_day_is_no_copy(rows, stocks):
+    sizes = ("bid_size", "ask_size", "matched_size", "imbalance_size")
+    thin = rows.filter(pl.col("stock_id") < stocks, pl.col("date_id") < 4).with_columns(
+        pl.when(stock_id=0).then(5000.0).otherwise(size).alias(size) for size in sizes
+    )
+    model = tr.AuctionForecaster(settings={"trees": 2, "row_networks": 0})
+    model.fit(thin.filter(pl.col("date_id") < 3))
+    assert model.unseen_days(thin).days.tolist() == [3]
+    assert model.update(thin).status()["rows"] == 55 * stocks
+    assert model.describe()["rows"] == len(thin)
+
+
 def test_simulated_rows_never_enter_a_real_model(default, later):
     model = copy.copy(default)
     with pytest.raises(tr.InputError, match="is simulated, and the model trained on data that is"):
@@ -50,10 +65,10 @@ def test_simulated_rows_never_enter_a_real_model(default, later):
     assert model.version_ == 1
 
 
-def test_one_days_targets_in_another_unit_are_refused_among_good_days(default, later):
+def test_one_days_targets_in_another_unit_are_not_learnt_among_good_days(default, later):
     spoilt = later.with_columns(pl.col("target") * pl.when(date_id=14).then(100).otherwise(1))
-    with pytest.raises(tr.InputError, match=r"day 14: the targets are \d+(\.\d)? times"):
-        copy.copy(default).update(spoilt)
+    with pytest.warns(tr.DataWarning, match="Did not learn day 14: the model learnt from"):
+        assert copy.copy(default).update(spoilt).model_.days[-2:] == (13, 15)
 
 
 @pytest.mark.parametrize(("column", "wild"), [("target", 1e9), ("wap", 150.0), ("bid_size", 1e20)])
@@ -65,10 +80,10 @@ def test_one_wild_row_moves_no_model(default, earlier, later, column, wild):
     assert fitted.index_source_ == "regression"
     assert fitted.score(later) == pytest.approx(default.score(later), abs=0.01)
     new, last = later.filter(pl.col("date_id") < 15), later.filter(date_id=15)
-    clean, wilder = (copy.copy(default).update(it) for it in (new, spoilt(new)))
+    clean, wilder = (copy.copy(default).update(days) for days in (new, spoilt(new)))
     assert wilder.score(last) == pytest.approx(clean.score(last), abs=0.003)
     for pair in ((default, fitted), (clean, wilder)):
-        one, other = (np.ptp(it.predict_interval(last), axis=1).mean() for it in pair)
+        one, other = (np.ptp(model.predict_interval(last), axis=1).mean() for model in pair)
         assert other == pytest.approx(one, rel=0.05)
 
 

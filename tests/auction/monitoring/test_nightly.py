@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.auction.monitoring import versions
+from tapereader.io import versions
 
 DAY = pl.col("date_id")
 
@@ -23,7 +23,7 @@ def auction(run, default, rows, tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {it: it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_each_day_is_scored_by_the_model_that_had_not_learnt_it(auction, default, later):
@@ -34,12 +34,14 @@ def test_each_day_is_scored_by_the_model_that_had_not_learnt_it(auction, default
     expected = tr.evaluate_auction(later.filter(DAY == 13), model=model)["by_day"]
     expected += tr.evaluate_auction(later, model=model.update(later.filter(DAY == 13)))["by_day"]
     for name in ("day", "rows", "mae", "baseline_mae", "gain", "band_coverage"):
-        assert [it[name] for it in status["by_day"]] == pytest.approx([it[name] for it in expected])
+        assert [day[name] for day in status["by_day"]] == pytest.approx(
+            [day[name] for day in expected]
+        )
     assert (first["new_days"], first["new_scores"]["gain"]) == (
         1,
         pytest.approx(expected[0]["gain"]),
     )
-    assert status["mae"] == pytest.approx(np.mean([it["mae"] for it in expected]))
+    assert status["mae"] == pytest.approx(np.mean([day["mae"] for day in expected]))
     assert status["gain_low"] < status["gain"] < status["gain_high"]
 
 
@@ -53,7 +55,7 @@ def test_with_nothing_new_an_update_succeeds_and_changes_nothing(auction):
 
 
 def test_a_refused_update_keeps_no_version_and_no_score(auction, rows):
-    rows.with_columns(pl.col("target") * 100).write_parquet("rows.parquet")
+    rows.drop("wap").write_parquet("rows.parquet")
     before = contents("model")
     assert auction("update rows.parquet").code == 2
     assert contents("model") == before
@@ -88,7 +90,7 @@ def test_versions_are_kept_in_object_storage_too(run, auction, default, s3):
     for line in ("update rows.parquet", "rollback"):
         assert run("auction", *line.split(), "--model", f"{s3}/model").code == 0
     assert tr.load(f"{s3}/model").version_ == 1
-    assert versions.kept_versions(f"{s3}/model") == [1, 2]
+    assert versions.kept_versions(f"{s3}/model") == [2]
 
 
 def test_a_model_of_the_first_release_starts_to_keep_scores(auction):
@@ -104,18 +106,20 @@ def test_a_model_of_the_first_release_starts_to_keep_scores(auction):
 
 
 def test_status_shows_how_far_each_input_has_moved(default, later):
-    model = copy.copy(default).update(later.with_columns(pl.col("matched_size") * 3))
-    status = model.status()
-    drift = {it["input"]: it["times_usual"] for it in status["drift"]}
-    assert (drift["matched_size"], drift["bid_size"]) == pytest.approx((3, 1), rel=0.25)
+    tripled = later.with_columns(pl.col("matched_size") * 3)
+    plain, status = (copy.copy(default).update(days).status() for days in (later, tripled))
+    moved = status.tables["drift"]["times_usual"] / plain.tables["drift"]["times_usual"]
+    drift = dict(zip(status.tables["drift"]["input"], moved, strict=True))
+    assert (drift["matched_size"], drift["bid_size"]) == pytest.approx((3, 1))
     assert [note.split()[2] for note in status.notes if "usual size" in note] == ["matched_size"]
 
 
 def test_a_reversed_signal_raises_the_alarm_and_exit_status_3(auction):
     usual, reversed_ = (
-        tr.simulate_auction(12, 28, seed=3, signal=it).drop("source") for it in (3, -3)
+        tr.simulate_auction(12, 28, seed=3, signal=signal).drop("source") for signal in (3, -3)
     )
-    pl.concat([usual.filter(DAY < 21), reversed_.filter(DAY >= 21)]).write_parquet("rows.parquet")
+    days = [usual.filter(DAY.is_between(13, 20)), reversed_.filter(DAY >= 21)]
+    pl.concat(days).write_parquet("rows.parquet")
     auction("update rows.parquet --until 20")
     sound = auction("status")
     assert sound.code == 0 and "shows no decay" in sound.out

@@ -11,6 +11,7 @@ import numpy as np
 
 from tapereader.auction.checks.learnt import Learnt
 from tapereader.auction.checks.profile import Profile
+from tapereader.auction.checks.skipped import Skipped, skipped_from_stored, skipped_to_files
 from tapereader.auction.index_recovery import present_stocks
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.errors import DataWarning, InputError
@@ -28,7 +29,10 @@ _MOST_OF = 0.75
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """`days` are those with any row learnt. The first release kept no `profile` and no `learnt`."""
+    """`days` are those with any row learnt, and `skipped` those that updates could not use.
+
+    The first release kept no `profile` and no `learnt`.
+    """
 
     days: tuple[int, ...]
     calendar: Calendar
@@ -37,6 +41,7 @@ class TrainingRecord:
     origin: Origin
     profile: Profile | None = None
     learnt: Learnt | None = None
+    skipped: tuple[Skipped, ...] = ()
 
     @classmethod
     def of(cls, data: TrainingData) -> TrainingRecord:
@@ -49,7 +54,10 @@ class TrainingRecord:
     def extended(self, new: TrainingData) -> TrainingRecord:
         stocks = tuple(dict.fromkeys([*self.stocks, *present_stocks(new.table)]))
         places = {stock: place for place, stock in enumerate(stocks)}
-        parts = [Learnt.of(it, ~np.isnan(new.labels_of(it)), places) for it in new.table.blocks()]
+        parts = [
+            Learnt.of(block, ~np.isnan(new.labels_of(block)), places, new.task.space.spec.step)
+            for block in new.table.blocks()
+        ]
         return replace(
             self,
             days=tuple(sorted({*self.days, *new.table.days.tolist()})),
@@ -58,26 +66,30 @@ class TrainingRecord:
             origin=Origin.joined([self.origin, new.table.origin]),
             profile=self.profile and self.profile.extended(new.table),
             learnt=Learnt.joined([self.learnt, *parts] if self.learnt else parts),
+            skipped=tuple(entry for entry in self.skipped if entry.day not in new.table.day_rows),
         )
 
     def rows_learnt(self, block: SnapshotBlock) -> np.ndarray:
         """Of a day that the first release learnt, every row counts."""
         is_learnt = np.isin(block.day, self._days_without_entries)
-        return is_learnt | self.learnt.rows_in(block, self._places) if self.learnt else is_learnt
+        if self.learnt is None:
+            return is_learnt
+        is_learnt |= self.learnt.has_keys_of(block, self._places)
+        return is_learnt | self.learnt.has_copies_of(block)
 
     def unseen_days(self, table: Snapshots) -> Snapshots:
         """The days with no row learnt, under that day's number or another."""
         self.check_calendar(table)
         new = table.on_days(np.setdiff1d(table.days, self.days))
-        copies = [day for it in new.blocks() for day in np.unique(it.day[self.rows_learnt(it)])]
+        copies = [
+            day for block in new.blocks() for day in np.unique(block.day[self.rows_learnt(block)])
+        ]
         new = new.on_days(np.setdiff1d(new.days, copies))
         if not len(new):
-            renumbered = ", under other day numbers" * bool(copies)
+            renumbered = ", under other day numbers" if copies else ""
             raise InputError(
                 f"the model has already trained on every day of {table.name}{renumbered}."
             )
-        if seen := len(table.days) - len(new.days):
-            log.info("note: left out %d days that the model has already trained on.", seen)
         return new
 
     def check_calendar(self, table: Snapshots) -> None:
@@ -94,9 +106,10 @@ class TrainingRecord:
 
     def check_stocks(self, block: SnapshotBlock, index: Index, aliases: Aliases) -> None:
         """Say if stocks are new, or if so many are absent that the index's features change."""
-        source, given = block.name, {block.stock_names[it] for it in np.unique(block.stock)}
+        source, given = block.name, {block.stock_names[code] for code in np.unique(block.stock)}
         known = self.stocks_now(aliases)
         unknown = given - known - self._places.keys()
+        share = np.bincount(block.instant, index.listed(block)).max()
         if unknown == given:
             warnings.warn(
                 f"THE MODEL KNOWS NONE OF THE {len(given)} STOCKS in {source}. It was trained on "
@@ -106,9 +119,7 @@ class TrainingRecord:
             )
         elif unknown:
             log.info("note: the model has not seen %d of the %d stocks.", len(unknown), len(given))
-        elif (
-            share := np.bincount(block.instant, index.listed(block)).max()
-        ) < _MOST_OF * index.usual_share:
+        elif share < _MOST_OF * index.usual_share:
             warnings.warn(
                 f"{source} has {len(given)} of the {len(known)} stocks trained on, and "
                 f"{share:.0%} of the index. Features that compare stocks change with their number.",
@@ -125,7 +136,8 @@ class TrainingRecord:
             "origin": self.origin.to_dict(),
             "profile": self.profile and asdict(self.profile),
         }
-        return metadata, {_LEARNT_FILE: self.learnt.to_bytes()} if self.learnt else {}
+        files = {_LEARNT_FILE: self.learnt.to_bytes()} if self.learnt else {}
+        return metadata, files | skipped_to_files(self.skipped)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> TrainingRecord:
@@ -138,11 +150,13 @@ class TrainingRecord:
             origin=restored(Origin, about["origin"]),
             profile=restored(Profile | None, about["profile"]),
             learnt=None if learnt is None else Learnt.from_bytes(learnt),
+            skipped=skipped_from_stored(stored),
         )
         require(record.stocks and record.rows > 0, "it has no stocks or no rows")
-        require(max(map(abs, record.days)) < 2**31, "a day is out of range")
-        # Which fails for a date that cannot be.
-        record.calendar.text(min(record.days)), record.calendar.text(max(record.days))
+        days = [*record.days, *(entry.day for entry in record.skipped if entry.day is not None)]
+        require(record.days and max(map(abs, days)) < 2**31, "a day is out of range")
+        for day in (min(days), max(days)):
+            record.calendar.text(day)  # which fails for a date that cannot be
         return record
 
     @cached_property

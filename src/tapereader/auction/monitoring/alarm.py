@@ -31,7 +31,7 @@ def find_decay(gains: np.ndarray) -> Decay | None:
     >>> find_decay(steady), find_decay(np.append(steady, steady[:10] - 0.03)).days
     (None, 7)
     """
-    for days in (it for it in WINDOWS if it <= len(gains)):
+    for days in (window for window in WINDOWS if window <= len(gains)):
         latest, earlier = gains[-days:], gains[:-days][-_MOST_EARLIER:]
         floor = 0.0
         if len(earlier) >= _FEWEST_EARLIER:

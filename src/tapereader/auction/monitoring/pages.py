@@ -1,5 +1,8 @@
 """The page of a model's status."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import polars as pl
 
 from tapereader.auction.evaluation.pages import gain_tile
@@ -19,8 +22,9 @@ _TERMS = (
 
 
 def status_page(result: Result) -> Layout:
+    skipped = ["skipped"] if result["skipped"] else []
     if not result["scored_days"]:
-        return Layout("Model status")
+        return Layout("Model status", tables=skipped)
     days, drift = result.tables["by_day"], result.tables["drift_by_day"]
     inputs = drift.partition_by("input", maintain_order=True)
     charts = [
@@ -37,7 +41,7 @@ def status_page(result: Result) -> Layout:
         line_chart(
             "Drift of the inputs",
             "A spike is one unusual day. A lasting step is a reason to train anew.",
-            {it["input"][0]: (it["day"], it["times_usual"].log(2)) for it in inputs},
+            {own["input"][0]: (own["day"], own["times_usual"].log(2)) for own in inputs},
             _DAY,
             Scale("Doublings of the usual size"),
             ("as in training", 0.0),
@@ -51,14 +55,24 @@ def status_page(result: Result) -> Layout:
         Tile(str(result["model_version"]), "version", f"last day learnt: {result['last_day']}"),
     ]
     sections = [Section("Is the model still sound?", charts)]
-    return Layout("Model status", tiles, sections, ("scores", "drift", "by_day"), _TERMS)
+    return Layout("Model status", tiles, sections, ("scores", *skipped, "drift", "by_day"), _TERMS)
+
+
+def desk_page(results: Mapping[str, Result], desk: Result) -> Layout:
+    """Each model's gain, and its charts in a section of its own."""
+    tiles, sections = [], []
+    for name, result in results.items():
+        page = status_page(result)
+        tiles += [replace(tile, name=f"{name}: {tile.name}") for tile in page.tiles[:1]]
+        sections += [Section(name, section.charts) for section in page.sections]
+    return Layout("Status of the models", tiles, sections, list(desk.tables), _TERMS)
 
 
 def _rolling_gain(days: pl.DataFrame, window: int) -> Chart:
     title = "Gain on days not yet learnt"
     if not days["gain"].count():
         return nothing_to_draw(title)
-    canvas = Canvas(_DAY, Scale("Gain (% of baseline's MAE)", percent=True))
+    canvas = Canvas(_DAY, Scale("Gain (% of baseline's error)", percent=True))
     day_axis(canvas, days["day"])
     places, axes = range(len(days)), canvas.axes
     # The first days' intervals are so wide that they would flatten the rest.

@@ -1,4 +1,4 @@
-"""The part of a model that monitoring reads. Opening it needs none of the user's own code."""
+"""What a model has learnt and how it has scored. Opening it needs none of the user's own code."""
 
 from __future__ import annotations
 
@@ -14,31 +14,34 @@ from tapereader.market.target import AnyTarget, Target
 
 
 @dataclass(frozen=True)
-class History:
+class TrackRecord:
     recipe_name: str
     version: int
     target: Target
     record: TrainingRecord
     scores: tuple[DayScore, ...]
-    stored: StoredModel | None = None
 
     @classmethod
-    def of(cls, model: AuctionModel) -> History:
+    def of(cls, model: AuctionModel) -> TrackRecord:
         return cls(model.recipe_name, model.version, model.task.target, model.record, model.scores)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel) -> History:
-        present = upgraded(stored)
-        about, record = present.metadata, TrainingRecord.from_stored(present)
+    def from_stored(cls, stored: StoredModel) -> TrackRecord:
+        stored = upgraded(stored)
+        about, record = stored.metadata, TrainingRecord.from_stored(stored)
         return cls(
             restored(str, about["recipe"]),
             restored(int, about["version"]),
             restored(AnyTarget, about["target"]),
             record,
             scores_from_stored(stored, record.days),
-            stored,
         )
 
     @property
     def last_day(self) -> str:
         return self.record.calendar.text(max(self.record.days))
+
+    @property
+    def baseline(self) -> str:
+        """That of the latest score. Gains over any other cannot be compared with it."""
+        return self.scores[-1].baseline if self.scores else self.target.baseline_name

@@ -26,28 +26,34 @@ class DayMemory:
             by_code[codes] = [slots.setdefault(key, len(slots)) for key in keys]
             self._rows[day] = by_code[block.stock[day]]
 
-    def follow(self, name: str, values: np.ndarray, weight: float = 1.0) -> np.ndarray:
+    def follow(self, name: str, values: np.ndarray, kept: float = 0.0) -> np.ndarray:
         """Each row's `values`, or where one is empty, its stock's last.
 
-        `values` has a line for each series. With a `weight` below 1, a new value counts for only
-        that much beside the last, which gives a moving average.
+        `values` has a line for each series. That share of the last is `kept` and added to a new
+        value, which gives a sum that forgets.
         """
         last = self._series.get(name, np.empty((len(values), 0)))
         if last.shape[1] < len(self._slots):
             room = np.full((len(values), len(self._slots) - last.shape[1]), np.nan)
             last = self._series[name] = np.hstack([last, room])
         followed = np.array(values, np.float64, order="C")
-        _follow(followed, self._rows, last, weight)
+        _follow(followed, self._rows, last, kept)
         return followed
+
+    def average(self, name: str, values: np.ndarray, kept: float) -> np.ndarray:
+        """Each row's mean of its stock's `values` so far, with the older ones fading."""
+        ones = np.where(np.isnan(values), np.nan, 1.0)
+        sums = self.follow(name, np.vstack([values, ones]), kept)
+        return sums[: len(values)] / sums[len(values) :]
 
 
 @kernel
-def _follow(values: np.ndarray, slots: np.ndarray, last: np.ndarray, weight: float) -> None:
+def _follow(values: np.ndarray, slots: np.ndarray, last: np.ndarray, kept: float) -> None:
     for series in range(len(values)):
         for row in range(len(slots)):
             new, old = values[series, row], last[series, slots[row]]
             if np.isnan(new):
                 new = old
-            elif weight < 1 and not np.isnan(old):
-                new = weight * new + (1 - weight) * old
+            elif kept and not np.isnan(old):
+                new += kept * old
             values[series, row] = last[series, slots[row]] = new

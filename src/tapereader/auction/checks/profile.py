@@ -17,16 +17,18 @@ _DAYS_SAMPLED = 24
 SIZES = ("bid_size", "ask_size", "matched_size")
 _MARKET_INPUTS = (*SIZES, "spread", "imbalance_size")
 # The levels that every table has. The two quoted sizes are one, as each alone is mostly noise.
-MARKET_LEVELS = ("the quoted size", "matched_size", "spread")
+MARKET_LEVELS = ("the quoted size", "spread", "matched_size")
 _TOGETHER = "the sizes together"
-_HALF_LIFE = 10  # seconds, of the moving average that turns a ratio into a level
+# Quotes jump about from one instant to the next, so their levels are means of about a minute.
+_HALF_LIFE = 60
 
 
 class Levels(NamedTuple):
     """Logarithms of ratios to the stock's usual, with a value for each row; NaN if there is none.
 
     `sizes` has a line for each of `SIZES`, and `inputs` one for each of the profile's `names`.
-    `together` is how far all three sizes have moved in one direction.
+    `together` is how far all three sizes have moved in one direction. The last two say how far
+    `inputs` and `together` lie beyond anything that the stock showed in training.
     """
 
     sizes: np.ndarray
@@ -103,13 +105,14 @@ class Profile:
         places = self._places(block)
         ratios = np.log(self._ratios(block, places))
         sizes, (bid, ask, matched, spread) = ratios[: len(SIZES)], ratios[:4]
-        inputs = np.vstack([(bid + ask) / 2, matched, spread, ratios[len(_MARKET_INPUTS) :]])
-        inputs = memory.follow("levels", inputs, 1 - 0.5 ** (self.step / _HALF_LIFE))
+        kept = 0.5 ** (self.step / _HALF_LIFE)
+        quotes = memory.average("quotes", np.array([(bid + ask) / 2, spread]), kept)
+        inputs = np.vstack([quotes, matched, ratios[len(_MARKET_INPUTS) :]])
         together = np.maximum(sizes.min(axis=0), 0) + np.minimum(sizes.max(axis=0), 0)
         every = np.vstack([inputs, together])
         lowest, highest = self._arrays.reach_low, self._arrays.reach_high
-        is_past = (every < lowest.take(places, 1)) | (every > highest.take(places, 1))
-        return Levels(sizes, inputs, together, places >= 0, is_past[:-1], is_past[-1])
+        past = np.maximum(lowest.take(places, 1) - every, every - highest.take(places, 1))
+        return Levels(sizes, inputs, together, places >= 0, past[:-1], past[-1])
 
     def drift(self, block: SnapshotBlock) -> dict[str, float]:
         """Each input's median ratio to its usual size."""

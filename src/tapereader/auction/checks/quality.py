@@ -19,9 +19,9 @@ from tapereader.tables.quality import Quality
 from tapereader.tables.snapshots import MARKET
 from tapereader.tables.units import LARGEST_MOVE, is_far
 
-# Ratios to the usual size. Most stocks of a real day seldom move together by more than the first.
-# One stock often does, and so has to pass the second. Real days reach half of it in all sizes.
-_FAR_FOR_A_MARKET, _FAR = np.log(4), np.log(10)
+# Ratios to the usual size. A whole market is seldom further than the first, though it reaches half
+# of the second. One stock may go further still, and must also double its own record.
+_FAR_FOR_A_MARKET, _FAR, _PAST_ITS_RECORD = np.log([4, 10, 2])
 # A reference price is empty only while nothing is matched, and near and far prices often are.
 _NEEDED = [name for name in MARKET if name not in ("reference_price", "near_price", "far_price")]
 # An old reference price says less of the close than fresh quotes do.
@@ -125,7 +125,7 @@ def _in_another_unit(block: SnapshotBlock, levels: Levels, memory: DayMemory) ->
     counts = levels.is_known & ~np.isnan(levels.together)
     ratio = np.full(len(block), np.nan)
     for sizes in (levels.sizes, -levels.sizes) if (abs(levels.together) > _FAR).any() else ():
-        tests = (*(sizes > _FAR), levels.together_past_training)
+        tests = (*(sizes > _FAR), levels.together_past_training > 0)
         is_other = np.all([in_most(block, is_so, counts) for is_so in tests], axis=0)
         if is_other.any():
             ratio[is_other] = np.median(levels.sizes[:, is_other & counts])
@@ -147,11 +147,12 @@ def _far_from_training(
     distance = np.abs(levels.inputs)
     for line in np.flatnonzero((distance > _FAR_FOR_A_MARKET).any(axis=1)):
         level = levels.inputs[line]
-        is_far_off = (distance[line] > _FAR) & levels.inputs_past_training[line]
-        rows = is_far_off
+        rows = (distance[line] > _FAR) & (levels.inputs_past_training[line] > _PAST_ITS_RECORD)
         # A user's column, such as the market's return, may well be tiny for every stock at once.
-        for direction in (level, -level) if names[line] in MARKET_LEVELS else ():
-            rows = rows | in_most(block, direction > _FAR_FOR_A_MARKET, ~np.isnan(level))
+        if names[line] in MARKET_LEVELS:
+            counts = ~np.isnan(level)
+            mean = block.instant_mean(level.clip(-2 * _FAR, 2 * _FAR), counts)
+            rows |= in_most(block, level * mean > 0, counts) & (abs(mean) > _FAR_FOR_A_MARKET)
         if rows.any():
             at_first = rows & (block.instant == block.instant[rows.argmax()])
             ratio = _times(np.nanmedian(level[at_first]))

@@ -69,6 +69,22 @@ def test_a_live_session_of_the_first_release_continues_with_its_forecasts(tmp_pa
     assert forecasts.tolist() == json.loads((home / "live-state.json").read_text())
 
 
+def test_a_live_session_of_the_second_release_continues_with_its_forecasts(tmp_path):
+    """Its two models refitted on day 7, and it was stopped after second 30 of day 8."""
+    home = MODELS / "format-2"
+    state = shutil.copytree(home / "live-state", tmp_path / "state")
+    rows = tr.read_snapshots(home / "auction.parquet").to_frame().with_columns(date_id=8)
+    models = {
+        "wap": tr.load(home / "auction-default"),
+        "size": tr.load(home / "auction-close_size"),
+    }
+    with tr.LiveSession(models, refit_every=1, state=state) as session:
+        forecasts = session.update(rows.filter(seconds_in_bucket=40))
+        assert (session["wap"].version, session["size"].version) == (3, 3)
+    expected = json.loads((home / "live-state.json").read_text())
+    np.testing.assert_allclose(forecasts, expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("part", "name", "value", "cause"),
     [

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import polars as pl
 
 from tapereader.live.json_lines import serve
 
@@ -17,6 +18,18 @@ def instants(frame):
 
 def through(session, frame):
     return np.concatenate([session.update(instant) for instant in instants(frame)])
+
+
+def live_frame(session, rows, reveal=False):
+    """The columns that the session gives for these rows, one instant after another."""
+    frames = []
+    for instant in instants(rows):
+        session.update(instant)
+        columns = session.columns()
+        frames.append(pl.DataFrame(columns | {"quality": list(columns["quality"])}))
+    if reveal:
+        session.reveal(rows)
+    return pl.concat(frames).fill_nan(None)
 
 
 def assert_as_batch(live, model, frame):

@@ -2,6 +2,7 @@ import copy
 import json
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 
 import tapereader as tr
 from tapereader.auction import updating
+from tapereader.io.versions import rollback
 from tapereader.live import json_lines
-from tapereader.live.journal import DAYS_AWAITED
-from tapereader.live.json_lines import replay
+from tapereader.live.days import DAYS_AWAITED
+from tapereader.live.json_lines import answer_to, replay
+from tapereader.live.messages import decode
 from tests.live.driving import KEY, assert_as_batch, forecasts_in, instants, served, through
 from tests.test_model_format import MODELS
 
@@ -110,8 +113,8 @@ def test_repeats_and_refusals_leave_the_session_unharmed(model, later):
         (parts[4].head(3), "came again with other values"),
         (pl.concat(parts[5:7]), "more than one instant"),
         (pl.concat([parts[5], parts[5][3]]), r"two rows for stock 3 \(rows 3 and 12\)"),
-        (parts[5].with_columns(wap=pl.lit("x")), 'row 0: wap is "x"'),
-        (parts[5].with_columns(wap=float("inf"), date_id=99), "outside"),
+        (parts[5].with_columns(seconds_in_bucket=pl.lit("x")), 'row 0: seconds_in_bucket is "x"'),
+        (parts[5].with_columns(seconds_in_bucket=700, date_id=99), "outside"),
         (parts[5].drop("wap"), "no column wap"),
         (parts[5].clear(), "no rows"),
     ):
@@ -249,8 +252,64 @@ def test_a_state_continues_with_a_model_that_was_updated_overnight(default, late
             live = through(session, rows)
     np.testing.assert_array_equal(live, nightly.predict(third)[240:])
     assert tr.load(tmp_path / "superseded_model").version_ == 3
-    with pytest.raises(tr.InputError, match="state of another model"):
-        default.live(state=tmp_path)
+
+
+def test_a_state_continues_after_a_rollback_and_after_updating_again(default, later, tmp_path):
+    first, second, _ = later.partition_by("date_id")
+    folder, state = tmp_path / "model", tmp_path / "state"
+    copy.copy(default).save(folder)
+    tr.load(folder).update(first).save(folder)
+    with tr.load(folder).live(state=state) as session:
+        through(session, second[:24])
+    rollback(folder)
+    with tr.load(folder).live(state=state) as session:
+        assert_as_batch(through(session, second[24:48]), default, second[:48])
+        assert session.version == 1
+    # Twice, to the same day and version, and with other rows the second time.
+    for rows in (first, first[:600]):
+        with copy.copy(default).update(rows).live(state=state) as session:
+            assert session.version == 2
+
+
+def test_a_session_takes_up_the_nights_model_on_its_next_day(default, later, tmp_path):
+    first, second, _ = later.partition_by("date_id")
+    nightly = copy.copy(default).update(first)
+    with default.live(state=tmp_path) as session:
+        through(session, first[:600])
+        session.take_up(nightly)
+        assert_as_batch(through(session, first[600:]), default, first)
+        assert_as_batch(through(session, second[:24]), nightly, second[:24])
+        again = [forecasts[""].values for _, forecasts in session.day_so_far()]
+        assert_as_batch(np.concatenate(again), nightly, second[:24])
+        with pytest.raises(tr.InputError, match="names and targets of the session's"):
+            session.take_up({"other": nightly})
+    with nightly.live(state=tmp_path) as session:
+        assert_as_batch(through(session, second[24:48]), nightly, second[:48])
+
+
+@pytest.mark.parametrize("failing", [0, 2, 4, 5])
+def test_nothing_advances_until_it_is_recorded(default, later, tmp_path, monkeypatch, failing):
+    """Half of one message is written: the first, a later one, the outcomes, or the next day's."""
+    rows = later.filter(pl.col("seconds_in_bucket") <= 30, pl.col("date_id") < 15)
+    lines, path_open = list(replay(rows)), Path.open
+
+    def full_disk(path, mode="r", *more, **options):
+        if mode == "ab":
+            with path_open(path, mode) as file:
+                file.write(b'{"rows": [{"half a li')
+            raise OSError("No space left on device")
+        return path_open(path, mode, *more, **options)
+
+    with default.live(state=tmp_path) as session:
+        answers = [answer_to(session, *decode(line)) for line in lines[:failing]]
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+            patch.setattr(Path, "open", full_disk)
+            answer_to(session, *decode(lines[failing]))
+        answers += [answer_to(session, *decode(line)) for line in lines[failing:7]]
+    answers += served(default.live(state=tmp_path), lines[7:])
+    assert_as_batch(forecasts_in(answers), default, rows)
+    recorded = [path.read_text().splitlines() for path in sorted(tmp_path.glob("day_*"))]
+    assert [len(day) for day in recorded] == [5, 5]
 
 
 def test_a_state_of_the_first_release_continues_with_an_updated_model(tmp_path):

@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 
 import tapereader as tr
@@ -25,3 +26,9 @@ def small_chunks(monkeypatch):
 
 def assert_same(ours, rows):
     assert ours.select(rows.columns).cast(dict(rows.schema)).equals(rows)
+
+
+def changed(rows, where, names, change):
+    return rows.with_columns(
+        pl.when(where).then(change(pl.col(name))).otherwise(name).alias(name) for name in names
+    )

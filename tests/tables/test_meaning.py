@@ -9,9 +9,9 @@ import pytest
 
 import tapereader as tr
 from tapereader.tables import row_for_row
-from tapereader.tables.instants import read_instant
-from tapereader.tables.meaning import PRICES
-from tests.tables.conftest import assert_same
+from tapereader.tables.instants import REASON, read_instant
+from tapereader.tables.snapshots import PRICES
+from tests.tables.conftest import assert_same, changed
 
 SECOND, DAY, STOCK = pl.col("seconds_in_bucket"), pl.col("date_id"), pl.col("stock_id")
 READERS = pytest.mark.parametrize("read", [tr.read_snapshots, read_instant])
@@ -22,24 +22,26 @@ def instant():
     return tr.simulate_auction(stocks=40, days=1).filter(seconds_in_bucket=400)
 
 
-def changed(rows, where, names, change):
-    return rows.with_columns(
-        pl.when(where).then(change(pl.col(name))).otherwise(name).alias(name) for name in names
-    )
-
-
-@READERS
-@pytest.mark.parametrize("names", [PRICES, ["bid_price", "ask_price"], ["far_price"]])
+@pytest.mark.parametrize("names", [["bid_price", "ask_price"], ["far_price"], ["cross_price"]])
 @pytest.mark.parametrize("change", [lambda it: it * 57, lambda it: (it - 1).abs() + 1e-6])
-def test_prices_in_another_unit_are_refused(instant, read, names, change):
-    with pytest.raises(tr.InputError, match=f"row .*: {names[0]} is .*in dollars"):
-        read(changed(instant, True, names, change))
+def test_prices_in_another_unit_than_the_wap_are_impossible(instant, names, change):
+    rows = changed(instant, True, names, change)
+    with pytest.raises(tr.InputError, match=f"second 400: {names[0]} is about .* times the wap"):
+        tr.read_snapshots(rows)
+    block = read_instant(rows)
+    assert block.cells[REASON].str.contains("times the wap for most stocks").all()
+    assert np.isnan(block.numbers(names[0])).all()
 
 
-@pytest.mark.parametrize(("where", "row"), [(DAY == 2, 330), (STOCK == 1, 1)])
-def test_one_day_or_one_stock_in_dollars_is_refused(rows, where, row):
-    with pytest.raises(tr.InputError, match=f"row {row}: wap is 1.2 at second 0"):
-        tr.read_snapshots(changed(rows, where, PRICES, lambda it: it * 1.2))
+def test_most_of_three_stocks_crossed_are_found_across_chunks_and_one_is_not(rows, small_chunks):
+    by_stock, at = rows.sort("stock_id"), (DAY == 2) & (SECOND == 70)
+    one, two = (
+        changed(by_stock, at & (count > STOCK), ["bid_price"], lambda bid: bid + 0.1)
+        for count in (1, 2)
+    )
+    assert len(tr.read_snapshots(one)) == len(tr.read_snapshots(two.with_columns(halted=at))) == 660
+    with pytest.raises(tr.InputError, match="day 2, second 70: bid_price is above ask_price"):
+        tr.read_snapshots(two)
 
 
 @READERS
@@ -49,24 +51,20 @@ def test_one_stocks_wild_quotes_and_a_stock_without_any_are_ordinary(instant, re
     assert (len(read(odd)), len(read(odd.head(1))), len(read(odd.head(2)))) == (len(odd), 1, 2)
 
 
-@READERS
-def test_a_signed_imbalance_is_refused(instant, read):
-    signed = pl.col("imbalance_size") * pl.col("imbalance_buy_sell_flag")
+def test_a_signed_imbalance_is_impossible(instant):
+    rows = instant.with_columns(pl.col("imbalance_size") * pl.col("imbalance_buy_sell_flag"))
     with pytest.raises(tr.InputError, match=r"imbalance_size is .*negative. Its side belongs in"):
-        read(instant.with_columns(signed))
+        tr.read_snapshots(rows)
+    reasons = read_instant(rows).cells[REASON]
+    assert reasons.is_not_null().equals(rows["imbalance_size"] < 0)
 
 
 @READERS
 @pytest.mark.parametrize("filler", [None, 0.0, np.nan])
-def test_rows_without_any_price_are_refused(instant, read, filler):
-    with pytest.raises(tr.InputError, match="every price is empty"):
-        read(instant.with_columns(**dict.fromkeys(PRICES, pl.lit(filler, pl.Float64))))
-
-
-def test_one_day_without_any_price_is_refused_and_a_days_first_minutes_are_not(rows, small_chunks):
-    with pytest.raises(tr.InputError, match="day 2: every price is empty"):
-        tr.read_snapshots(changed(rows, DAY == 2, PRICES, lambda it: None))
-    assert len(tr.read_snapshots(changed(rows, SECOND < 400, PRICES, lambda it: None))) == 660
+def test_rows_without_any_price_are_read(instant, read, filler):
+    assert (
+        len(read(instant.with_columns(**dict.fromkeys(PRICES, pl.lit(filler, pl.Float64))))) == 40
+    )
 
 
 def test_a_zero_price_is_empty(rows):
@@ -75,15 +73,15 @@ def test_a_zero_price_is_empty(rows):
     assert np.isnan(read_instant(filled.head(3)).numbers("far_price")).all()
 
 
-@READERS
 @pytest.mark.parametrize("widened", [None, "float64", "text"])
-def test_prices_that_were_float16_are_refused(instant, read, widened):
+def test_prices_that_were_float16_are_impossible(instant, widened):
     narrow = instant.to_pandas().astype(dict.fromkeys(PRICES, "float16"))
     for name in PRICES if widened else ():
         cells = narrow[name].to_numpy()
         narrow[name] = (cells.astype(str) if widened == "text" else cells).astype(float)
     with pytest.raises(tr.InputError, match="float16"):
-        read(narrow)
+        tr.read_snapshots(narrow)
+    assert read_instant(narrow).cells[REASON].str.contains("float16").sum() > 30
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

@@ -9,9 +9,9 @@ WAP, TARGET = pl.col("wap"), pl.col("target")
 NOISE = pl.col("noise")
 
 
-def fit(rows, mine):
+def fit(rows, mine, **params):
     noisy = rows.with_columns(noise=np.random.default_rng(0).normal(size=len(rows)))
-    model = tr.AuctionForecaster(settings={"trees": 1, "epochs": 0.1}, columns=["mine"])
+    model = tr.AuctionForecaster(settings={"trees": 1, "epochs": 0.1}, columns=["mine"], **params)
     return model.fit(noisy.with_columns(mine=mine))
 
 
@@ -26,6 +26,7 @@ def fit(rows, mine):
         ((WAP.shift(-3) / WAP - 1).over(STOCK_DAY), "the return of wap over the next 30 s"),
         (pl.col("matched_size").last().over(STOCK_DAY), "(cross|matched)_size"),
         (pl.col("cross_price"), "cross_price"),
+        (pl.col("imbalance_buy_sell_flag").shift(-1).over(STOCK_DAY), "imbalance_buy_sell_flag 10"),
     ],
 )
 def test_a_copy_of_an_outcome_or_of_a_later_row_is_refused(earlier, copy, original):
@@ -42,17 +43,27 @@ def test_a_copy_of_an_outcome_or_of_a_later_row_is_refused(earlier, copy, origin
         WAP.shift(1).over(STOCK_DAY),
         2 * pl.col("matched_size"),
         pl.lit(1.0),
+        pl.col("imbalance_buy_sell_flag") > 0,
+        pl.col("imbalance_buy_sell_flag") < 0,
+        -pl.col("imbalance_buy_sell_flag"),
     ],
 )
 def test_a_column_that_merely_correlates_is_kept(earlier, honest):
     assert fit(earlier.head(2640), honest).feature_names_[-1] == "mine"
 
 
+def test_checks_warn_lets_a_copy_through_with_one_warning(earlier):
+    with pytest.warns(tr.DataWarning, match="mine is a near-exact copy of the target") as caught:
+        assert fit(earlier.head(2640), TARGET, checks="warn").feature_names_[-1] == "mine"
+    assert len(caught) == 1
+
+
 def test_no_real_column_is_taken_for_a_copy(shared):
     rows = pl.read_parquet(shared / "optiver/history.parquet").filter(pl.col("date_id") < 12)
     own = rows.select(pl.col("^.*_(size|price|flag)$", "wap").name.prefix("my_"))
+    own = own.with_columns(is_buying=rows["imbalance_buy_sell_flag"] > 0)
     model = tr.AuctionForecaster(settings={"trees": 1, "epochs": 0.1}, columns=own.columns)
-    assert model.fit(rows.hstack(own)).feature_names_[-11:] == own.columns
+    assert model.fit(rows.hstack(own)).feature_names_[-12:] == own.columns
 
 
 @pytest.mark.parametrize("outcome", ["target", "cross_price", "cross_size"])

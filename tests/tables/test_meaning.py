@@ -23,7 +23,7 @@ def instant():
 
 
 @pytest.mark.parametrize("names", [["bid_price", "ask_price"], ["far_price"], ["cross_price"]])
-@pytest.mark.parametrize("change", [lambda it: it * 57, lambda it: (it - 1).abs() + 1e-6])
+@pytest.mark.parametrize("change", [lambda it: it * 57, lambda it: it / 100])
 def test_prices_in_another_unit_than_the_wap_are_impossible(instant, names, change):
     rows = changed(instant, True, names, change)
     with pytest.raises(tr.InputError, match=f"second 400: {names[0]} is about .* times the wap"):
@@ -62,9 +62,9 @@ def test_a_signed_imbalance_is_impossible(instant):
 @READERS
 @pytest.mark.parametrize("filler", [None, 0.0, np.nan])
 def test_rows_without_any_price_are_read(instant, read, filler):
-    assert (
-        len(read(instant.with_columns(**dict.fromkeys(PRICES, pl.lit(filler, pl.Float64))))) == 40
-    )
+    assert len(
+        read(instant.with_columns(**dict.fromkeys(PRICES, pl.lit(filler, pl.Float64))))
+    ) == len(instant)
 
 
 def test_a_zero_price_is_empty(rows):

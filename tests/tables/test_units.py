@@ -76,7 +76,7 @@ def test_shares_are_valued_at_their_own_prices(table):
     assert_reads_as(divided, table, sizes="shares")
     with pytest.raises(tr.InputError, match="second 0: sizes in shares need prices in dollars"):
         tr.read_snapshots(divided.drop("opening_wap"), sizes="shares").to_frame()
-    with pytest.raises(tr.InputError, match='sizes cannot be "share". Did you mean "shares"'):
+    with pytest.raises(tr.InputError, match=r'sizes cannot be "share"\. Did you mean "shares"'):
         tr.read_snapshots(table, sizes="share")
 
 

@@ -8,6 +8,7 @@ import json
 import warnings
 
 import numpy as np
+import polars as pl
 
 from tapereader.auction import updating
 from tapereader.auction.checks.memory import DayMemory
@@ -18,6 +19,7 @@ from tapereader.auction.features.space import DaySoFar
 from tapereader.auction.forecasts import Forecasts
 from tapereader.auction.learners.learner import DayState
 from tapereader.auction.model import AuctionModel, warn_of_unusual
+from tapereader.auction.targets import target_labels
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import read_model
@@ -87,6 +89,10 @@ class ServedModel:
 
     def as_served(self) -> ServedModel:
         return self
+
+    @property
+    def labels(self) -> dict[str, pl.Expr]:
+        return target_labels(self.model.task.target)
 
     def checking(self, checks: str) -> ServedModel:
         return self._with(self.model.checking(checks))

@@ -56,6 +56,7 @@ def _from_format_2(about: dict[str, Any]) -> None:
     every_second = list(range(CLOSE + 1))
     about["profile"] = {
         "usual": profile["usual"],
+        "by_second": {},
         "reach": {name: dict.fromkeys(profile["usual"].get(name, ()), reach) for name in own},
         "empty_at": {name: [] if profile["filled"][name] == 1 else every_second for name in own},
         "label": profile["label"],

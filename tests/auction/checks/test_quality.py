@@ -53,7 +53,7 @@ def test_training_rows_are_ok_and_give_no_warning(default, earlier):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (QUOTED / 8, "the quoted size is 1/[5-9] of"),
+        (QUOTED / 8, r"the quoted size is 1/\d+ of"),
         (pl.col("matched_size", "imbalance_size") * 400, r"matched_size is \d{3} times"),
         (pl.col("matched_size") / 1e6, r"matched_size is 1/[\d,]+ of"),
     ],

@@ -11,11 +11,14 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.checks.memory import DayMemory
+from tapereader.market.spec import CLOSE
 from tapereader.tables import SnapshotBlock, Snapshots
 
 _DAYS_SAMPLED = 24
+_TENS = np.arange(0, CLOSE + 1, 10)
 SIZES = ("bid_size", "ask_size", "matched_size")
-_MARKET_INPUTS = (*SIZES, "spread", "imbalance_size")
+_JUDGED = (*SIZES, "spread")
+_MARKET_INPUTS = (*_JUDGED, "imbalance_size")  # which is too wild to judge a row by
 # The levels that every table has. The two quoted sizes are one, as each alone is mostly noise.
 MARKET_LEVELS = ("the quoted size", "spread", "matched_size")
 _TOGETHER = "the sizes together"
@@ -43,12 +46,14 @@ class Levels(NamedTuple):
 class Profile:
     """`usual` has each input's median size for each stock, zeros and gaps aside.
 
-    `reach` has each level's lowest and highest value for each stock. `empty_at` has, for each of
-    the user's columns, the seconds at which it was ever empty for every stock. `label` is the
-    median size of the labels, and `step` and `cutoff` are the model's.
+    `by_second` has the usual logarithm of each market input's ratio to that, for every ten seconds
+    of the auction. `reach` has each level's lowest and highest value for each stock. `empty_at`
+    has, for each of the user's columns, the seconds at which it was ever empty for every stock.
+    `label` is the median size of the labels, and `step` and `cutoff` are the model's.
     """
 
     usual: dict[str, dict[str, float]]
+    by_second: dict[str, list[float]]
     reach: dict[str, dict[str, tuple[float, float]]]
     empty_at: dict[str, list[int]]
     label: float
@@ -70,7 +75,10 @@ class Profile:
             for name in sizes
         }
         empty_at: dict[str, list[int]] = {name: [] for name in own}
-        return cls(usual, {}, empty_at, label, spec.step, spec.cutoff)
+        profile = cls(usual, {}, {}, empty_at, label, spec.step, spec.cutoff)
+        ratios = np.log(profile._ratios(block, profile._places(block)))
+        by_second = zip(_JUDGED, (_by_second(block, values) for values in ratios), strict=False)
+        return replace(profile, by_second=dict(by_second))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,7 +112,9 @@ class Profile:
     def levels(self, block: SnapshotBlock, memory: DayMemory) -> Levels:
         places = self._places(block)
         ratios = np.log(self._ratios(block, places))
-        sizes, (bid, ask, matched, spread) = ratios[: len(SIZES)], ratios[:4]
+        usual_now = self._arrays.by_second.take(block.second // 10, 1)
+        bid, ask, matched, spread = ratios[: len(_JUDGED)] - usual_now
+        sizes = ratios[: len(SIZES)]
         kept = 0.5 ** (self.step / _HALF_LIFE)
         quotes = memory.average("quotes", np.array([(bid + ask) / 2, spread]), kept)
         inputs = np.vstack([quotes, matched, ratios[len(_MARKET_INPUTS) :]])
@@ -137,7 +147,7 @@ class Profile:
         )
 
     @cached_property
-    def _arrays(self) -> _ByStock:
+    def _arrays(self) -> _Arrays:
         stocks = list(dict.fromkeys(stock for sizes in self.usual.values() for stock in sizes))
         columns = [*stocks, None]
         smallest, largest = [], []
@@ -149,10 +159,18 @@ class Profile:
         reaches: list[dict] = [self.reach.get(name, {}) for name in (*self.names, _TOGETHER)]
         reach = np.array([[own.get(stock, (0.0, 0.0)) for stock in columns] for own in reaches])
         places = {stock: place for place, stock in enumerate(stocks)}
-        return _ByStock(places, np.array(smallest), np.array(largest), *np.moveaxis(reach, 2, 0))
+        by_second = [self.by_second.get(name, [0.0] * len(_TENS)) for name in _JUDGED]
+        return _Arrays(
+            places,
+            np.array(smallest),
+            np.array(largest),
+            reach[..., 0],
+            reach[..., 1],
+            np.array(by_second),
+        )
 
 
-class _ByStock(NamedTuple):
+class _Arrays(NamedTuple):
     """A profile as arrays, with a column for each stock and a last one for any other."""
 
     places: dict[str, int]
@@ -160,6 +178,7 @@ class _ByStock(NamedTuple):
     largest: np.ndarray
     reach_low: np.ndarray
     reach_high: np.ndarray
+    by_second: np.ndarray
 
 
 def sampled(table: Snapshots, days: int = _DAYS_SAMPLED, rows: int = 300_000) -> SnapshotBlock:
@@ -173,6 +192,15 @@ def is_all_empty(block: SnapshotBlock, name: str) -> np.ndarray:
     """For each row, whether no stock of its instant has a value in that column."""
     is_empty = np.isnan(block.numbers(name))
     return np.logical_and.reduceat(is_empty, block.instant_edges[:-1])[block.instant]
+
+
+def _by_second(block: SnapshotBlock, values: np.ndarray) -> list[float]:
+    """The median, over days, of an instant's mean value, at each of `_TENS`."""
+    means = block.instant_mean(values, np.ones(len(block)))
+    tens = block.second[~np.isnan(means)] // 10 * 10
+    seen, means = np.unique(tens), means[~np.isnan(means)]
+    medians = [np.median(means[tens == second]) for second in seen]
+    return np.interp(_TENS, seen, medians).tolist() if medians else [0.0] * len(_TENS)
 
 
 def _sizes(block: SnapshotBlock, name: str, cutoff: int) -> np.ndarray:

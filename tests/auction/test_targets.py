@@ -73,7 +73,7 @@ def test_targets_in_another_unit_are_refused_and_the_model_is_as_it_was(default,
     assert model.model_ is default.model_
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(0.0001, 1), (1, 5), (0.01, 100), (1, -20)])
+@pytest.mark.parametrize(("scale", "offset"), [(0.0001, 1), (0.01, 100), (1, -20)])
 def test_a_move_with_an_offset_is_recognised(rows, scale, offset):
     shifted = rows.with_columns(pl.col("target") * scale + offset)
     assert found_in(shifted) == WapMove(scale=scale, stated=scale, offset=offset)
@@ -91,7 +91,9 @@ def test_a_falling_markets_raw_moves_have_no_offset(rows):
 
 
 def test_targets_with_another_offset_are_refused(default, later):
-    with pytest.raises(tr.InputError, match=r"targets around 0, and those of .* lie around 10"):
+    with pytest.raises(
+        tr.InputError, match=r"targets around 0, and those of .* lie around (99|100)"
+    ):
         default.score(later.with_columns(pl.col("target") + 100.5))
 
 
@@ -112,3 +114,15 @@ def test_a_target_of_zeros_and_ones_is_a_chance(rows, name, stocks):
     target = choose_target(table, read_index(None), name, None)
     assert target.binary and target.share == pytest.approx(some["up"].mean())
     assert target.forecasts(table.block(), np.full(len(some), 9.0)).max() == 1
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(0.0001, 1), (1, 5)])
+def test_a_target_with_an_offset_gives_the_same_forecasts_with_that_offset(
+    default, earlier, later, scale, offset
+):
+    model = clone(default).fit(earlier, earlier["target"] * scale + offset)
+    assert model.index_weights_ == pytest.approx(default.index_weights_, abs=1e-6)
+    moves = (model.predict_interval(later) - offset) / scale
+    np.testing.assert_allclose(moves, default.predict_interval(later), atol=1e-2)
+    gain = model.score(later, later["target"] * scale + offset)
+    assert gain == pytest.approx(default.score(later), rel=1e-2)

@@ -73,6 +73,13 @@ def auction_close_size():
     return tr.evaluate_auction(rows, settings={"trees": 4, "groups": "flow"}, **options)
 
 
+def auction_close_price():
+    """Quantiles and a probability from elsewhere, with prices in dollars."""
+    rows = tr.simulate_auction(stocks=3, days=3).with_columns(opening_wap=80.0)
+    forecasts = rows.with_columns(forecast=0.5, q10=-9.0, q90=9.0, p_up=pl.col("bid_size") % 1)
+    return tr.evaluate_auction(rows, forecasts=forecasts, target="close_price")
+
+
 def auction_outside_forecasts():
     rows = tr.simulate_auction(stocks=3, days=3)
     return tr.evaluate_auction(rows, forecasts=rows.with_columns(forecast=0.0))
@@ -196,7 +203,7 @@ SAMPLES = {
         *(auction_hostile, auction_3_stocks, auction_200_stocks_1_day),
         *(auction_2000_stocks_500_days, auction_empty_figures),
         *(auction_close_size, auction_outside_forecasts, auction_importance, auction_one_forecast),
-        *(backtest_hostile, backtest_without_orders),
+        *(auction_close_price, backtest_hostile, backtest_without_orders),
         *(auction_status, auction_status_before_any_update),
         *(identify_hostile, identify_3_stocks_no_times, identify_200_stocks),
         *(identify_2000_stocks, identify_empty_figures),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tapereader.auction.evaluation.pages import _timeline
+from tapereader.auction.evaluation.data_charts import timeline_chart
 from tapereader.report.canvas import Canvas, Scale, chart_style
 from tapereader.report.line_charts import line_chart
 from tapereader.report.row_charts import bar_chart, recipes_bar_chart, share_chart
@@ -93,7 +93,7 @@ def test_the_timeline_shows_a_gap_only_where_trading_days_are_left_out(days, sco
         "last": [5, 9],
         "days": [3, 2],
     }
-    assert bars(_timeline(pl.DataFrame(runs), pl.Series(days))) == [
+    assert bars(timeline_chart(pl.DataFrame(runs), pl.Series(days))) == [
         ("1", -0.5, 2.5),
         ("1", *scored),
     ]

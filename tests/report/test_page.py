@@ -18,9 +18,10 @@ def drawn(name):
 
 def test_the_auction_report_has_every_chart():
     assert drawn("auction_hostile") == [
-        *("Cumulative gain", "Error saved, day after day", "Gain by time"),
+        *("Error by time", "Gain by time", "Cumulative gain", "Error saved, day after day"),
         *("Gain by calendar (default)", "Gain by calendar (_&lt;i&gt;$y$)"),
-        *("The mid&#39;s move beside the half-spread", "Interval coverage by time"),
+        *("The mid&#39;s move beside the half-spread", "Probabilities beside outcomes"),
+        *("Outcomes below each quantile (default)", "Interval coverage by time"),
         *("Interval coverage by day", "Gain by stock", "Feature importance (default), last fold"),
         "Feature importance (_&lt;i&gt;$y$), last fold",
         *("The split", "Gaps by day", "Empty values", "Index weights, last fold"),
@@ -29,7 +30,7 @@ def test_the_auction_report_has_every_chart():
 
 def test_the_backtest_report_has_every_chart_and_says_what_it_leaves_out():
     assert drawn("backtest_hostile") == [
-        *("Cumulative dollars", "Result per order, by day", "Result per order, by time"),
+        *("Cumulative dollars, at best", "Result per order, by day", "Result per order, by time"),
         *("Orders by time", "Dollars by stock"),
     ]
     assert "market impact, queue position and the cost of borrowing" in html_of("backtest_hostile")

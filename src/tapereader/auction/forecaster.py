@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 
 from tapereader.auction import prediction, training, updating
-from tapereader.auction.candidates.candidate import Candidate
+from tapereader.auction.candidates.candidate import Candidate, ModelCandidate, RecipeCandidate
 from tapereader.auction.evaluation.explanation import describe, explain
 from tapereader.auction.evaluation.folds import gain_of
 from tapereader.auction.features.formulas import Formula
@@ -183,7 +183,7 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
 
     def score(self, X: Data | Snapshots, y: ArrayLike | None = None) -> float:
         """The gain, 1 − MAE / the baseline's MAE, on the days of `X` that it did not train on."""
-        return gain_of(self._model, self._model.unseen_days(self._labelled(X, y)), self.compute)
+        return gain_of(self._model, self._labelled(X, y), self.compute)
 
     def explain(
         self,
@@ -233,7 +233,9 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         return self._model.unseen_days(read_snapshots(data, None, self.sizes))
 
     def as_candidate(self) -> Candidate:
-        return Candidate(getattr(self, "model_", None) or self._plan, self.compute)
+        if hasattr(self, "model_"):
+            return ModelCandidate(self._model, compute=self.compute)
+        return RecipeCandidate(self._plan, compute=self.compute)
 
     @classmethod
     def from_stored(

@@ -23,6 +23,7 @@ MOST_REGRESSED = 6_000
 # A whole index's weighted targets average zero. Allow this share of what chance would leave.
 _WHOLE_WITHIN = 0.2
 _ENOUGH_INSTANTS_A_STOCK = 25
+_OFF_CENTRE = 0.3  # of a typical move. Weights are found as well if this errs toward an offset.
 _WILDEST = 60  # times the median target; one wilder row would decide a least-squares fit
 
 
@@ -41,7 +42,8 @@ def find_index(
     Unless it `learns`, there is no regression, and a row without a weight gets no later day's.
     """
     index = _given_index(given, table)
-    if index.is_equal and "weight" in table.columns and (stated := _latest_stated(table)):
+    stated = _latest_stated(table) if index.is_equal and "weight" in table.columns else {}
+    if stated:
         index = Index.fixed(stated if learns else dict.fromkeys(stated, 0.0), "column")
     elif index.is_equal and learns:
         try:
@@ -52,6 +54,7 @@ def find_index(
         stocks = present_stocks(table)
         index = Index.fixed(dict.fromkeys(stocks, 1 / len(stocks)), index.source)
     index = aliases.in_index(index) if aliases else index
+    index.warn_of_absent(id_text(table.stocks).to_list(), table.days, table.name)
     latest = table.on_days(table.days[-5:]).block()
     share = np.median(np.bincount(latest.instant, index.listed(latest)))
     whole = index.source == "regression" or _is_whole(index, latest)
@@ -74,9 +77,11 @@ def regressed_weights(table: Snapshots) -> dict[str, float]:
 
     if "target" not in table.columns:
         raise refuse("it has no targets")
-    if (width := len(table.stocks)) > MOST_REGRESSED:
+    width = len(table.stocks)
+    if width > MOST_REGRESSED:
         raise refuse(f"it has more than {MOST_REGRESSED:,} stocks")
-    products, instants = _products(table, np.zeros(width))
+    offset = _rough_offset(day_batches(table)[0].block())
+    products, instants = _products(table, np.zeros(width), offset)
     appeared = products.diagonal() > 0
     stocks = int(appeared.sum())
     if instants <= stocks or stocks < 2:
@@ -92,10 +97,20 @@ def regressed_weights(table: Snapshots) -> dict[str, float]:
             f"no weighted mean of the targets of its {stocks} stocks stays near zero, so they are "
             "only part of the index"
         )
-    weights = _solved(_products(table, weights)[0])[appeared]
+    weights = _solved(_products(table, weights, offset)[0])[appeared]
     # Rounded, so that the last digits, which vary with the machine, cannot change a model.
     weights = (np.maximum(weights, 0) / np.maximum(weights, 0).sum()).round(8)
     return dict(zip(id_text(table.stocks).filter(appeared), weights.tolist(), strict=True))
+
+
+def _rough_offset(block: SnapshotBlock) -> float:
+    """What the targets lie around, such as the 1 of a gross return, if that is clearly not zero."""
+    targets = block.numbers("target")
+    targets = targets[~np.isnan(targets)]
+    if not len(targets):
+        return 0.0
+    middle = float(np.median(targets))
+    return middle if abs(middle) > _OFF_CENTRE * np.median(np.abs(targets - middle)) else 0.0
 
 
 def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
@@ -104,7 +119,7 @@ def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
     index, name = read_index(given, stocks), data_name(given)
     if not (index.is_fixed or date.min in index.weights or table.calendar.dated):
         raise InputError(f"{name} has weights by date, and {table.name} has day numbers.")
-    weighted = {stock for it in index.weights.values() for stock in stocks if it.get(stock)}
+    weighted = {stock for own in index.weights.values() for stock in stocks if own.get(stock)}
     if index.weights and not weighted:
         raise InputError(f"{name} gives no weight to any stock of {table.name}.")
     if index.weights and len(weighted) < len(stocks) / 2:
@@ -114,7 +129,7 @@ def _given_index(given: IndexLike | None, table: Snapshots) -> Index:
             DataWarning,
             stacklevel=2,
         )
-    return replace(index, weights={day: _shares(it) for day, it in index.weights.items()})
+    return replace(index, weights={day: _shares(own) for day, own in index.weights.items()})
 
 
 def _shares(weights: Mapping[str, float]) -> dict[str, float]:
@@ -132,7 +147,7 @@ def present_stocks(table: Snapshots) -> list[str]:
     return id_text(table.stocks).filter(present).to_list()
 
 
-def _products(table: Snapshots, rough: np.ndarray) -> tuple[np.ndarray, int]:
+def _products(table: Snapshots, rough: np.ndarray, offset: float) -> tuple[np.ndarray, int]:
     """The normal equations, from the latest days and any earlier ones that bring another stock.
 
     With members absent, an instant's equation holds only roughly. Once `rough` weights are
@@ -144,7 +159,10 @@ def _products(table: Snapshots, rough: np.ndarray) -> tuple[np.ndarray, int]:
         enough, unseen = instants >= _ENOUGH_INSTANTS_A_STOCK * width, products.diagonal() == 0
         if enough and not unseen.any():
             break
-        targets = _full_instants(batch.block())
+        targets = _full_instants(batch.block(), offset)
+        if offset:
+            # The offset is known only roughly, and drops out between two instants.
+            targets = np.diff(targets, axis=0)
         if not enough or targets[:, unseen].any():
             absent = ~targets.astype(bool) @ np.abs(rough)
             targets /= (1 + 300 * absent)[:, None]
@@ -160,9 +178,9 @@ def _solved(products: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _full_instants(block: SnapshotBlock) -> np.ndarray:
+def _full_instants(block: SnapshotBlock, offset: float) -> np.ndarray:
     """Targets by instant and stock, absent ones zero, without instants that are thin or wild."""
-    edges, targets = block.instant_edges, block.numbers("target")
+    edges, targets = block.instant_edges, block.numbers("target") - offset
     grid = np.zeros((len(edges) - 1, len(block.stocks)))
     grid[block.instant, block.stock] = np.nan_to_num(targets)
     counts = np.add.reduceat(~np.isnan(targets), edges[:-1], dtype=np.int64)
@@ -185,9 +203,11 @@ def _latest_stated(table: Snapshots) -> dict[str, float]:
 
 
 def _is_whole(index: Index, block: SnapshotBlock) -> bool:
-    targets, weights = WapMove().outcomes(block, index), index.of_rows(block)
+    offset = _rough_offset(block)
+    targets, weights = WapMove(offset=offset).outcomes(block, index), index.of_rows(block)
     terms = np.nan_to_num(targets * weights)
-    left = np.add.reduceat(terms, block.instant_edges[:-1]) ** 2
+    means = np.add.reduceat(terms, block.instant_edges[:-1])
+    left = (means - np.median(means) if offset else means) ** 2
     by_chance = np.add.reduceat(terms**2, block.instant_edges[:-1])
     known = by_chance > 0
     return bool(known.any() and np.median(left[known] / by_chance[known]) < _WHOLE_WITHIN**2 / 2)

@@ -13,6 +13,7 @@ from tapereader.auction.targets import target_labels
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.market.extras import NO_EXTRAS, Extras
+from tapereader.market.index import Index
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots, in_input_order, write_table
 
@@ -25,7 +26,8 @@ def forecast_frames(
     """The key, the forecast's columns and the target's name, in the input's order."""
     target = model.task.target
     extras.check_targets({target.name: target.directional})
-    return _in_order(model, partial(_labelled, extras=extras), table, compute)
+    work = partial(_labelled, extras=extras, index=model.space.index)
+    return _in_order(model, work, table, compute)
 
 
 def forecast_columns(
@@ -71,17 +73,6 @@ def map_forecasts(
         yield answer
 
 
-def map_days(
-    model: AuctionModel,
-    work: Callable[[AuctionModel, Snapshots], Answer],
-    table: Snapshots,
-    compute: Compute,
-    label: str,
-) -> Iterator[Answer]:
-    running = model.seeing(table, compute).running_on(Compute(1, compute.device))
-    return each_batch(compute, partial(work, running), table, label)
-
-
 def _in_order(
     model: AuctionModel, work: Callable[[Forecasts], Rows], table: Snapshots, compute: Compute
 ) -> Iterator[pl.DataFrame]:
@@ -96,9 +87,9 @@ def _forecast(
     return work(forecasts), forecasts.verdict.warning
 
 
-def _labelled(forecasts: Forecasts, extras: Extras) -> Rows:
+def _labelled(forecasts: Forecasts, extras: Extras, index: Index) -> Rows:
     frame = forecasts.block.keys().hstack(forecasts.frame(extras))
-    return forecasts.block.rows, frame.with_columns(**target_labels(forecasts.target))
+    return forecasts.block.rows, frame.with_columns(**target_labels(forecasts.target, index))
 
 
 def _numbers(forecasts: Forecasts, extras: Extras, names: list[str]) -> Rows:

@@ -16,7 +16,13 @@ from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.index import Index, IndexLike, read_index
-from tapereader.market.stated_target import is_raw, likeliest_target, stated_offset, stated_target
+from tapereader.market.stated_target import (
+    exact_offset,
+    is_raw,
+    likeliest_target,
+    stated_offset,
+    stated_target,
+)
 from tapereader.market.target import HORIZON, NAMED, ColumnValue, Move, Target, WapMove
 from tapereader.runtime.progress import log
 from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
@@ -59,7 +65,7 @@ def choose_target(table: Snapshots, index: Index, name: str, horizon: int | None
         raise InputError(f'no target "{name}", and no such column. {suggest(name, choices)}')
     if kind is not None and issubclass(kind, Move):
         wants_raw = index.is_none and name != "target"
-        target = _move(kind, table, HORIZON if horizon is None else horizon, wants_raw)
+        target = _move(kind, table, HORIZON if horizon is None else horizon, index, wants_raw)
     elif horizon is not None:
         raise InputError(f'target "{name}" has no horizon. Only wap and mid have one.')
     else:
@@ -92,11 +98,13 @@ def check_targets(learnt: Target, table: Snapshots) -> None:
         _check_offset(learnt, sample)
 
 
-def target_labels(target: Target) -> dict[str, pl.Expr]:
-    """The columns by which a file of ours says what it forecasts, if not the contest's target."""
-    labels = {} if target.name == "wap" else {"target_name": pl.lit(target.name)}
+def target_labels(target: Target, index: Index | None = None) -> dict[str, pl.Expr]:
+    """The columns by which a table of forecasts says what they are of."""
+    labels = {"target_name": pl.lit(target.name)}
     if target.horizon not in (None, HORIZON):
         labels["horizon"] = pl.lit(target.horizon)
+    if target.horizon is not None and index is not None and index.is_none:
+        labels["target_index"] = pl.lit("none")
     return labels
 
 
@@ -115,7 +123,9 @@ def _aligned(y: Any, index: Any) -> ArrayLike:
     return y.loc[index]
 
 
-def _move(kind: type[Move], table: Snapshots, horizon: int, wants_raw: bool) -> Target:
+def _move(
+    kind: type[Move], table: Snapshots, horizon: int, index: Index, wants_raw: bool
+) -> Target:
     spec = table.spec
     if horizon <= 0 or horizon % spec.step or horizon > max(spec.last_second, HORIZON):
         raise InputError(
@@ -131,7 +141,9 @@ def _move(kind: type[Move], table: Snapshots, horizon: int, wants_raw: bool) -> 
     found = stated_target(sample) or likeliest_target(sample)
     if not isinstance(found, Move):
         return found if kind is WapMove else kind(stated=None)
-    if found.offset:
+    if found.offset and index.whole:
+        found = replace(found, offset=exact_offset(sample, found.scale, index))
+    elif found.offset:
         found = replace(found, offset=stated_offset(table.blocks(), found.scale))
     if wants_raw and not is_raw(sample, found.scale, found.offset):
         found = replace(found, stated=None)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tapereader.market.index import Index
 from tapereader.market.rows import AuctionRows
 from tapereader.market.target import HORIZON, ColumnValue, Target, WapMove, is_binary, returns
 
@@ -77,12 +78,14 @@ def stated_offset(days: Iterable[AuctionRows], scale: float) -> float:
     errors = errors.clip(min=_LEAST_ERROR * abs(scale))
     if (np.abs(means) < _SURE_AT * errors).any() or means.prod() < 0:
         return 0.0
-    mean, error = float(means[errors.argmin()]), errors.min()
-    # People add round numbers, so take the roundest that the data allows.
-    digits = -math.ceil(math.log10(abs(mean)))
-    while abs(round(mean, digits) - mean) > 2 * error:
-        digits += 1
-    return round(mean, digits)
+    mean, error = float(means[errors.argmin()]), float(errors.min())
+    return _roundest(mean, 2 * error)
+
+
+def exact_offset(rows: AuctionRows, scale: float, index: Index) -> float:
+    """The same, where the rows hold the whole of `index`, whose moves sum to zero."""
+    means = rows.instant_mean(rows.numbers("target"), index.of_rows(rows))
+    return _roundest(float(np.nanmedian(means)), _LEAST_ERROR * abs(scale))
 
 
 def is_raw(rows: AuctionRows, scale: float, offset: float) -> bool:
@@ -91,6 +94,18 @@ def is_raw(rows: AuctionRows, scale: float, offset: float) -> bool:
     known = ~np.isnan(stated + own)
     gaps = np.abs((stated[known] - offset) / scale - own[known])
     return bool(known.any() and np.median(gaps) < _LEAST_ERROR)
+
+
+def _roundest(value: float, within: float) -> float:
+    """People add round numbers, so this takes the roundest that the data allows.
+
+    >>> _roundest(4.87, 0.2), _roundest(4.87, 0.05), _roundest(0.03, 0.1)
+    (5.0, 4.9, 0.0)
+    """
+    digits = -math.ceil(math.log10(max(abs(value), within))) - 1
+    while abs(round(value, digits) - value) > within:
+        digits += 1
+    return round(value, digits)
 
 
 def _stated_and_own(rows: AuctionRows) -> tuple[np.ndarray, np.ndarray]:

@@ -7,13 +7,17 @@ from typing import Any
 
 import polars as pl
 
+from tapereader.market.spec import CLOSE
+
 ABSENT = "-"
 _FRACTION = re.compile(
     r"(.*_)?(gain|share|accuracy|rate|coverage|recall|precision|calibration_error)(_low|_high)?"
+    r"|(.*_)?(skill|within)|below_q.*|mean_probability"
 )
 # Other integers may be ids or days, which take no thousands separator.
 _COUNT = re.compile(
-    r"(.*_)?(rows|windows|count|days|stocks|empty|targets|messages|orders|unresolved)"
+    r"(.*_)?(rows|windows|count|days|stocks|empty|targets|messages|orders|unresolved|scored"
+    r"|shares|unfilled|breaches)"
 )
 # Control codes would drive a terminal, and lone surrogates, from file names, cannot be written.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -21,7 +25,7 @@ _TURNED_ROWS, _TURNED_COLUMNS = 3, 7
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     heading: str
     cells: list[str]
     is_number: bool
@@ -43,20 +47,37 @@ def number(value: Any, form: str) -> str:
     return format(value, form) if exists(value) else ABSENT
 
 
+def clock_time(second: int) -> str:
+    """The time of a second of the auction, on a day that closes at 16:00.
+
+    >>> clock_time(0), clock_time(290), clock_time(600)
+    ('15:50', '15:54:50', '16:00')
+    """
+    minutes, seconds = divmod(16 * 3600 + second - CLOSE, 60)
+    text = f"{minutes // 60}:{minutes % 60:02}"
+    return f"{text}:{seconds:02}" if seconds else text
+
+
+def worth_showing(table: pl.DataFrame) -> pl.DataFrame:
+    """Without the auction's scores that do not apply, and zero_mae, which means little."""
+    if not {"gain", "rows"} <= set(table.columns):
+        return table
+    empty = [column.name for column in table if column.null_count() == len(table)]
+    return table.drop(*empty, "zero_mae", strict=False) if len(table) else table
+
+
 def title_of(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def text_columns(name: str, table: pl.DataFrame, most_rows: int) -> list[Column]:
+def text_columns(name: str, table: pl.DataFrame, most_rows: int) -> list[TextColumn]:
     """The table's first rows as text. One with few rows and many columns is turned on its side."""
     names_one_recipe = "recipe" in table.columns and table["recipe"].n_unique() == 1
     if names_one_recipe and name not in ("scores", "comparison"):
         table = table.drop("recipe")
-    if "baseline_mae" in table.columns:
-        table = table.drop("zero_mae", strict=False)  # which repeats it, or else means little
     table = table.head(most_rows)
     columns = {
-        cells.name: Column(
+        cells.name: TextColumn(
             printable(cells.name),
             _texts(cells, _is_fraction(name, table, cells.name)),
             cells.dtype.is_numeric() and (place > 0 or cells.dtype.is_float()),
@@ -67,8 +88,8 @@ def text_columns(name: str, table: pl.DataFrame, most_rows: int) -> list[Column]
     if not (0 < len(table) <= _TURNED_ROWS and len(shown) >= _TURNED_COLUMNS):
         return shown
     first, *others = shown
-    return [Column(first.heading, [it.heading for it in others], False)] + [
-        Column(heading, [it.cells[row] for it in others], True)
+    return [TextColumn(first.heading, [column.heading for column in others], False)] + [
+        TextColumn(heading, [column.cells[row] for column in others], True)
         for row, heading in enumerate(first.cells)
     ]
 
@@ -78,7 +99,7 @@ def _is_fraction(name: str, table: pl.DataFrame, column: str) -> bool:
     return name.endswith("_shares") or bounds_a_gain or bool(_FRACTION.fullmatch(column))
 
 
-def _with_intervals(columns: dict[str, Column]) -> dict[str, Column]:
+def _with_intervals(columns: dict[str, TextColumn]) -> dict[str, TextColumn]:
     """Join each pair such as gain_low and gain_high into one column."""
     joined = dict(columns)
     for name, low in columns.items():
@@ -86,7 +107,7 @@ def _with_intervals(columns: dict[str, Column]) -> dict[str, Column]:
         if stem != name and f"{stem}high" in joined:
             pairs = zip(low.cells, joined.pop(f"{stem}high").cells, strict=True)
             cells = [ABSENT if ABSENT in pair else " to ".join(pair) for pair in pairs]
-            joined[name] = Column(f"{stem}interval", cells, True)
+            joined[name] = TextColumn(f"{stem}interval", cells, True)
     return joined
 
 
@@ -99,6 +120,8 @@ def _texts(cells: pl.Series, is_fraction: bool) -> list[str]:
         return [number(value, "z.2%") for value in cells]
     if "dollars" in cells.name:
         return [number(value, "z,.0f") for value in cells]
+    if cells.name.endswith("_bp"):
+        return [number(value, "z,.2f") for value in cells]
     smallest = min((abs(value) for value in cells if exists(value) and value), default=0)
     decimals = 4 if smallest < 10 else 2 if smallest < 1000 else 0
     return [number(value, _form(abs(value or 0), decimals)) for value in cells]

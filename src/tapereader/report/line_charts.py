@@ -8,6 +8,7 @@ import polars as pl
 
 from tapereader.market.spec import CLOSE
 from tapereader.report.canvas import COLOURS, GREY, INK, Canvas, Scale, nothing_to_draw, text_width
+from tapereader.report.cells import clock_time
 from tapereader.report.layout import Chart, Key
 
 Lines = Mapping[str, tuple[Any, Any]]
@@ -99,16 +100,6 @@ def clock_chart(
     canvas.axes.set_xticks(ticks, [clock_time(second) for second in ticks])
     canvas.axes.set_xlim(-15, CLOSE + 15)
     return canvas.chart(title, caption)
-
-
-def clock_time(second: int) -> str:
-    """The minute of a second of the auction, on a day that closes at 16:00.
-
-    >>> clock_time(0), clock_time(300), clock_time(600)
-    ('15:50', '15:55', '16:00')
-    """
-    hour, minute = divmod(16 * 60 + (second - CLOSE) // 60, 60)
-    return f"{hour}:{minute:02}"
 
 
 def day_axis(canvas: Canvas, days: pl.Series) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from tapereader.report.cells import Column, printable, text_columns, title_of
+from tapereader.report.cells import TextColumn, printable, text_columns, title_of, worth_showing
 from tapereader.report.layout import Layout
 from tapereader.version import __version__
 
@@ -25,7 +25,7 @@ _templates.filters["printable"] = printable
 @dataclass(frozen=True)
 class _Table:
     title: str
-    columns: list[Column]
+    columns: list[TextColumn]
     rows: list[tuple[str, ...]]
     is_open: bool
     cut: str = ""
@@ -55,7 +55,11 @@ def as_html(
             for name, value in record.items()
             if value is not None
         },
-        tables=[_table(it, tables[it], it in shown) for it in layout.tables if len(tables[it])],
+        tables=[
+            _table(name, worth_showing(tables[name]), name in shown)
+            for name in layout.tables
+            if len(tables[name])
+        ],
         settings=settings,
         setting_text=_setting_text,
     )
@@ -69,7 +73,7 @@ def _table(name: str, table: pl.DataFrame, is_open: bool) -> _Table:
         f'columns. In Python, result.tables["{name}"] has them all.'
     )
     rows = list(zip(*(column.cells for column in columns), strict=True))
-    return _Table(title_of(name), columns, rows, is_open, cut * (kept.shape != table.shape))
+    return _Table(title_of(name), columns, rows, is_open, "" if kept.shape == table.shape else cut)
 
 
 def _setting_text(value: Any) -> str:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tapereader.report.cells import Column, printable, text_columns, title_of
+from tapereader.report.cells import TextColumn, printable, text_columns, title_of, worth_showing
 
 WIDTH = 80
 MOST_ROWS = 30
@@ -48,7 +48,7 @@ def _wrapped(text: str, indent: int = 0) -> str:
 
 
 def _table(name: str, table: pl.DataFrame) -> str:
-    columns = text_columns(name, table, MOST_ROWS)
+    columns = text_columns(name, worth_showing(table), MOST_ROWS)
     # A wide table continues below, under the columns that name its rows again.
     naming = columns[: _naming_columns(columns)]
     bands = [[*naming]]
@@ -60,19 +60,19 @@ def _table(name: str, table: pl.DataFrame) -> str:
     return f"{title_of(name)}\n" + "\n\n".join(map(_drawn, bands)) + more
 
 
-def _naming_columns(columns: list[Column]) -> int:
+def _naming_columns(columns: list[TextColumn]) -> int:
     """One, or two if the first repeats a name and the second holds names too."""
     first, *others = columns
     repeats = len(set(first.cells)) < len(first.cells)
     return 2 if repeats and others and not others[0].is_number else 1
 
 
-def _room(column: Column) -> int:
+def _room(column: TextColumn) -> int:
     """The least that a column needs. Rich cuts longer cells if the table is too wide for them."""
     return min(max(map(cell_len, [column.heading, *column.cells])), _NARROW_CELL) + _GUTTER
 
 
-def _drawn(columns: list[Column]) -> str:
+def _drawn(columns: list[TextColumn]) -> str:
     table = Table(box=_RULED_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column in columns:
         table.add_column(column.heading, justify="right" if column.is_number else "left")
@@ -80,4 +80,4 @@ def _drawn(columns: list[Column]) -> str:
         table.add_row(*(Text(cell, no_wrap=True) for cell in row))
     console = Console(width=WIDTH, markup=False, emoji=False)
     lines = console.render_lines(table, pad=False)
-    return "\n".join("".join(it.text for it in line).rstrip() for line in lines)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

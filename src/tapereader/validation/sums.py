@@ -25,7 +25,7 @@ class GroupSums:
     @classmethod
     def of(cls, keys: Mapping[str, np.ndarray], terms: Mapping[str, np.ndarray]) -> GroupSums:
         """Empty terms count as zero, and true ones as one."""
-        kinds = {name: float if it.dtype.kind == "f" else int for name, it in terms.items()}
+        kinds = {name: float if term.dtype.kind == "f" else int for name, term in terms.items()}
         values = np.array(list(terms.values()), np.float64)
         return cls({by: _summed(by, own, values, kinds) for by, own in keys.items()})
 
@@ -35,9 +35,14 @@ class GroupSums:
             return parts[0]
         frames: dict[str, pl.DataFrame] = {}
         for by in parts[0].frames:
-            columns = {it.name: it.to_numpy() for it in pl.concat(part[by] for part in parts)}
+            stacked = pl.concat([part[by] for part in parts], how="diagonal")
+            columns = {column.name: column.to_numpy() for column in stacked}
             frames |= cls.of({by: columns.pop(by)}, columns).frames
         return cls(frames)
+
+    def __or__(self, other: GroupSums) -> GroupSums:
+        """The groupings of both."""
+        return GroupSums(self.frames | other.frames)
 
     def __getitem__(self, by: str) -> pl.DataFrame:
         return self.frames[by]
@@ -45,7 +50,7 @@ class GroupSums:
 
 def ratio(above: str | pl.Expr, below: str | pl.Expr) -> pl.Expr:
     """One sum over another, or empty where there is nothing to divide by."""
-    above, below = (pl.col(it) if isinstance(it, str) else it for it in (above, below))
+    above, below = (pl.col(side) if isinstance(side, str) else side for side in (above, below))
     return pl.when(below > 0).then(above / below)
 
 
@@ -54,13 +59,14 @@ def _summed(
 ) -> pl.DataFrame:
     if len(keys) and np.ptp(keys) < len(keys):
         # Keys such as days and seconds lie close together, which spares a sort.
-        is_present = np.bincount(places := keys - keys.min()) > 0
+        places = keys - keys.min()
+        is_present = np.bincount(places) > 0
         groups = np.flatnonzero(is_present).astype(keys.dtype) + keys.min()
         group = (np.cumsum(is_present) - 1)[places]
     else:
         groups, group = np.unique(keys, return_inverse=True)
     totals = _totals(group, len(groups), terms).T
-    sums = {name: it.astype(kind) for (name, kind), it in zip(kinds.items(), totals, strict=True)}
+    sums = {name: total.astype(kinds[name]) for name, total in zip(kinds, totals, strict=True)}
     return pl.DataFrame({by: groups, **sums})
 
 

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -90,9 +91,11 @@ def test_one_forecast_earns_what_the_quotes_say(one_view, policy, orders, bp, do
     "spoilt",
     [
         lambda at: {"stale": at},
+        lambda at: {"halted": at},
+        lambda at: {"quality": pl.when(at).then(pl.lit("stale"))},
         lambda at: {"bid_price": pl.col("bid_price") + at * 0.002},
     ],
-    ids=["stale", "crossed"],
+    ids=["stale", "halted", "said by the forecasts", "crossed"],
 )
 def test_nothing_fills_at_a_quote_that_nobody_could_trade(one_view, spoilt):
     for second, expected in ((0, (0, 0)), (60, (0, 1)), (70, (1, 0))):
@@ -167,3 +170,35 @@ def test_options_that_make_no_sense_are_refused(later, options, message):
 def test_the_cross_needs_its_column(later):
     with pytest.raises(tr.InputError, match="has no column cross_price"):
         backtest(random_forecasts(later).drop("cross_price"), "cross")
+
+
+def test_the_time_of_the_cut_decides_what_is_before_the_cutoff(later):
+    first = later.filter(date_id=13, stock_id=0, seconds_in_bucket=0).drop("row_id", "target")
+    seconds = pl.DataFrame({"seconds_in_bucket": range(310)})
+    rows = first.drop("seconds_in_bucket").join(seconds, how="cross")
+    rows = rows.with_columns(pl.col("bid_size") + SECOND, forecast=5.0)
+    for delay, last in ((0, 299), (2, 297)):
+        cut = rows.with_columns(conversion=pl.lit(json.dumps({"step": 1, "delay": delay})))
+        by_second = backtest(cut, "cross", threshold=0).tables["by_second"]
+        assert by_second.filter(pl.col("orders") > 0)["second"].max() == last
+
+
+def test_each_day_trades_under_the_rules_of_its_date(later):
+    dates = {13: date(2018, 10, 26), 14: date(2018, 10, 29), 15: date(2024, 6, 3)}
+    rows = random_forecasts(later).with_columns(DAY.replace_strict(dates))
+    result = backtest(rows, "cross", threshold=0)
+    assert [day["orders"] for day in result["by_day"]] == [0, 30 * 12, 30 * 12]
+    assert any(note.startswith("On 1 day, Nasdaq's rules") for note in result.notes)
+
+
+def test_the_cross_is_also_traded_on_the_reference_price_and_dollars_are_a_ceiling(later):
+    rows = random_forecasts(later)
+    mid = (pl.col("bid_price") + pl.col("ask_price")) / 2
+    rule = rows.with_columns(forecast=1e4 * (pl.col("reference_price") - mid) / mid).to_pandas()
+    result, expected = (
+        backtest(rows, "cross", threshold=0.1),
+        plain.orders(rule, "cross", threshold=0.1),
+    )
+    assert result["reference_mid_rule"]["bp_per_order"] == pytest.approx(expected.bp.mean())
+    assert "which is a ceiling" in result.headline
+    assert backtest(rows, "timing")["reference_mid_rule"] is None

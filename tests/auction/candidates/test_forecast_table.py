@@ -11,7 +11,7 @@ FIGURES = ("rows", "mae", "gain", "slope", "after_spread", "by_day")
 
 @pytest.fixture(scope="module")
 def forecasts(models, later):
-    return models["default"].predict_frame(later, interval=0.8)
+    return models["default"].predict_frame(later, 0.8, [0.1, 0.5, 0.9], probability=True)
 
 
 def test_a_models_forecasts_score_as_it_does_in_any_order_and_kind(default, rows, forecasts):
@@ -82,7 +82,10 @@ def test_dates_match_however_they_are_spelt(later, forecasts):
         (lambda it: it.with_columns(pl.col("date_id") + 50), "Its first is for stock 0, day 63"),
         (lambda it: it.with_columns(forecast=pl.lit("up")), 'forecast is "up", which is not a'),
         (lambda it: it.with_columns(forecast=np.nan), "every forecast in the frame is empty"),
-        (lambda it: it.with_columns(price=101.5), "Say what it forecasts with --target"),
+        (
+            lambda it: it.drop("target_name").with_columns(price=101.5),
+            "Say what it forecasts with --target",
+        ),
         (lambda it: it.with_columns(target_name=pl.lit("close_size")), "which no close_size is"),
     ],
 )
@@ -109,3 +112,31 @@ def test_an_index_is_used_only_where_outcomes_are_worked_out(later, forecasts):
     wap = pl.col("wap")
     moves = later.select(1e4 * (wap.shift(-6) / wap - 1).over("stock_id", "date_id")).to_series()
     assert raw["zero_mae"] == pytest.approx(moves.abs().mean())
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [{"target": "close_price"}, {"target": "mid", "horizon": 30}, {"index": "none"}],
+    ids=str,
+)
+def test_a_frame_of_forecasts_is_scored_on_its_models_own_target(earlier, later, asked):
+    model = tr.AuctionForecaster(settings={"trees": 3, "row_networks": 0}, **asked).fit(earlier)
+    expected = tr.evaluate_auction(later, model=model)
+    result = tr.evaluate_auction(later, forecasts=model.predict_frame(later))
+    for name in ("target", "horizon", "rows", "mae", "gain"):
+        assert result[name] == pytest.approx(expected[name], abs=1e-5)
+
+
+def test_one_target_can_be_chosen_from_a_record_of_several(later):
+    record = later.with_columns(
+        forecast_move=1.0,
+        target_name_move=pl.lit("mid"),
+        forecast_size="matched_size",
+        target_name_size=pl.lit("close_size"),
+    )
+    with pytest.raises(tr.InputError, match="cannot be compared"):
+        tr.evaluate_auction(later, forecasts=record)
+    result = tr.evaluate_auction(later, forecasts=record, target="close_size")
+    assert result["mae"] == pytest.approx(
+        np.log(later["cross_size"] / later["matched_size"]).abs().mean()
+    )

@@ -155,7 +155,7 @@ def test_the_closing_size_is_scored_in_logarithms_against_its_usual_growth(rows,
     assert (it["mae"], it["baseline_mae"]) == pytest.approx((mae, baseline_mae))
     assert (it["target"], it["gain"]) == ("close_size", pytest.approx(1 - mae / baseline_mae))
     assert (it["after_spread"], it["trading"]) == (None, [])
-    assert "the closing size" in result.headline and "logarithms of dollars" in result.headline
+    assert "the closing size" in result.headline and it["unit"] == "natural logarithms of dollars"
 
 
 def test_only_days_with_the_targets_own_outcomes_are_split(rows):
@@ -215,3 +215,95 @@ def test_a_forecaster_or_a_name_in_the_wrong_place_is_refused(default, later):
         tr.evaluate_auction(later, default)
     with pytest.raises(tr.InputError, match='"mine" must name an AuctionForecaster'):
         tr.evaluate_auction(later, {"mine": "default"})
+
+
+def test_halted_and_stale_rows_are_counted_and_not_scored(default, later):
+    stock, second = pl.col("stock_id"), pl.col("seconds_in_bucket")
+    rows = later.with_columns(
+        pl.when((stock != 3) | (second != 100)).then("imbalance_size"),
+        halted=(stock == 1) & (second >= 500),
+        stale=(stock == 2) & (second == 0),
+    )
+    result = tr.evaluate_auction(rows, model=default, by="quality")
+    counts = {row["quality"]: (row["rows"], row["scored"]) for row in result["quality"]}
+    assert [counts[name] for name in ("halted", "stale", "missing")] == [(15, 0), (3, 0), (3, 3)]
+    assert result["rows"] == len(rows) - 18
+    assert "15 halted rows have no outcome to score." in result.notes
+    forecasts = default.predict_frame(rows)
+    errors = (
+        (rows["target"] - forecasts["forecast"]).abs().filter(forecasts["quality"] == "missing")
+    )
+    for own in (result, tr.evaluate_auction(rows, forecasts=forecasts, by="quality")):
+        groups = {row["group"]: row["mae"] for row in own["groups"]}
+        assert groups["missing"] == pytest.approx(errors.mean()) and "halted" not in groups
+
+
+def test_from_chooses_the_days_to_score_and_not_what_is_known(default, later, run, tmp_path):
+    default.save(model := tmp_path / "model")
+    later.write_parquet(data := tmp_path / "rows.parquet")
+
+    def figures(*command):
+        return json.loads(run("auction", *command, data, "--model", model, "--json").out)
+
+    last_day = later.with_columns(forecast=default.predict(later)).filter(date_id=15)
+    assert not np.allclose(last_day["forecast"], default.predict(last_day))
+    error = (last_day["target"] - last_day["forecast"]).abs().mean()
+    assert figures("evaluate", "--from", 15)["mae"] == pytest.approx(error)
+    backtest = ("backtest", "--policy", "timing")
+    assert (
+        figures(*backtest, "--from", 15)["dollars"] == figures(*backtest)["by_day"][-1]["dollars"]
+    )
+    one = figures("explain", "--from", 15, "--stock", 0, "--day", 15, "--second", 0)
+    assert one["forecast"] == pytest.approx(last_day["forecast"][0])
+
+
+def test_the_days_of_a_gap_are_known_although_they_are_not_learnt(rows, tmp_path):
+    tr.evaluate_auction(rows, test_days=1, gap=2, settings=QUICK, out=tmp_path / "out.parquet")
+    model = tr.AuctionForecaster(settings=QUICK).fit(rows.filter(pl.col("date_id") < 13))
+    saved = pl.read_parquet(tmp_path / "out.parquet")
+    np.testing.assert_array_equal(saved["forecast"], model.predict(rows)[-len(saved) :])
+
+
+def test_the_days_left_out_are_told_once(default, rows, run, tmp_path):
+    default.save(tmp_path / "model")
+    rows.write_parquet(tmp_path / "rows.parquet")
+    said = run("auction", "evaluate", tmp_path / "rows.parquet", "--model", tmp_path / "model")
+    assert (said.out + said.err).count("13 days") == 1
+
+
+def test_unusual_rows_get_one_warning_however_many_days_have_them(default, later):
+    thin = later.with_columns(pl.col("bid_size", "ask_size") / 50)
+    with pytest.warns(tr.DataWarning) as caught:
+        tr.evaluate_auction(thin, model={"a": default, "b": default}, refit_every=2)
+    assert sum("marked unusual" in str(warning.message) for warning in caught) == 1
+
+
+def test_rows_that_never_have_an_outcome_are_named(earlier, later):
+    model = tr.AuctionForecaster(target="mid", settings={"trees": 2, "row_networks": 0}).fit(
+        earlier
+    )
+
+    def says_so(result):
+        return any(note.startswith("Rows after 15:58 have no outcome") for note in result.notes)
+
+    assert says_so(tr.evaluate_auction(later, model=model)) and says_so(model.describe())
+    assert says_so(tr.backtest_auction(later, model, policy="timing", horizon=10))
+    assert not says_so(tr.backtest_auction(later, model, policy="timing"))
+    assert says_so(model.explain(later, stock=0, day=13, second=490))
+
+
+def test_sizes_in_shares_and_in_another_unit_are_scored_when_the_caller_says(default, later):
+    prices = {"bid": "bid_price", "ask": "ask_price", "cross": "cross_price"}
+    prices |= dict.fromkeys(("matched", "imbalance"), "reference_price")
+    in_shares = later.with_columns(
+        (pl.col(f"{size}_size") / 500 / pl.col(price) for size, price in prices.items()),
+        opening_wap=500.0,
+    )
+    expected = tr.evaluate_auction(later, model=default)["mae"]
+    assert tr.evaluate_auction(in_shares, model=default, sizes="shares")["mae"] == pytest.approx(
+        expected, rel=1e-4
+    )
+    with pytest.raises(tr.InputError, match="unit"):
+        tr.backtest_auction(in_shares, default, policy="timing")
+    with pytest.warns(tr.DataWarning):
+        assert tr.backtest_auction(in_shares, default, policy="timing", checks="warn")["orders"]

@@ -46,6 +46,7 @@ def test_a_column_of_names_gives_each_its_gain_and_an_interval_over_days(scored)
     ],
 )
 def test_measures_are_cut_into_quintiles_whose_labels_are_exact(scored, by, value):
+    scored = scored.filter(pl.col("imbalance_size") > 0)  # as ties cannot be split
     found, frame = groups(scored, by), scored.to_pandas()
     edges = found["group"].str.extract(r"to ([\d.,]+)").drop_nulls().str.replace(",", "")
     parts = frame.groupby(pd.cut(value(frame), [-np.inf, *edges.cast(float), np.inf]))

@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tapereader.auction.candidates.wording import counted
 from tapereader.validation.uncertainty import resampled_interval
 
-LEFT_OUT = "They leave out market impact, queue position and the cost of borrowing."
+LEFT_OUT = (
+    "They leave out market impact, queue position and the cost of borrowing, so their dollars are "
+    "a ceiling."
+)
 _DEEDS = {
     "timing": "timing the orders saved",
     "taker": "taking liquidity earned",
@@ -38,17 +42,18 @@ def dollars_text(dollars: float) -> str:
     >>> dollars_text(-1234.5), dollars_text(-0.2)
     ('-$1,234', '$0')
     """
-    return f"{'-' * (round(dollars) < 0)}${abs(dollars):,.0f}"
+    sign = "-" if round(dollars) < 0 else ""
+    return f"{sign}${abs(dollars):,.0f}"
 
 
 def earned_text(policy: str, figures: dict[str, Any]) -> str:
     """Such as: taking liquidity earned +0.52 bp per order (+0.10 to +0.94) on 310 orders."""
-    if not (orders := figures["orders"]):
+    if not figures["orders"]:
         return f"{_DEEDS[policy]} nothing, as no order was completed"
     interval = ""
     if figures["bp_low"] is not None:
         interval = f" ({figures['bp_low']:+z.2f} to {figures['bp_high']:+z.2f})"
     return (
         f"{_DEEDS[policy]} {figures['bp_per_order']:+z.2f} bp per order{interval} "
-        f"on {orders:,} order{'s' * (orders != 1)}"
+        f"on {counted(figures['orders'], 'order')}"
     )

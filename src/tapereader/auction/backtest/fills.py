@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tapereader.auction.candidates.forecast_columns import ForecastColumns
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import BASIS_POINTS, Target, is_untraded
-from tapereader.tables import SnapshotBlock
+from tapereader.market.target import BASIS_POINTS
+from tapereader.tables.quality import Quality
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,17 @@ class Fills:
     exit_ask: np.ndarray
 
     @classmethod
-    def at_quotes(cls, block: SnapshotBlock, spec: AuctionSpec, horizon: int) -> Fills:
-        bid, ask = _quotes(block)
-        exit_bid, exit_ask = (block.later(it, horizon) for it in (bid, ask))
-        in_time = block.second + horizon <= spec.last_second
+    def of(cls, forecasts: ForecastColumns, spec: AuctionSpec, horizon: int | None) -> Fills:
+        """Of positions that end at the quotes after `horizon`, or with None in the cross."""
+        block = forecasts.block
+        bid, ask = _quotes(forecasts)
+        if horizon is None:
+            in_time = forecasts.before_cutoff
+            exit_bid = exit_ask = block.numbers("cross_price")
+        else:
+            in_time = block.second + horizon <= spec.last_second
+            exit_bid, exit_ask = block.later(bid, horizon), block.later(ask, horizon)
         return cls(_only(in_time, bid), _only(in_time, ask), exit_bid, exit_ask)
-
-    @classmethod
-    def into_cross(cls, block: SnapshotBlock, spec: AuctionSpec) -> Fills:
-        bid, ask = _quotes(block)
-        cross = block.numbers("cross_price")
-        in_time = block.second < spec.cutoff
-        return cls(_only(in_time, bid), _only(in_time, ask), cross, cross)
-
-    @classmethod
-    def of_target(cls, block: SnapshotBlock, spec: AuctionSpec, target: Target) -> Fills | None:
-        """The trade that a forecast of `target` is about, if it is about a price."""
-        if target.horizon is not None:
-            return cls.at_quotes(block, spec, target.horizon)
-        return cls.into_cross(block, spec) if target.exit == "cross" else None
 
     @cached_property
     def mid(self) -> np.ndarray:
@@ -57,7 +50,7 @@ class Fills:
     def spread(self) -> np.ndarray:
         return self.in_bp(self.ask - self.bid)
 
-    @property
+    @cached_property
     def mid_move(self) -> np.ndarray:
         return self.in_bp((self.exit_bid + self.exit_ask) / 2 - self.mid)
 
@@ -66,10 +59,10 @@ class Fills:
         return self.in_bp(np.where(buys, self.exit_bid - self.ask, self.bid - self.exit_ask))
 
 
-def _quotes(block: SnapshotBlock) -> tuple[np.ndarray, np.ndarray]:
+def _quotes(forecasts: ForecastColumns) -> tuple[np.ndarray, np.ndarray]:
     """Nobody can trade at a stale or halted quote, nor at a crossed one, which is free money."""
-    bid, ask = block.numbers("bid_price"), block.numbers("ask_price")
-    is_firm = (bid > 0) & (ask >= bid) & ~is_untraded(block)
+    bid, ask = forecasts.block.numbers("bid_price"), forecasts.block.numbers("ask_price")
+    is_firm = (bid > 0) & (ask >= bid) & (forecasts.quality < Quality.STALE)
     return _only(is_firm, bid), _only(is_firm, ask)
 
 

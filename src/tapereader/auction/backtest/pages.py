@@ -10,7 +10,11 @@ from tapereader.report.line_charts import by_recipe, clock_chart, line_chart
 from tapereader.report.row_charts import recipes_bar_chart
 from tapereader.result import Result
 
-_DAY, _DOLLARS, _PER_ORDER = Scale("Trading day"), Scale("Dollars"), Scale("Result per order (bp)")
+_DAY, _DOLLARS, _PER_ORDER = (
+    Scale("Trading day"),
+    Scale("Dollars (a ceiling)"),
+    Scale("Result per order (bp)"),
+)
 _EVEN = ("break even", 0.0)
 _POLICY_TERMS = {
     "taker": "Past the threshold, buy at the ask and sell at the bid a horizon later, or the "
@@ -24,8 +28,9 @@ _TERMS = (
     ("orders", "Orders that were placed and have a result."),
     ("unresolved", "Orders that were placed, and whose exit price turned out to be missing."),
     ("bp_per_order", "The mean result, in basis points of the mid at the decision."),
-    ("dollars", "The sum of the results, with each order as large as the size quoted for it."),
+    ("dollars", "A ceiling: the sum of the results if each order took its whole quote, unnoticed."),
     ("wap − mid rule", "The same policy with no model: the forecast is the wap less the mid."),
+    ("reference − mid rule", "For the cross, the same with Nasdaq's reference price for the wap."),
 )
 
 
@@ -34,7 +39,7 @@ def backtest_page(result: Result) -> Layout:
     days, seconds, cutoff = tables["by_day"], tables["by_second"], result.record["cutoff"]
     over_time = [
         line_chart(
-            "Cumulative dollars",
+            "Cumulative dollars, at best",
             "A straight climb is a steady profit; a step is owed to a few days.",
             by_recipe(days, "day", "cumulative_dollars"),
             _DAY,
@@ -80,9 +85,11 @@ def backtest_page(result: Result) -> Layout:
         f"Closing-auction backtest: {policy}",
         [
             earned_tile("per order", own),
-            Tile(dollars_text(own["dollars"]), "at the quoted sizes", _dollar_interval(own)),
+            Tile(
+                dollars_text(own["dollars"]), "at best, at the quoted sizes", _dollar_interval(own)
+            ),
             Tile(f"{own['orders']:,}", "orders", f"and {own['unresolved']:,} unresolved"),
-            earned_tile("per order with the wap − mid rule", rule),
+            earned_tile(f"per order with the {rule['recipe']}", rule),
         ],
         [Section("Is it steady?", over_time), Section("When, and in which stocks?", sources)],
         ("results", "comparison", "by_day", "by_second", "by_stock"),

@@ -9,7 +9,6 @@ import numpy as np
 
 from tapereader.auction.backtest.fills import Fills
 from tapereader.errors import InputError, suggest
-from tapereader.market.spec import AuctionSpec
 from tapereader.market.target import BASIS_POINTS, Target
 from tapereader.tables import SnapshotBlock
 
@@ -35,11 +34,6 @@ class Policy:
             raise InputError(f"the fee is {self.fee_bp}; it must be a number of basis points.")
         if self.threshold is not None and not 0 <= self.threshold < math.inf:
             raise InputError(f"the threshold is {self.threshold}; it must be 0 or more.")
-
-    def fills(self, block: SnapshotBlock, spec: AuctionSpec, horizon: int | None) -> Fills:
-        if horizon is None:
-            return Fills.into_cross(block, spec)
-        return Fills.at_quotes(block, spec, horizon)
 
     def results(
         self, block: SnapshotBlock, fills: Fills, forecasts: np.ndarray
@@ -87,8 +81,3 @@ class Policy:
 
 def policies_for(target: Target) -> list[Policy]:
     return [Policy(name) for name in POLICIES if POLICIES[name] == target.exit]
-
-
-def wap_less_mid(block: SnapshotBlock, fills: Fills) -> np.ndarray:
-    """The forecast that needs no model: the mid moves to the wap."""
-    return fills.in_bp(block.numbers("wap") - fills.mid)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapereader.auction.candidates.wording import WEIGHT_SOURCES
+from tapereader.auction.candidates import wording
+from tapereader.auction.candidates.candidate import days_before
+from tapereader.auction.candidates.importance import feature_shares, importance, tree_models
 from tapereader.auction.evaluation import report_layout
-from tapereader.auction.learners.own_estimator import EstimatorLearner, estimator_name
-from tapereader.auction.learners.trees.learner import TreeLearner, TreeModel
+from tapereader.auction.learners.own_estimator import estimator_name
 from tapereader.auction.model import AuctionModel
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
@@ -19,6 +20,7 @@ from tapereader.io.tabular.ids import id_text
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Data, Day, SnapshotBlock, Snapshots, read_snapshots
+from tapereader.tables.quality import QUALITY_NAMES
 from tapereader.version import __version__
 
 _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
@@ -27,7 +29,7 @@ _DAYS_SAMPLED, _ROWS_A_DAY = 10, 100
 def describe(model: AuctionModel, name: PathLike) -> Result:
     record = model.record
     first, last = (record.calendar.text(day) for day in (model.days[0], model.days[-1]))
-    index, trees = model.space.index, sum(map(len, _tree_models(model)))
+    index, trees = model.space.index, sum(map(len, tree_models(model)))
     estimator = None if model.estimator is None else estimator_name(model.estimator)
     learners = f"{trees:,} trees" if estimator is None else f"your own {estimator}"
     target, stocks = model.task.target, len(record.stocks_now(model.space.own.aliases))
@@ -49,29 +51,23 @@ def describe(model: AuctionModel, name: PathLike) -> Result:
         "whole_index": index.whole,
         "simulated": record.origin.simulated,
     }
+    rows = "simulated rows" if record.origin.simulated else "rows"
     headline = (
         f"{name} is version {model.version} of recipe {model.recipe_name}: {learners}, "
-        f"trained on {record.rows:,} {'simulated ' * record.origin.simulated}rows of "
+        f"trained on {record.rows:,} {rows} of "
         f"{stocks:,} stocks, days {first} to {last}, with "
-        f"{WEIGHT_SOURCES[index.source]}. It forecasts {target.description}."
+        f"{wording.WEIGHT_SOURCES[index.source]}. It forecasts {target.description}."
     )
-    return Result("auction model", headline, summary)
+    last_learnt = _last_learnt(model)
+    notes = (
+        (wording.unlearnt_note(last_learnt),) if last_learnt < model.space.spec.last_second else ()
+    )
+    return Result("auction model", headline, summary, notes=notes)
 
 
-def importance(model: AuctionModel) -> pl.DataFrame:
-    """Each feature's share of the loss that the trees' splits removed in training.
-
-    The user's estimator has no such record, so there it is the share of some forecasts.
-    """
-    for learner in model.learners:
-        if isinstance(learner, EstimatorLearner):
-            return _shares(model, learner.importance())
-    gains = [member.gains(len(model.space.names)) for member in _tree_models(model)]
-    return _shares(model, np.sum(gains, axis=0))
-
-
-def _tree_models(model: AuctionModel) -> list[TreeModel]:
-    return [it for own in model.learners if isinstance(own, TreeLearner) for it in own.members]
+def _last_learnt(model: AuctionModel) -> int:
+    target = model.task.target
+    return wording.last_with_outcome(target, model.space.spec, target.outcome_columns)
 
 
 def explain(
@@ -80,11 +76,16 @@ def explain(
     stock: str | int | None = None,
     day: Day | None = None,
     second: int | None = None,
+    first: Day | None = None,
+    last: Day | None = None,
 ) -> Result:
-    recipe = model.recipe_name
-    table = None if data is None else read_snapshots(data)
-    if table is not None:
-        model = model.seeing(table, Compute())
+    """`first` and `last` choose the days to explain, which still read the days before them."""
+    recipe, table = model.recipe_name, None
+    if data is not None:
+        known = read_snapshots(data)
+        table = known.between(first, last)
+        read = known.on_days([*days_before(known, table).days, *table.days])
+        model = model.seeing(read, Compute())
     simulated = (table or model.record).origin.simulated
     record = {
         "data": table.name if table else "the model's training days",
@@ -96,7 +97,7 @@ def explain(
         "settings": {recipe: asdict(model.task.recipe)},
         "version": __version__,
     }
-    notes = ("The data is simulated.",) * simulated
+    notes = tuple(wording.data_notes(simulated))
     if model.estimator is not None:
         notes += (
             "A contribution is the change from putting one feature at its median. That leaves out "
@@ -107,7 +108,9 @@ def explain(
         if table is None or any(part is None for part in row):
             raise InputError("explaining one forecast needs data, a stock, a day and a second.")
         return _one_forecast(model, *_find_row(table, *row), record, notes)
-    shares = importance(model) if table is None else _shares(model, _mean_effects(model, table))
+    shares = (
+        importance(model) if table is None else feature_shares(model, _mean_effects(model, table))
+    )
     is_by_loss = table is None and model.estimator is None
     basis = "the loss that the trees removed in training" if is_by_loss else "the forecasts"
     top = shares.head(3)
@@ -129,11 +132,6 @@ def explain(
     )
 
 
-def _shares(model: AuctionModel, sizes: np.ndarray) -> pl.DataFrame:
-    frame = pl.DataFrame({"feature": model.space.names, "share": sizes / (sizes.sum() or 1)})
-    return frame.sort("share", descending=True, maintain_order=True)
-
-
 def _contributions(model: AuctionModel, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return np.sum([learner.contributions(features, seconds) for learner in model.learners], axis=0)
 
@@ -145,7 +143,7 @@ def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
         block = table.on_days([day]).block()
         rows = random.permutation(len(block))[:_ROWS_A_DAY]
-        features.append(model.features(block).take(rows, 1))
+        features.append(model.forecasts(block).features.take(rows, 1))
         seconds.append(block.second[rows])
     return np.abs(_contributions(model, np.hstack(features), np.hstack(seconds))[:-1]).mean(axis=1)
 
@@ -167,12 +165,18 @@ def _one_forecast(
     record: dict[str, Any],
     notes: tuple[str, ...],
 ) -> Result:
-    features = model.features(block)
-    forecast = float(model.forecast(block, features)[row])
-    target = model.task.target
+    forecasts, target = model.forecasts(block), model.task.target
+    features, forecast = forecasts.features, float(forecasts.values[row])
+    quality = QUALITY_NAMES[forecasts.quality[row]]
+    if np.isnan(forecast):
+        raise InputError(f"{block.where(row)}: the row is {quality}, so it has no forecast.")
+    if quality != "ok":
+        notes += (f"The row's quality is {quality}.",)
+    if block.second[row] > _last_learnt(model):
+        notes += (wording.unlearnt_note(_last_learnt(model)),)
     own = _contributions(model, features.take([row], 1), block.second[[row]])
     *effects, base = target.scale * own[:, 0]
-    base += target.baseline(block)[row]
+    base += target.baseline(forecasts.known)[row]
     columns = {"feature": model.space.names, "value": features[:, row].astype(float)}
     parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)
     parts = parts.sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
@@ -180,9 +184,12 @@ def _one_forecast(
     top, _, effect = parts.row(0)
     place = block.where(row).removeprefix(f"{block.name}, ")
     shown = float(target.shown(np.array(forecast)))
+    written = f" (${shown:,.0f})" if target.logarithmic else ""
+    if shown != forecast and not written:
+        written = f" (written as {shown:.8g})"
     headline = (
         f"For {place}, the forecast of {target.description} is {forecast:+.4g} in {target.unit}"
-        f"{f' (${shown:,.0f})' * (shown != forecast)}, and {top} moves it most, by {effect:+.3g}."
+        f"{written}, and {top} moves it most, by {effect:+.3g}."
     )
     unexplained = "any networks that read other rows" if model.estimator is None else "interactions"
     note = (

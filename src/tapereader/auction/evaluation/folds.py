@@ -3,57 +3,50 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from tapereader.auction.backtest.fills import Fills
-from tapereader.auction.backtest.policies import policies_for
-from tapereader.auction.candidates.candidate import Candidate, Forecasts
-from tapereader.auction.checks.day_scores import COVERAGE
-from tapereader.auction.evaluation.explanation import importance
-from tapereader.auction.evaluation.groupings import Grouping
-from tapereader.auction.evaluation.scores import overall, score_sums
+from tapereader.auction.candidates.candidate import (
+    Candidate,
+    ModelCandidate,
+    days_before,
+    warn_of_first,
+)
+from tapereader.auction.evaluation.scorer import Scorer, Scoring
+from tapereader.auction.evaluation.scores import overall
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.targets import check_targets
-from tapereader.auction.training import TrainingPlan, fit
-from tapereader.auction.updating import update
 from tapereader.errors import InputError
-from tapereader.io.checkpoints import Arrays
+from tapereader.io.checkpoints import Arrays, Checkpoint
 from tapereader.market.index import Index
-from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import Target
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots
 from tapereader.validation.sums import GroupSums
 
-INPUT_ROW = "__row"
-_FRAMES = ("importance", "weights", "forecasts")
-_SHARES = {"feature": pl.String, "share": pl.Float64}
+_FRAMES = ("importance", "weights", "forecasts", "warnings")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A fold's sums, what its model learnt, and its forecasts if they were asked for.
-
-    Under each policy's name, `sums` also has the daily sums of acting on the forecasts by it.
-    """
+class FoldResult:
+    """A fold's sums, what its model learnt, its forecasts if they were asked for, and warnings."""
 
     sums: GroupSums
     importance: pl.DataFrame
     weights: pl.DataFrame
     forecasts: pl.DataFrame
+    warnings: pl.DataFrame
 
     def to_arrays(self) -> Arrays:
         frames = self.sums.frames | {name: getattr(self, name) for name in _FRAMES}
         return {
-            name: np.frombuffer(it.write_ipc(None).getvalue(), np.uint8)
-            for name, it in frames.items()
+            name: np.frombuffer(frame.write_ipc(None).getvalue(), np.uint8)
+            for name, frame in frames.items()
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Outcome:
+    def from_arrays(cls, arrays: Arrays) -> FoldResult:
         frames = {name: pl.read_ipc(io.BytesIO(array.tobytes())) for name, array in arrays.items()}
         own = {name: frames.pop(name) for name in _FRAMES}
         return cls(GroupSums(frames), **own)
@@ -61,77 +54,57 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Fold:
+    """`known` holds the scored days, and the earlier ones whose summaries they read."""
+
     candidate: Candidate
     training: Snapshots
     scored: Snapshots
+    known: Snapshots
+    scoring: Scoring
     refit_every: int | None = None
-    groupings: tuple[Grouping, ...] = ()
-    keeps_forecasts: bool = False
 
-    def run(self) -> Outcome:
-        candidate, compute = self.candidate, self.candidate.compute
-        if isinstance(candidate.model, TrainingPlan):
-            candidate = replace(candidate, model=fit(candidate.model, self.training, compute))
-        scorer = _Scorer(
-            candidate.target,
-            candidate.index,
-            self.scored.spec,
-            self.groupings,
-            self.keeps_forecasts,
-        )
+    def run(self) -> FoldResult:
+        candidate = self.candidate.trained(self.training)
         days, step = self.scored.days, self.refit_every or len(self.scored.days)
         answers = []
         for start in range(0, len(days), step):
             stretch = self.scored.on_days(days[start : start + step])
-            new = list(candidate.map(scorer.of_batch, stretch, COVERAGE))
+            candidate = candidate.knowing(days_before(self.known, stretch))
+            scorer = Scorer(self.scoring, candidate.target, candidate.index, stretch.spec)
+            extras = self.scoring.extras_for(candidate.target)
+            new = list(candidate.map(scorer.of_batch, stretch, extras))
             answers += new
-            is_due = start + step < len(days) and any(len(sums["day"]) for sums, _ in new)
-            if is_due and isinstance(candidate.model, AuctionModel):
-                candidate = replace(candidate, model=update(candidate.model, stretch, compute))
-        model = candidate.model
-        return Outcome(
-            GroupSums.merged([sums for sums, _ in answers]),
-            importance(model) if isinstance(model, AuctionModel) else pl.DataFrame(schema=_SHARES),
+            if start + step < len(days) and any(len(batch.sums["day"]) for batch in new):
+                candidate = candidate.updated(stretch)
+        return FoldResult(
+            GroupSums.merged([batch.sums for batch in answers]),
+            candidate.importance(),
             _weights(candidate.index),
-            pl.concat(frame for _, frame in answers),
+            pl.concat(batch.forecasts for batch in answers),
+            pl.DataFrame({"text": [batch.warning for batch in answers]}, {"text": pl.String}),
         )
+
+    def checkpoint(self, kept: Checkpoint) -> Checkpoint:
+        """Its place among those `kept` of the same data."""
+        causes = self.candidate.causes(self.scored)
+        if not causes:
+            return Checkpoint()
+        days = (self.training.days, self.scored.days, self.known.days)
+        return kept.of(*causes, *days, self.refit_every, *self.scoring.causes)
 
 
 def gain_of(model: AuctionModel, table: Snapshots, compute: Compute) -> float:
-    check_targets(model.task.target, table)
-    outcome = Fold(Candidate(model, compute), table.on_days([]), table).run()
-    if (gain := overall(outcome.sums["day"])["gain"]) is None:
+    """On the days of `table` that the model has not learnt."""
+    target, scored = model.task.target, model.unseen_days(table)
+    check_targets(target, scored)
+    candidate = ModelCandidate(model, compute=compute)
+    fold = Fold(candidate, table.on_days([]), scored, table, Scoring(target.binary))
+    result = fold.run()
+    warn_of_first(result.warnings["text"])
+    gain = overall(result.sums["day"], target)["gain"]
+    if gain is None:
         raise InputError(f"{table.name} has no targets to score.")
     return gain
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    target: Target
-    index: Index
-    spec: AuctionSpec
-    groupings: tuple[Grouping, ...]
-    keeps_forecasts: bool
-
-    def of_batch(self, forecasts: Forecasts) -> tuple[GroupSums, pl.DataFrame]:
-        block, target = forecasts.block, self.target
-        outcomes, fills = (
-            target.outcomes(block, self.index),
-            Fills.of_target(block, self.spec, target),
-        )
-        groups = {it.key: it.keys(block) for it in self.groupings}
-        frames = score_sums(forecasts, outcomes, target.baseline(block), fills, groups).frames
-        if fills is not None:
-            in_bp = forecasts.values / target.basis_point
-            for policy in policies_for(target):
-                results = policy.results(block, fills, in_bp)
-                frames |= GroupSums.of({policy.name: block.day}, results).frames
-        kept = pl.DataFrame()
-        if self.keeps_forecasts:
-            shown = {"target": target.shown(outcomes), "forecast": target.shown(forecasts.values)}
-            columns = pl.DataFrame({INPUT_ROW: block.rows, **shown}, nan_to_null=True)
-            kept = block.keys().hstack(columns)
-        return GroupSums(frames), kept
 
 
 def _weights(index: Index) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""`evaluate --by`: groups of rows by imbalance, spread, kind of day, or any column."""
+"""`evaluate --by`: groups of rows by imbalance, spread, kind of day, quality, or any column."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from tapereader.auction.candidates.forecast_columns import ForecastColumns
 from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.columns import own_numbers
 from tapereader.io.tabular.dates import as_date
 from tapereader.io.tabular.ids import id_text
 from tapereader.market.target import BASIS_POINTS, mid_prices
 from tapereader.tables import SnapshotBlock, Snapshots
+from tapereader.tables.quality import QUALITY_NAMES
 from tapereader.tables.snapshots import KEY
 
-BUILT_IN = ("imbalance", "spread", "calendar")
+BUILT_IN = ("imbalance", "spread", "calendar", "quality")
 MOST_GROUPS = 1000
 # Numbers with more distinct values than this are cut into quintiles.
 _MOST_LEVELS, _QUANTILES = 60, (0.2, 0.4, 0.6, 0.8)
@@ -27,7 +29,8 @@ _EMPTY = "(empty)"
 
 @dataclass(frozen=True)
 class Grouping:
-    """A row's code is its place among `edges` or `levels`, or else 0, as for every kind of day.
+    """A row's code is its quality, its place among `edges` or `labels`, or else 0,
+    as for every kind of day.
 
     `labels` names each code. Sums are kept for each code on each day, so days can be resampled.
     """
@@ -35,17 +38,21 @@ class Grouping:
     name: str
     labels: tuple[str, ...] = ()
     edges: tuple[float, ...] | None = None
+    is_of_forecasts: bool = False
 
     @classmethod
     def of(cls, name: str, table: Snapshots) -> Grouping:
-        if name not in (known := (*BUILT_IN, *table.columns)):
+        known = (*BUILT_IN, *table.columns)
+        if name not in known:
             raise InputError(f'nothing to group by is named "{name}". {suggest(name, known)}')
+        if name == "quality" and name not in table.columns:
+            return cls(name, tuple(QUALITY_NAMES), is_of_forecasts=True)
         if name == "calendar":
             if not table.calendar.dated:
                 raise InputError(f"{table.name} has day numbers, and a calendar needs dates.")
             return cls(name)
         levels, sample = _levels_and_sample(name, table)
-        is_measure = name in BUILT_IN or (len(levels) > _MOST_LEVELS and name not in KEY)
+        is_measure = name in _UNITS or (len(levels) > _MOST_LEVELS and name not in KEY)
         if is_measure and sample is not None:
             return cls._of_quintiles(name, sample)
         if len(levels) > MOST_GROUPS:
@@ -57,8 +64,8 @@ class Grouping:
         cuts = np.quantile(sample, _QUANTILES) if len(sample) else np.zeros(1)
         # Rounded to about a hundredth of their range, so that a label is short and still exact.
         digits = 2 - int(np.log10(np.ptp(cuts) or np.abs(cuts).max() or 1) // 1)
-        edges = sorted({round(it, digits) + 0.0 for it in cuts.tolist()})
-        texts, unit = [f"{it:,.{max(digits, 0)}f}" for it in edges], _UNITS.get(name, "")
+        edges = sorted({round(cut, digits) + 0.0 for cut in cuts.tolist()})
+        texts, unit = [f"{edge:,.{max(digits, 0)}f}" for edge in edges], _UNITS.get(name, "")
         between = [f"{low} to {high}{unit}" for low, high in pairwise(texts)]
         labels = (f"up to {texts[0]}{unit}", *between, f"over {texts[-1]}{unit}", _EMPTY)
         return cls(name, labels, tuple(edges))
@@ -68,10 +75,13 @@ class Grouping:
         """Its name among the sums, which a column's own name could clash with."""
         return f"by {self.name}"
 
-    def keys(self, block: SnapshotBlock) -> np.ndarray:
+    def keys(self, forecasts: ForecastColumns) -> np.ndarray:
         """One number for each row's day and code."""
+        block = forecasts.block
         codes: np.ndarray | int = 0
-        if self.edges is not None:
+        if self.is_of_forecasts:
+            codes = forecasts.quality
+        elif self.edges is not None:
             values = _numbers(_cells(self.name, block), block)
             codes = np.where(
                 np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values)
@@ -97,7 +107,7 @@ def _kinds_of_day(days: np.ndarray) -> dict[str, np.ndarray]:
     from tapereader.market.day_types import DAY_TYPES, day_types
 
     types = [day_types(as_date(day)) for day in days]
-    kinds = {name: np.array([it[name] for it in types], bool) for name in DAY_TYPES}
+    kinds = {name: np.array([flags[name] for flags in types], bool) for name in DAY_TYPES}
     return {"ordinary": ~np.any(list(kinds.values()), axis=0), **kinds}
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import polars as pl
 
 from tapereader.auction.backtest.pages import earned_tile
-from tapereader.auction.candidates.wording import WEIGHT_SOURCES
-from tapereader.report.canvas import BLUE, GREY, PALE_BLUE, PALE_GREY, Canvas, Scale
-from tapereader.report.cells import exists, number
+from tapereader.auction.evaluation.data_charts import gap_charts, timeline_chart, weights_chart
+from tapereader.auction.evaluation.distribution_charts import distribution_charts
+from tapereader.auction.evaluation.headline import within_text
+from tapereader.report.canvas import GREY, PALE_GREY, Canvas, Scale
+from tapereader.report.cells import exists, number, worth_showing
 from tapereader.report.layout import Chart, Key, Layout, Section, Tile
 from tapereader.report.line_charts import (
     by_recipe,
@@ -16,25 +18,22 @@ from tapereader.report.line_charts import (
     draw_lines,
     floats,
     line_chart,
-    name_days,
 )
 from tapereader.report.row_charts import (
     bar_chart,
-    draw_bars,
     interval_chart,
     recipes_bar_chart,
-    rows_canvas,
 )
 from tapereader.result import Result
 
 Tables = Mapping[str, pl.DataFrame]
 
 _FEATURES_DRAWN = 20
-_DAY, _SCORED_DAY = Scale("Trading day"), Scale("Scored day")
-_GAIN = Scale("Gain (% of baseline's MAE)", percent=True)
-_COVERED = Scale("Outcomes inside (%)", percent=True)
-_BASELINE, _PROMISED = ("baseline", 0.0), ("80%", 0.8)
+_SCORED_DAY = Scale("Scored day")
+_GAIN = Scale("Gain (% of baseline's error)", percent=True)
+_BASELINE = ("baseline", 0.0)
 _SHORT_UNITS = {"basis points": "bp", "percent": "%", "natural logarithms of dollars": "log $"}
+_PERIODS = {"before_cutoff": "before the cutoff", "after_cutoff": "after the cutoff"}
 _TRADES = {
     "timing": "per order saved by timing",
     "taker": "per order from taking liquidity",
@@ -42,7 +41,10 @@ _TRADES = {
 }
 _TERMS = (
     ("mae", "Mean absolute error. baseline_mae is that of the baseline."),
-    ("gain", "The share of baseline_mae that the forecasts remove."),
+    ("gain", "The share of the baseline's error that the forecasts remove."),
+    ("within", "The mean error in logarithms, as a share of the size: 0.25 is 28%."),
+    ("mae_cents", "The mean absolute error in cents a share."),
+    ("recent_median_mae", "The error of each stock's median over its last 20 days."),
     ("slope", "Of outcomes on forecasts. Below 1 the forecasts are too bold, and above too timid."),
     ("hit_rate", "How often a forecast is on the same side of the baseline as the outcome."),
     ("rank_correlation", "Of forecasts with outcomes, across the stocks of one instant."),
@@ -52,6 +54,10 @@ _TERMS = (
     ),
     ("after_spread", "The same, buying at the ask and selling at the bid, before fees and impact."),
     ("band_coverage", "How often the outcome lies inside the 80% prediction interval."),
+    ("pinball_loss", "The quantiles' mean loss. It is lowest where they are true and tight."),
+    ("below_q10", "The share of outcomes below the quantile q10. It should be 10%."),
+    ("brier", "The mean squared error of a probability."),
+    ("brier_skill", "The share of a constant probability's Brier score that is removed."),
     ("timing", "A buy and a sell must be filled, now or later. The saving against half and half."),
     ("taker", "A round trip at the quotes, where the forecast exceeds the spread."),
     ("cross", "In at the quote before the cutoff, past half the spread, and out in the cross."),
@@ -67,28 +73,35 @@ def evaluation(result: Result) -> Layout:
         tables["by_stock"].select("recipe", "stock_id", "gain"),
         _GAIN,
     )
-    of_last = ", last fold" * has_folds
+    of_last = ", last fold" if has_folds else ""
     importance = [
         _importance(own, _whose(tables, own["recipe"][0]) + of_last)
         for own in tables["importance"].partition_by("recipe", maintain_order=True)
     ]
-    data = [_timeline(tables["timeline"], tables["gaps"]["day"]), *_gaps(tables)]
+    data = [timeline_chart(tables["timeline"], tables["gaps"]["day"]), *gap_charts(tables)]
     if record["index"] != "none":
-        data.append(_weights(tables["weights"], record, of_last))
+        data.append(weights_chart(tables["weights"], record, of_last))
     sections = [
+        Section("How close is it, by the clock?", _errors_by_time(tables, record)),
         Section("Is the gain steady?", _gains(tables, record)),
         Section("Where is the gain?", _groups(tables)),
-        Section("Can the forecasts be taken at face value?", _trust(tables, record)),
+        Section(
+            "Can the forecasts be taken at face value?",
+            [_deciles(tables, record), *distribution_charts(tables, record)],
+        ),
         Section("Which stocks and features?", [by_stock, *importance]),
         Section("What was it tested on?", data),
     ]
-    listed = ("scores", "comparison", "trading", "groups", *["by_fold"] * has_folds, "by_stock")
+    listed = ["by_minute", "by_period", "scores", "comparison", "trading", "groups", "calibration"]
+    listed += ["by_fold"] if has_folds else []
+    used = {name for table in tables.values() for name in worth_showing(table).columns}
+    used.update(trade["policy"] for trade in tables["trading"].to_dicts())
     return Layout(
         f"Closing-auction forecasts: {record['target']}",
         _tiles(tables, record),
-        [it for it in sections if it.charts],
-        (*listed, "importance", "weights"),
-        [it for it in _TERMS if it[0] not in _TRADES or it[0] in _policies(tables)],
+        [section for section in sections if section.charts],
+        (*listed, "by_stock", "quality", "importance", "weights"),
+        [(term, meaning) for term, meaning in _TERMS if term in used],
     )
 
 
@@ -112,11 +125,7 @@ def _scale(label: str, record: Mapping[str, Any]) -> Scale:
 
 
 def _whose(tables: Tables, name: str) -> str:
-    return f" ({name})" * (len(tables["scores"]) > 1)
-
-
-def _policies(tables: Tables) -> list[str]:
-    return [row["policy"] for row in tables["trading"].to_dicts()]
+    return f" ({name})" if len(tables["scores"]) > 1 else ""
 
 
 def gain_tile(name: str, scores: Mapping[str, Any]) -> Tile:
@@ -127,21 +136,85 @@ def gain_tile(name: str, scores: Mapping[str, Any]) -> Tile:
 
 
 def _tiles(tables: Tables, record: Mapping[str, Any]) -> list[Tile]:
-    it = tables["scores"].row(0, named=True)
-    unit = _SHORT_UNITS.get(record["unit"], "")
-    tiles = [
-        gain_tile("gain over the baseline", it),
-        Tile(
-            f"{number(it['mae'], '#.4g')} {unit}",
-            "mean absolute error",
-            f"{number(it['baseline_mae'], '#.4g')} for {record['baseline']}",
+    """Of the first candidate. A closing target's are of the time before the cutoff, if any is."""
+    scores, *_ = tables["scores"].to_dicts()
+    periods, trades = (
+        tables[name].filter(recipe=scores["recipe"]).to_dicts() for name in ("by_period", "trading")
+    )
+    tiles = [gain_tile(f"gain {_PERIODS[period['period']]}", period) for period in periods]
+    when = ""
+    if periods:
+        scores, when = periods[0], f" {_PERIODS[periods[0]['period']]}"
+    else:
+        tiles.append(gain_tile("gain over the baseline", scores))
+    tiles.append(_error_tile(scores, when, record))
+    if len(tiles) + len(trades) < 4 and exists(scores["recent_median_gain"]):
+        detail = f"which is within {within_text(scores['recent_median_mae'])}"
+        tiles.append(
+            Tile(f"{scores['recent_median_gain']:+.0%}", "gain over the 20-day median", detail)
+        )
+    if len(tiles) + len(trades) < 4 and exists(scores["hit_rate"]):
+        name, detail = "on the right side of the baseline", f"over {scores['rows']:,} forecasts"
+        tiles.append(Tile(f"{scores['hit_rate']:.1%}", name, detail))
+    return tiles + [earned_tile(_TRADES[trade["policy"]], trade) for trade in trades]
+
+
+def _error_tile(scores: Mapping[str, Any], when: str, record: Mapping[str, Any]) -> Tile:
+    if exists(scores["mae"]) and _is_size(record):
+        name, own, free = (
+            "typical error",
+            *map(within_text, (scores["mae"], scores["baseline_mae"])),
+        )
+    else:
+        key, name, unit = "mae", "mean error", _SHORT_UNITS.get(record["unit"], "")
+        if record["unit"] == "probability":
+            key, name = "brier", "Brier score"
+        elif when and exists(scores["mae_cents"]):
+            key, unit = "mae_cents", "cents"
+        own, free = (
+            f"{number(scores[whose + key], '#.4g')} {unit}".strip() for whose in ("", "baseline_")
+        )
+    return Tile(own, name + when, f"{free} for {record['baseline']}")
+
+
+def _is_size(record: Mapping[str, Any]) -> bool:
+    return _SHORT_UNITS.get(record["unit"]) == "log $"
+
+
+def _errors_by_time(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
+    seconds, key = tables["by_second"], "mae"
+    scale = _scale("Mean error", record)
+    if _is_size(record):
+        errors = pl.col("mae", "baseline_mae", "recent_median_mae")
+        seconds = seconds.with_columns(errors.exp() - 1)
+        scale = Scale("Typical error (% of the size)", percent=True)
+    elif record["unit"] == "probability":
+        key, scale = "brier", Scale("Brier score")
+    elif seconds["mae_cents"].count():
+        key, scale = "mae_cents", Scale("Mean error (cents a share)")
+    first, lines = seconds.filter(recipe=seconds["recipe"][0]), by_recipe(seconds, "second", key)
+    free = {record["baseline"]: f"baseline_{key}", "the last 20 days' median": "recent_median_mae"}
+    lines = {
+        **lines,
+        **{name: (first["second"], first[own]) for name, own in free.items() if first[own].count()},
+    }
+    return [
+        clock_chart(
+            "Error by time",
+            "Lower is better. The forecast is worth the gap between its line and the free ones.",
+            lines,
+            scale,
+            record["cutoff"],
+        ),
+        clock_chart(
+            "Gain by time",
+            "Where the line is high, that moment is easier to forecast.",
+            by_recipe(seconds, "second", "gain"),
+            _GAIN,
+            record["cutoff"],
+            _BASELINE,
         ),
     ]
-    trades = tables["trading"].filter(recipe=it["recipe"]).to_dicts()
-    if len(trades) < 2:
-        name = "of directions right" if trades else "on the right side of the baseline"
-        tiles.append(Tile(number(it["hit_rate"], ".1%"), name, f"over {it['rows']:,} forecasts"))
-    return tiles + [earned_tile(_TRADES[trade["policy"]], trade) for trade in trades]
 
 
 def _gains(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
@@ -161,17 +234,9 @@ def _gains(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
             "A straight climb is a steady gain; a step is owed to a few days.",
             by_recipe(days, "day", "cumulative_saving"),
             _SCORED_DAY,
-            _scale("Sum of daily MAE saved", record),
+            _scale("Sum of daily error saved", record),
             _BASELINE,
             days["day"],
-        ),
-        clock_chart(
-            "Gain by time",
-            "Where the line is high, that moment is easier to forecast.",
-            by_recipe(tables["by_second"], "second", "gain"),
-            _GAIN,
-            record["cutoff"],
-            _BASELINE,
         ),
     ]
 
@@ -188,32 +253,6 @@ def _groups(tables: Tables) -> list[Chart]:
             "Group",
         )
         for own in tables["groups"].partition_by("recipe", "by", maintain_order=True)
-    ]
-
-
-def _trust(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
-    days = tables["by_day"]
-    if not days["band_coverage"].count():
-        return [_deciles(tables, record)]
-    return [
-        _deciles(tables, record),
-        clock_chart(
-            "Interval coverage by time",
-            "Below 80% the prediction interval is too narrow; above, it is too wide.",
-            by_recipe(tables["by_second"], "second", "band_coverage"),
-            _COVERED,
-            record["cutoff"],
-            _PROMISED,
-        ),
-        line_chart(
-            "Interval coverage by day",
-            "A dip is a day that moved more than the interval allowed for.",
-            by_recipe(days, "day", "band_coverage"),
-            _SCORED_DAY,
-            _COVERED,
-            _PROMISED,
-            days["day"],
-        ),
     ]
 
 
@@ -251,64 +290,6 @@ def _importance(table: pl.DataFrame, whose: str = "") -> Chart:
         Scale("Share of importance (%)", percent=True),
         "Feature",
     )
-
-
-def _weights(table: pl.DataFrame, record: Mapping[str, Any], whose: str) -> Chart:
-    title = f"Index weights{whose}"
-    caption = f"Features use {WEIGHT_SOURCES[record['index']]}. Outcomes are {record['outcomes']}."
-    if table["weight"].n_unique() == 1:
-        return Chart(title, caption)
-    scale = Scale("Weight in the index (%)", percent=True)
-    return bar_chart(title, caption, table.select("stock_id", "weight"), scale)
-
-
-def _timeline(table: pl.DataFrame, days: pl.Series) -> Chart:
-    """Along trading days, so that a weekend does not look like a gap left before scoring."""
-    table, days = table.sort("first"), days.sort()
-    if table["first"].is_in(days.implode()).all():
-        starts, ends = (floats(days.search_sorted(table[end])) for end in ("first", "last"))
-    else:
-        # A saved model's training days are not in the data, but its runs of days never overlap.
-        ends = floats(table["days"].cum_sum()) - 1
-        starts = ends - floats(table["days"]) + 1
-    canvas, folds = rows_canvas(table.select("fold").unique().sort("fold"), _DAY, "Fold")
-    rows = floats(folds["fold"].search_sorted(table["fold"]))
-    is_scored = (table["role"] == "scored").to_numpy()
-    for name, colour, own in (
-        ("trained on", PALE_BLUE, ~is_scored),
-        ("scored on", BLUE, is_scored),
-    ):
-        draw_bars(canvas, starts[own] - 0.5, ends[own] + 0.5, colour, 0.6, rows[own])
-        canvas.keys.append(Key(name, colour, "block"))
-    named = {starts[0]: table["first"][0], ends.max(): table["last"].max()}
-    named |= dict(zip(starts[is_scored], table["first"].filter(is_scored), strict=True))
-    name_days(canvas, named, ends.max() + 1)
-    return canvas.chart("The split", "Each row is one model, with its training and scored days.")
-
-
-def _gaps(tables: Tables) -> list[Chart]:
-    gaps, empty = tables["gaps"], tables["empty_values"].filter(pl.col("empty") > 0)
-    counts = {
-        "stocks absent all day": "absent_stocks",
-        "rows absent": "absent_rows",
-        "targets empty": "empty_targets",
-    }
-    lines = {name: (gaps["day"], gaps[it]) for name, it in counts.items() if gaps[it].sum()}
-    by_day = Chart("Gaps by day", "None: every stock has every row and target on every day.")
-    by_column = Chart("Empty values", "None: every column is full.")
-    if lines:
-        caption = "What the data lacks on each day. Rows without a target are not scored."
-        count = Scale("Stocks or rows (count)", whole=True)
-        by_day = line_chart(by_day.title, caption, lines, _DAY, count, days=gaps["day"])
-    if len(empty):
-        by_column = bar_chart(
-            by_column.title,
-            "Columns with empty cells. Nasdaq gives no near or far price before second 300.",
-            empty.select("column", "share"),
-            Scale("Rows that are empty (%)", percent=True),
-            "Column",
-        )
-    return [by_day, by_column]
 
 
 LAYOUTS = {"auction evaluation": evaluation, "auction explanation": explanation}

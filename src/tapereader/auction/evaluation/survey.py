@@ -19,9 +19,12 @@ from tapereader.tables import Snapshots, day_batches
 
 @dataclass(frozen=True)
 class Survey:
+    """`last_with_target` is the last second at which any row has an outcome."""
+
     days_with_targets: np.ndarray
     gaps_by_day: pl.DataFrame
     empty_values: pl.DataFrame
+    last_with_target: int
     digest: str
 
     @classmethod
@@ -34,7 +37,9 @@ class Survey:
             empties.update(own_empties)
             digest.update(own_digest)
         by_day = pl.DataFrame(
-            np.array(days, np.int64), ["day", "rows", "stocks", "instants", "known"], orient="row"
+            np.array(days, np.int64),
+            ["day", "rows", "stocks", "instants", "known", "last"],
+            orient="row",
         )
         gaps = by_day.select(
             table.calendar.written(by_day["day"]),
@@ -49,6 +54,7 @@ class Survey:
             by_day.filter(pl.col("known") > 0)["day"].to_numpy(),
             gaps,
             counts_by_column.with_columns(share=pl.col("empty") / len(table)),
+            int(by_day["last"].to_numpy().max()),
             digest.hexdigest(),
         )
 
@@ -65,6 +71,7 @@ def _of_batch(
     empties = {name: int(np.isnan(block.numbers(name)).sum()) for name in numeric}
     known = ~np.isnan(target.outcomes(block, read_index("none")))
     for day in block.day_spans():
-        counts = [np.count_nonzero(np.bincount(it[day])) for it in (block.stock, block.second)]
-        days.append((block.day[day.start], day.stop - day.start, *counts, known[day].sum()))
+        counts = [np.count_nonzero(np.bincount(key[day])) for key in (block.stock, block.second)]
+        last = block.second[day][known[day]].max(initial=0)
+        days.append((block.day[day.start], day.stop - day.start, *counts, known[day].sum(), last))
     return days, empties, digest.digest()

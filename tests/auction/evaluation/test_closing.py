@@ -1,0 +1,63 @@
+"""The closing price and size: by period, by the clock, and beside what is free."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+
+import tapereader as tr
+
+DAY, SECOND = pl.col("date_id"), pl.col("seconds_in_bucket")
+MID = (pl.col("bid_price") + pl.col("ask_price")) / 2
+
+
+def in_bp(price):
+    return 1e4 * (pl.col(price) / MID - 1)
+
+
+@pytest.fixture(scope="module")
+def prices(later):
+    """Forecasts that are halfway from the reference price to the close."""
+    reference = pl.when(pl.col("stock_id") != 4).then("reference_price")
+    rows = later.with_columns(reference, opening_wap=10.0 * (1 + pl.col("stock_id")))
+    return rows.with_columns(
+        forecast=(in_bp("reference_price").fill_null(0) + in_bp("cross_price")) / 2,
+        target_name=pl.lit("close_price"),
+    )
+
+
+@pytest.fixture(scope="module")
+def sizes(rows):
+    too_large = pl.when(SECOND == 0).then(1.13).when(SECOND < 300).then(1.07).otherwise(1.01)
+    forecasts = rows.filter(DAY >= 13).with_columns(forecast=pl.col("cross_size") * too_large)
+    return forecasts.with_columns(target_name=pl.lit("close_size"))
+
+
+def test_the_size_is_told_in_percent_beside_the_last_20_days_median(rows, sizes):
+    result = tr.evaluate_auction(rows, forecasts=sizes, first=13)
+    crosses = np.log(rows.to_pandas().pivot_table("cross_size", "date_id", "stock_id"))
+    missed = (crosses - crosses.rolling(20, min_periods=1).median().shift()).abs().loc[13:]
+    assert result["recent_median_mae"] == pytest.approx(missed.to_numpy().mean())
+    assert result["recent_median_gain"] == pytest.approx(1 - result["mae"] / missed.mean(axis=None))
+    assert (
+        "At 15:50 it is typically within 13% of the auction's size, and by 15:54:50 within 7.0%."
+    ) in result.headline
+    assert f"median is within {np.expm1(missed.to_numpy().mean()):.0%}." in result.headline
+    minute = result["by_minute"][1]
+    assert (minute["time"], minute["within"]) == ("15:51", pytest.approx(0.07))
+
+
+def test_a_median_of_too_few_days_is_not_compared_with(later, sizes):
+    result = tr.evaluate_auction(later, forecasts=sizes)
+    assert result["recent_median_mae"] is None and "median" not in result.headline
+    assert any("no 20-day median" in note for note in result.notes)
+
+
+def test_days_on_which_every_row_is_after_the_cutoff_say_so(prices):
+    dates = pl.lit(date(2018, 6, 1)).dt.add_business_days(DAY.cast(pl.Int32))
+    rows = prices.with_columns(date_id=dates)
+    result = tr.evaluate_auction(rows, forecasts=rows)
+    assert (result["before_cutoff"], result["after_cutoff"]["rows"]) == (None, len(rows))
+    assert "after the 15:50 cutoff" in result.headline
+    assert result["trading"][0]["orders"] == 0

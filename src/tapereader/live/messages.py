@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from tapereader.errors import InputError
@@ -37,19 +38,15 @@ def recorded_day(lines: Iterable[bytes], sizes: str) -> KeptDay:
 
 def decode(line: bytes) -> tuple[str, pl.DataFrame]:
     """The kind of message, and its rows."""
-    try:
-        message = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the line is not JSON: {error}.") from None
+    message = _parsed(line)
     if isinstance(message, list):
         message = {"rows": message}
     kinds = [kind for kind in _KINDS if kind in message] if isinstance(message, dict) else []
     if len(kinds) != 1:
         raise InputError(f"a message is an object with exactly one of {', '.join(_KINDS)}.")
     content = message[kinds[0]]
-    if isinstance(content, list) and all(isinstance(row, dict) for row in content):
-        names = dict.fromkeys(name for row in content for name in row)
-        content = {name: [row.get(name) for row in content] for name in names}
+    if isinstance(content, list) and set(map(type, content)) <= {dict}:
+        content = _by_column(content)
     is_columns = isinstance(content, dict) and all(
         isinstance(values, list) for values in content.values()
     )
@@ -61,6 +58,30 @@ def decode(line: bytes) -> tuple[str, pl.DataFrame]:
         return kinds[0], pl.DataFrame([_column(name, values) for name, values in content.items()])
     except UnicodeError:
         raise InputError("the line holds text that is not valid Unicode.") from None
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except (ValueError, RecursionError):
+        pass
+    # Python's own parser takes three times as long, but reads the NaN that Python's clients write.
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the line is not JSON: {error}.") from None
+
+
+def _by_column(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """The names are in the order in which they first come.
+
+    >>> _by_column([{"b": 1}, {"a": 2, "b": 3}])
+    {'b': [1, 3], 'a': [None, 2]}
+    """
+    names: dict[str, Any] = {}
+    for row in rows:
+        names |= row
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

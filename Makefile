@@ -2,14 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
+# A file's tests share their models, so each file stays on one core.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test check benchmarks docs lock
+.PHONY: demo test test-slow check benchmarks docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/tapereader demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(PYTEST)
+
+# .ci/package runs the demo, from a built wheel.
+test-slow: $(READY)
+	$(PYTEST) -m slow --ignore tests/cli/test_demo.py
 
 check: $(READY)
 	$(BIN)/ruff check .

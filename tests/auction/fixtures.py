@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from functools import cache
+
 import pytest
 
 import tapereader as tr
@@ -32,9 +35,24 @@ def later(rows):
     return rows.filter(rows["date_id"] >= 13)
 
 
+class TrainedWhenAsked(Mapping):
+    def __init__(self, rows):
+        self._trained = cache(lambda recipe: tr.AuctionForecaster(recipe, QUICK[recipe]).fit(rows))
+
+    def __getitem__(self, recipe):
+        return self._trained(recipe)
+
+    def __iter__(self):
+        return iter(QUICK)
+
+    def __len__(self):
+        return len(QUICK)
+
+
 @pytest.fixture(scope="session")
 def models(earlier):
-    return {name: tr.AuctionForecaster(name, it).fit(earlier) for name, it in QUICK.items()}
+    """A model of each recipe, by name. No test may change one."""
+    return TrainedWhenAsked(earlier)
 
 
 @pytest.fixture(params=list(QUICK))

@@ -19,6 +19,8 @@ from tapereader.io import files
 from tapereader.runtime import compute, resources
 from tapereader.tables import day_batches, snapshots
 
+pytestmark = pytest.mark.slow
+
 TREES = {"trees": 10, "leaves": 8}
 NETWORKS_AGREE_WITHIN = 1e-3
 

@@ -13,6 +13,7 @@ import polars as pl
 from tapereader.auction import updating
 from tapereader.auction.checks.memory import DayMemory
 from tapereader.auction.checks.quality import judge
+from tapereader.auction.checks.skipped import SKIPPED_FILE
 from tapereader.auction.features.history import History
 from tapereader.auction.features.own.features import Made
 from tapereader.auction.features.space import DaySoFar
@@ -103,7 +104,7 @@ class ServedModel:
         learnt = dict(stored.metadata)
         del learnt["recipe"], learnt["seed"]
         # An update may note a day that it could not use, and learn nothing.
-        files = (content for name, content in stored.files.items() if name != "skipped.json")
+        files = (content for name, content in stored.files.items() if name != SKIPPED_FILE)
         return hashlib.sha256(json.dumps(learnt).encode() + b"".join(files)).hexdigest()
 
     def reads(self, column: str) -> bool:

@@ -110,29 +110,3 @@ def predict(
     saved = saved.seeing(days.before(table), compute)
     rows = write_forecasts(saved, days.chosen(table), compute, out, extras, submission)
     print(f"Wrote {rows:,} forecasts to {out}.")
-
-
-# GOING: use cli/auction_options.py.
-Daily = Annotated[str | None, typer.Option("--daily", metavar="FILE", help="Daily values.")]
-Aliases = Annotated[str | None, typer.Option("--aliases", metavar="FILE", help="Ticker changes.")]
-Columns = Annotated[list[str] | None, typer.Option("--column", metavar="NAME", help="A column.")]
-from tapereader.cli.auction_options import Index, RefitEvery  # noqa
-
-
-def saved_model(path, function, daily, aliases):  # type: ignore
-    return Own(function, daily, aliases).model(path)
-
-
-def saved_models(paths, function, daily, aliases):  # type: ignore
-    return Own(function, daily, aliases).models(paths)
-
-
-def days_of(data, first, last, *readers, also=()):  # type: ignore
-    return Days(first, last).read(data, *readers, also=also)
-
-
-def plan_params(recipes, assignments, config, index, columns, function):  # type: ignore
-    own = Training(function, None, None, "refuse", assignments, config, index, columns)
-    return {
-        k: v for k, v in own.params(*recipes).items() if k not in ("daily", "aliases", "checks")
-    }

@@ -146,7 +146,7 @@ class Own(options.Shared):
     def models(self, paths: list[str]) -> dict[str, AuctionModel]:
         """By their folders' names. Of several, those that had a function or daily table get it."""
         from tapereader.auction.model import KIND, AuctionModel
-        from tapereader.loading import load_model
+        from tapereader.io.model_folder import load_model
 
         function = own_function(self.function)
 

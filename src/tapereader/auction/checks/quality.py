@@ -20,8 +20,8 @@ from tapereader.tables.snapshots import MARKET
 from tapereader.tables.units import LARGEST_MOVE, is_far
 
 # Ratios to the usual size. A whole market is seldom further than the first, though it reaches half
-# of the second. One stock may go further still, and must also double its own record.
-_FAR_FOR_A_MARKET, _FAR, _PAST_ITS_RECORD = np.log([4, 10, 2])
+# of the second. One stock often goes further still, so it must also pass its record by the first.
+_FAR_FOR_A_MARKET, _FAR = np.log([4, 10])
 # A reference price is empty only while nothing is matched, and near and far prices often are.
 _NEEDED = [name for name in MARKET if name not in ("reference_price", "near_price", "far_price")]
 # An old reference price says less of the close than fresh quotes do.
@@ -147,7 +147,7 @@ def _far_from_training(
     distance = np.abs(levels.inputs)
     for line in np.flatnonzero((distance > _FAR_FOR_A_MARKET).any(axis=1)):
         level = levels.inputs[line]
-        rows = (distance[line] > _FAR) & (levels.inputs_past_training[line] > _PAST_ITS_RECORD)
+        rows = (distance[line] > _FAR) & (levels.inputs_past_training[line] > _FAR_FOR_A_MARKET)
         # A user's column, such as the market's return, may well be tiny for every stock at once.
         if names[line] in MARKET_LEVELS:
             counts = ~np.isnan(level)

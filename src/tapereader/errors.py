@@ -22,7 +22,8 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     'Did you mean "trees"?'
     """
     known = list(choices)
-    if close := get_close_matches(name.lower(), known, n=1):
+    close = get_close_matches(name.lower(), known, n=1)
+    if close:
         return f'Did you mean "{close[0]}"?'
     return f"Choose from {', '.join(known)}."
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.cli.auction import days_of
+from tapereader.cli.auction_options import Days
 
 OWN = """
 def lean(day):
@@ -181,7 +181,7 @@ def test_commands_join_a_daily_table_and_read_only_the_columns_needed(auction, t
     loaded = tr.load(model)
     assert loaded.version_ == 2 and loaded.daily.rows["beta"].to_list() == [2] * 8
     assert "33" in loaded.index_weights_
-    read = days_of([str(data)], None, None, loaded.model_).columns
+    read = Days().read([str(data)], loaded.model_).columns
     assert "lot" in read and "unused" not in read
     refused = auction(f"explain --model model --daily {tmp_path}/new.csv")
     assert refused.code == 2 and "trained with a daily table" in refused.err

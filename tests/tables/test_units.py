@@ -63,6 +63,11 @@ def test_a_late_start_in_dollars_takes_the_stated_opening_or_the_first_wap(table
     assert read.filter(SECOND == 100)["wap"].unique().to_list() == [1]
 
 
+def test_prices_over_another_base_keep_their_stated_opening(table):
+    rebased = table.with_columns(pl.col(*PRICES, "cross_price") * 0.9).filter(STOCK > 0)
+    assert_reads_as(rebased, table.filter(STOCK > 0))
+
+
 def test_no_price_is_divided_by_a_later_wap(table):
     rows = changed(in_dollars(table), (STOCK == 1) & (SECOND < 30), ["wap"], lambda cells: None)
     read = tr.read_snapshots(rows).to_frame().filter(STOCK == 1, DAY == 0)

@@ -36,7 +36,8 @@ def _refuse_repeats(parameters: list[Any], arguments: list[str]) -> None:
     words = takewhile(lambda word: word != "--", arguments)
     for word in words:
         spelling, equals, value = word.partition("=")
-        if option := with_values.get(spelling):
+        option = with_values.get(spelling)
+        if option:
             value = value if equals else next(words, "")
             if values.setdefault(option.opts[0], value) != value and not option.multiple:
                 first = values[option.opts[0]]

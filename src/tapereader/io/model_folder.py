@@ -191,7 +191,8 @@ def load_model(path: PathLike, kind: str | None, restore: Callable[[StoredModel]
 def _parse_manifest(text: bytes, name: str) -> dict[str, Any]:
     try:
         manifest = json.loads(text)
-        if (version := manifest["format_version"]) > FORMAT_VERSION:
+        version = manifest["format_version"]
+        if version > FORMAT_VERSION:
             raise InputError(
                 f"{name} has format version {version}, and this tapereader reads up to "
                 f"{FORMAT_VERSION}. Upgrade tapereader."
@@ -209,7 +210,8 @@ def _parse_manifest(text: bytes, name: str) -> dict[str, Any]:
 def _read_listed(path: PathLike, manifest: dict[str, Any]) -> StoredModel:
     contents = {}
     for name, checksum in manifest["files"].items():
-        if not _STORED_NAME.fullmatch(stored := _stored_name(name, checksum)):
+        stored = _stored_name(name, checksum)
+        if not _STORED_NAME.fullmatch(stored):
             raise InputError(f'{_in(path)} lists "{name}", which is not a file of the model.')
         contents[name] = files.read_bytes(_in(path, stored))
         if _checksum(contents[name]) != checksum:

@@ -26,11 +26,11 @@ _REVEALED = {
 _SUBMISSION = {"row_id": Column("text"), "target": _NUMBER}
 
 
-class Forecaster(Protocol):
+class GoesLive(Protocol):
     def live(self, refit_every: int | None = None) -> LiveSession: ...
 
 
-def run_contest(model: Forecaster, env: Any, refit_every: int | None = None) -> LiveSession:
+def run_contest(model: GoesLive, env: Any, refit_every: int | None = None) -> LiveSession:
     """Answer every instant of a contest environment, and return the live session that did so.
 
     Args:

@@ -56,7 +56,8 @@ class _Workers:
         self._has_warned = False
 
     def slots(self) -> Counter[str]:
-        if (now := time.monotonic()) - self._asked_at >= _SECONDS_BETWEEN_LOOKS:
+        now = time.monotonic()
+        if now - self._asked_at >= _SECONDS_BETWEEN_LOOKS:
             self._asked_at, self._slots = now, Counter()
             for worker in self._client.scheduler_info(n_workers=-1)["workers"].values():
                 self._slots[worker["host"]] += worker["nthreads"]

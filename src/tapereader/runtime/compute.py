@@ -25,7 +25,7 @@ Answer = TypeVar("Answer")
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 # NVIDIA's, WSL's and AMD's.
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+_GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"), Path("/dev/kfd"))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Compute:
     @property
     def is_on_cpu(self) -> bool:
         """Whether networks run there. Where there can be no GPU, PyTorch is not loaded to ask."""
-        may_have_gpu = sys.platform == "win32" or any(Path(it).exists() for it in _GPU_DRIVERS)
+        may_have_gpu = sys.platform == "win32" or any(map(Path.exists, _GPU_DRIVERS))
         if self.device == "cpu" or (self.device == "auto" and not may_have_gpu):
             return True
         return self.torch_device().type == "cpu"

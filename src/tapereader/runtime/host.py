@@ -14,7 +14,7 @@ _loaded_before_fork: list[str] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         after_in_child=lambda: _loaded_before_fork.extend(
-            it for it in _THREADED if it in sys.modules
+            name for name in _THREADED if name in sys.modules
         )
     )
 
@@ -39,7 +39,8 @@ def brief_spinning() -> Iterator[None]:
     By default their threads spin for milliseconds while they wait for each other. Beside another
     busy process, that makes training fifty times as slow.
     """
-    if is_ours := not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
+    is_ours = not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys()
+    if is_ours:
         os.environ["GOMP_SPINCOUNT"] = "1000"
     try:
         yield

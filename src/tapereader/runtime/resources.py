@@ -51,7 +51,8 @@ def total_memory() -> float:
 
 def require_memory(needed: float, what: str) -> None:
     """Refuse, before it starts, work that needs more bytes than there are."""
-    if needed > (present := total_memory()):
+    present = total_memory()
+    if needed > present:
         raise InputError(
             f"{what} needs about {needed / 1e9:.1f} GB of memory, and this machine has "
             f"{present / 1e9:.1f} GB. Use fewer days or stocks, or a larger machine."

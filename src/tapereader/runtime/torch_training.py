@@ -53,7 +53,8 @@ def torch_session(compute: Compute, *, gradients: bool = False) -> Iterator[torc
     """
     device = compute.torch_device()
     with ExitStack() as stack:
-        if (threads := torch.get_num_threads()) != compute.cores:
+        threads = torch.get_num_threads()
+        if threads != compute.cores:
             stack.callback(torch.set_num_threads, threads)
             torch.set_num_threads(compute.cores)
         if torch.get_default_device().type != "cpu":

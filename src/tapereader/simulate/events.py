@@ -119,7 +119,8 @@ def _windows(stock: Stock, day: int, count: int, length: int) -> np.ndarray:
     while True:
         flow = order_flow(stock, day, spare + needed)
         quoted = (flow["bid"] > STUB_BID) & (flow["ask"] > 0) & (flow["ask"] < STUB_ASK)
-        if len(rows := np.flatnonzero(quoted)[-needed:]) >= starts[-1] + length:
+        rows = np.flatnonzero(quoted)[-needed:]
+        if len(rows) >= starts[-1] + length:
             return flow[rows[starts[:, None] + np.arange(length)]]
         # A long day can have more events with an empty side than were spare.
         spare += needed // 10 + spare

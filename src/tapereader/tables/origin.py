@@ -68,7 +68,6 @@ def _joined(names: Iterable[str]) -> str:
 
 def _distinct(cells: pl.Series) -> list[str]:
     is_constant = not cells.has_nulls() and (cells == cells[0]).all()
+    texts = cells[:1] if is_constant else cells.unique()
     # pandas turns a depth of 1 into 1.0 beside empty cells.
-    return [
-        it.strip().removesuffix(".0") for it in (cells[:1] if is_constant else cells.unique()) if it
-    ]
+    return [text.strip().removesuffix(".0") for text in texts if text]

@@ -53,7 +53,9 @@ class Openings:
         if not (in_dollars or self.waps or is_dollars.any()):
             return Openings(False), None
         stated = block.numbers("opening_wap")[day]
-        opening = np.where(stated > 0, stated, wap)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            # Prices that were divided by something else, such as a close, are nearer to 1.
+            opening = np.where(abs(np.log(wap / stated)) <= abs(np.log(wap)), stated, wap)
         waps, first_second = dict(self.waps), np.zeros(len(block.stocks))
         rows = np.flatnonzero(is_dollars)
         for row in rows[np.unique(stock[rows], return_index=True)[1]].tolist():
@@ -86,10 +88,10 @@ def in_our_units(block: SnapshotBlock, openings: np.ndarray | None, sizes: str) 
     """The rows with their prices divided by `openings`, and their `sizes` turned into dollars."""
     columns = _sizes_in_dollars(block, openings) if sizes == "shares" else {}
     if openings is not None:
-        divisors = np.where(openings == 0, 1.0, openings)
+        divisors, stated = np.where(openings == 0, 1.0, openings), block.numbers("opening_wap")
         for name in filter(block.has, (*PRICES, "cross_price")):
             columns[name] = block.numbers(name) / divisors
-        columns["opening_wap"] = np.where(openings == 0, block.numbers("opening_wap"), openings)
+        columns["opening_wap"] = np.where((openings == 0) | (stated > 0), stated, openings)
     return block.with_numbers(columns)
 
 
@@ -103,7 +105,8 @@ def _are_dollars(prices: np.ndarray, second: int) -> bool:
 def _sizes_in_dollars(block: SnapshotBlock, openings: np.ndarray | None) -> dict[str, np.ndarray]:
     wap, to_dollars = block.numbers("wap"), block.numbers("opening_wap")
     if openings is not None:
-        to_dollars = np.where(openings == 0, to_dollars, 1.0)
+        stated = to_dollars / np.where(openings == 0, 1.0, openings)
+        to_dollars = np.where((openings == 0) | (stated > 0), stated, 1.0)
     unvalued = np.flatnonzero((wap > 0) & np.isnan(to_dollars))
     if len(unvalued):
         raise InputError(

@@ -70,7 +70,7 @@ def _gathered(file: Any, places: np.ndarray) -> np.ndarray:
 
 
 def _statistics(quotes: np.ndarray) -> dict[str, np.ndarray]:
-    bid_size, ask_size, bid, ask = (_Summary.of(quotes[..., it]) for it in range(len(_COLUMNS)))
+    bid_size, ask_size, bid, ask = map(_Summary.of, np.moveaxis(quotes, -1, 0))
     return {
         "global_median_size": bid_size.median + ask_size.median,
         "global_std_size": bid_size.deviation + ask_size.deviation,

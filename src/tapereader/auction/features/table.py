@@ -77,5 +77,5 @@ def _block_features(space: FeatureSpace, batch: Snapshots) -> tuple[SnapshotBloc
 def _keyed(space: FeatureSpace, batch: Snapshots) -> tuple[np.ndarray, pl.DataFrame]:
     block = batch.block()
     keys, features = block.keys(), zip(space.names, space.matrix(block), strict=True)
-    new = [pl.Series(name, it, nan_to_null=True) for name, it in features if name not in keys]
+    new = [pl.Series(name, row, nan_to_null=True) for name, row in features if name not in keys]
     return block.rows, keys.hstack(new)

@@ -85,10 +85,15 @@ def _are_related(one: StoredModel, other: StoredModel) -> bool:
     if one.kind == "identify":
         curve = earlier["history"]["curve"]
         return curve == later["history"]["curve"][: len(curve)]
+    is_same = all(earlier[key] == later[key] for key in ("recipe", "seed"))
     # The first release stored no target.
-    shared = [key for key in ("recipe", "seed", "target") if key in earlier and key in later]
-    is_same = all(earlier[key] == later[key] for key in shared)
-    return is_same and set(earlier["days"]) <= set(later["days"])
+    targets = {_target_name(about["target"]) for about in (earlier, later) if "target" in about}
+    return is_same and len(targets) < 2 and set(earlier["days"]) <= set(later["days"])
+
+
+def _target_name(target: dict[str, Any]) -> tuple[str, int | None]:
+    """An update may fit a target's own numbers anew, but never changes what it is."""
+    return target.get("column", target["kind"]), target.get("horizon")
 
 
 def _keep(path: PathLike, stored: StoredModel) -> None:

@@ -8,8 +8,7 @@ import sys
 import polars as pl
 
 import tapereader as tr
-from benchmarks.auction_accuracy import HISTORY
-from benchmarks.inputs import with_stand_in_crosses
+from benchmarks.real import real_table
 
 TRAINING_DAYS, SOUND_DAYS, REVERSED_DAYS = 30, 20, 15
 
@@ -22,8 +21,8 @@ def alarms(model, table):
 
 
 def real():
-    """Trained on days 0 to 299 of 13 stocks, then days 300 to 379. The crosses are stand-ins."""
-    table = tr.read_snapshots(with_stand_in_crosses(pl.read_parquet(HISTORY)))
+    """Trained on days 0 to 299 of 13 stocks, then days 300 to 379. The closing size is a stand-in."""
+    table = tr.read_snapshots(real_table(dated=False))
     print("| target | nights with an alarm | mean daily gain | its standard deviation |")
     print("|---|--:|--:|--:|")
     for target in ("wap", "mid", "close_price", "close_size"):
@@ -43,7 +42,8 @@ def reversal():
         nights = []
         for seed in range(3):
             usual, opposite = (
-                tr.simulate_auction(stocks, turn + REVERSED_DAYS, seed, it) for it in (1, -1)
+                tr.simulate_auction(stocks, turn + REVERSED_DAYS, seed, signal)
+                for signal in (1, -1)
             )
             is_early = pl.col("date_id") < turn
             table = tr.read_snapshots([usual.filter(is_early), opposite.filter(~is_early)])

@@ -50,6 +50,9 @@ def sort_days(model: AuctionModel, table: Snapshots) -> SortedDays:
     """Refuses only a table that is of the wrong kind as a whole."""
     record, target = model.record, model.task.target
     record.check_calendar(table)
+    for name in model.space.own.table_columns:
+        if name not in table.columns:
+            raise InputError(f"{table.name} has no column {name}, which the model uses.")
     learnt, unlearnt = _rows_with_outcomes(model, table)
     known = set(record.days)
     if table.origin.simulated and not record.origin.simulated and not _has_real_rows(table):

@@ -64,7 +64,7 @@ _PARAMETERS = _USUAL.size + _STOCK_WIDE
 _WAVES = 6
 _NAMES = np.array(
     ["price", "spread", "taking", "herding"]
-    + [*AMOUNTS, *PROBABILITIES, *(f"venue {it}" for it in range(VENUES))] * _KINDS
+    + [*AMOUNTS, *PROBABILITIES, *(f"venue {venue}" for venue in range(VENUES))] * _KINDS
 )
 # The parameters that each kind of market-wide shift multiplies. A probability's odds are scaled.
 SHIFTS = {

@@ -56,6 +56,8 @@ def salvaged(data: Data | Snapshots, read: Read) -> Iterator[Salvage]:
     try:
         table = read(data)
     except InputError as error:
+        if any(Path(path).is_fifo() for path in paths):
+            raise  # a pipe can be read only once
         refusal = error
     else:
         yield Salvage(table.name, table, paths=paths)

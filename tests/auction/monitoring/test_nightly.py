@@ -127,3 +127,14 @@ def test_a_reversed_signal_raises_the_alarm_and_exit_status_3(auction):
     decayed = auction("status --report status.html")
     assert decayed.code == 3 and "HAS DECAYED" in decayed.out
     assert "HAS DECAYED" in Path("status.html").read_text(encoding="utf-8")
+
+
+def test_a_stored_close_price_model_keeps_its_scores_against_the_mid(tmp_path):
+    released = Path(__file__).parents[2] / "models" / "format-2"
+    before = tr.model_status(released / "auction-close_price")
+    assert (before["baseline"], before["scored_days"]) == ("the mid", 1)
+    model = tr.load(released / "auction-close_price").update(released / "auction.parquet")
+    model.save(tmp_path / "model")
+    after = tr.model_status(tmp_path / "model")
+    assert (after["scored_days"], after["by_day"][0]) == (2, before["by_day"][0])
+    assert after["baseline"] == model.model_.task.target.baseline_name

@@ -123,8 +123,10 @@ class AuctionForecaster(RegressorMixin, AuctionEstimator):
         """
         with salvaged(new_days if y is None else self._labelled(new_days, y), self._read) as data:
             night = run_night(self._model, data, self.compute)
+        calendar = self.model_.record.calendar
         if not (night.has_learnt or night.named):
-            raise updating.nothing_learnt(data.name, night.unusable, self.model_.record.calendar)
+            raise updating.nothing_learnt(data.name, night.unusable, calendar)
+        updating.warn_of_skipped(night.named, calendar)
         self.model_ = night.after
         return self
 

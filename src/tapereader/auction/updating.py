@@ -40,9 +40,11 @@ def nothing_learnt(name: str, skipped: Sequence[Skipped], calendar: Calendar) ->
     return NothingLearnt(reasons or f"the model has already trained on every day of {name}.")
 
 
-def warn_of_skipped(skipped: Sequence[Skipped], calendar: Calendar) -> None:
-    for sentence in skipped_sentences(skipped, calendar):
-        warnings.warn(sentence, DataWarning, stacklevel=4)
+def warn_of_skipped(
+    skipped: Sequence[Skipped], calendar: Calendar, model: str = "The model"
+) -> None:
+    for sentence in skipped_sentences(skipped, calendar, model):
+        warnings.warn(sentence, DataWarning, stacklevel=3)
 
 
 def learn(model: AuctionModel, days: SortedDays, compute: Compute) -> AuctionModel:

@@ -35,6 +35,7 @@ def update(
     """
     from tapereader.auction.monitoring.desk import together
     from tapereader.auction.monitoring.nightly import run_night
+    from tapereader.auction.updating import warn_of_skipped
     from tapereader.io.model_folder import check_destination
     from tapereader.io.outputs import refuse_overwrite
     from tapereader.tables.salvage import salvaged
@@ -55,7 +56,8 @@ def update(
     # Only now, so that data which one model refuses leaves them all as they were.
     for folder, night in nights.items():
         night.save(folder)
-    results = {folder: night.result(folder) for folder, night in nights.items()}
+        warn_of_skipped(night.named, night.after.record.calendar, folder)
+    results = {folder: night.result(folder, len(nights) > 1) for folder, night in nights.items()}
     columns = ("target", "model_version", "last_day", "new_days", "trained_anew")
     show(together(results, columns) if len(results) > 1 else results[folders[0]], json)
     if any(night.named for night in nights.values()):

@@ -67,7 +67,7 @@ def test_simulated_rows_never_enter_a_real_model(default, later):
 
 def test_one_days_targets_in_another_unit_are_not_learnt_among_good_days(default, later):
     spoilt = later.with_columns(pl.col("target") * pl.when(date_id=14).then(100).otherwise(1))
-    with pytest.warns(tr.DataWarning, match="Did not learn day 14: the model learnt from"):
+    with pytest.warns(tr.DataWarning, match="did not learn day 14: the model learnt from"):
         assert copy.copy(default).update(spoilt).model_.days[-2:] == (13, 15)
 
 

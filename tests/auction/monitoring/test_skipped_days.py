@@ -112,7 +112,7 @@ def test_python_warns_once_of_absent_trading_days_but_of_no_weekend_or_holiday(t
     with pytest.warns(tr.DataWarning, match="day 2024-01-10, day 2024-01-11: it is a trading day"):
         model.update([days[NINTH], *days[ELEVENTH + 1 : -1]])
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Did not learn")
+        warnings.filterwarnings("error", ".*did not learn")
         model.update([days[TENTH], days[-1]])
     assert list(listed(model.status())) == ["2024-01-11"]
 
@@ -173,6 +173,6 @@ def test_one_command_serves_a_desks_three_models(desk, days):
     new_days = {name: own["new_days"] for name, own in json.loads(outcome.out)["models"].items()}
     assert (outcome.code, new_days) == (4, {"wap": 2, "close_price": 1, "close_size": 1})
     status = desk(f"status {models} --report desk.html")
-    assert status.code == 0 and "close_size: Did not learn day 2024-01-09" in status.out
+    assert status.code == 0 and "close_size: The model did not learn day 2024-01-09" in status.out
     assert Path("desk.html").read_text(encoding="utf-8").count("Gain on days not yet learnt") >= 3
     assert "takes one --model" in desk(f"update days {models} --out other").err

@@ -31,12 +31,14 @@ class Skipped:
         return str(self.file) if self.day is None else f"day {calendar.text(self.day)}"
 
 
-def skipped_sentences(skipped: Sequence[Skipped], calendar: Calendar) -> list[str]:
+def skipped_sentences(
+    skipped: Sequence[Skipped], calendar: Calendar, model: str = "The model"
+) -> list[str]:
     """One for each cause, so that a month of absent days is not a page."""
     names: dict[str, list[str]] = {}
     for entry in skipped:
         names.setdefault(entry.cause, []).append(entry.name(calendar))
-    return [f"Did not learn {', '.join(own)}: {cause}" for cause, own in names.items()]
+    return [f"{model} did not learn {', '.join(own)}: {cause}" for cause, own in names.items()]
 
 
 def skipped_to_files(skipped: tuple[Skipped, ...]) -> dict[str, bytes]:

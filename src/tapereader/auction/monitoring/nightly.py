@@ -52,7 +52,8 @@ class Night:
         if self.after is not self.before or canonical(out) != home:
             self.after.save(out)
 
-    def result(self, name: PathLike) -> Result:
+    def result(self, name: PathLike, is_brief: bool = False) -> Result:
+        """The headline of a brief one leaves out the model's description."""
         track, about = TrackRecord.of(self.after), describe(self.after, name)
         scores, decay = track.scores[len(self.before.scores) :], decay_text(track)
         days, trained_anew = daily_sums(scores), any(score.trained_anew for score in scores)
@@ -75,7 +76,7 @@ class Night:
             sentence += " The model was then trained anew on all of its days."
         return replace(
             about,
-            headline=f"{sentence} {about.headline}",
+            headline=f"{name}: {sentence}" if is_brief else f"{sentence} {about.headline}",
             summary=about.summary | summary,
             notes=(decay,) if decay else (),
         )
@@ -106,9 +107,7 @@ def run_night(
         if days.new:
             updated = updating.learn(model, days, compute)
     unusable += [Skipped(day, ABSENT) for day in _absent(model, chosen, first)]
-    night = Night(data.name, model, _listing(updated, unusable, data), tuple(unusable))
-    updating.warn_of_skipped(night.named, calendar)
-    return night
+    return Night(data.name, model, _listing(updated, unusable, data), tuple(unusable))
 
 
 def _unreadable(model: AuctionModel, data: Salvage) -> Iterator[Skipped]:

@@ -132,7 +132,9 @@ def scan(
         if chunk.location.read is None:
             chunk.held = rows  # the caller's own memory, which narrowing would only add to
         elif room > 0:
-            chunk.held = pl.DataFrame(narrowed(it) if it.name in layout else it for it in rows)
+            chunk.held = pl.DataFrame(
+                narrowed(cells) if cells.name in layout else cells for cells in rows
+            )
         return (chunk, len(rows), summarise(chunk, rows)) if len(rows) else None
 
     compute = Compute(min(pl.thread_pool_size(), _READING_THREADS))
@@ -181,7 +183,8 @@ def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 
 
 def _batches(data: Any, wanted: Wanted) -> Iterator[list[Unread]]:
-    if paths := as_paths(data):
+    paths = as_paths(data)
+    if paths:
         return batched(_file_chunks(paths, wanted), CHUNK_ROWS // 4)
     return ([chunk] for chunk in _frame_chunks(data, wanted))
 

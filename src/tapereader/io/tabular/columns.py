@@ -84,7 +84,8 @@ def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str
         if name in names and name in layout:
             raise InputError(f"{source} has two columns named {name}.")
         names.append(name if name and name not in names and name != ROW else f"__{position}")
-    if missing := [name for name, it in layout.items() if it.required and name not in names]:
+    missing = [name for name, column in layout.items() if column.required and name not in names]
+    if missing:
         raise InputError(f"{source} has no column {', '.join(missing)}.")
     return names
 
@@ -194,7 +195,8 @@ def narrowed(cells: pl.Series) -> pl.Series:
         return cells.shrink_dtype()
     if cells.dtype != pl.Float64:
         return cells
-    if all(it is None or it != it or float(np.float32(it)) == it for it in cells.tail(8).to_list()):
+    last = [value for value in cells.tail(8).to_list() if value is not None and value == value]
+    if all(float(np.float32(value)) == value for value in last):
         narrow = cells.cast(pl.Float32)
         return narrow if narrow.cast(pl.Float64).equals(cells) else cells
     return cells
@@ -209,9 +211,11 @@ def uses_decimal_comma(raw: pl.DataFrame, layout: Layout) -> bool:
 
 
 def _checked_numbers(cells: pl.Series, column: Column, comma: bool, refuse: Refuse) -> pl.Series:
-    if isinstance(dtype := cells.dtype, pl.Float16):
+    dtype = cells.dtype
+    if isinstance(dtype, pl.Float16):
         numbers = cells.cast(pl.Float32).fill_nan(None)
-        if (is_rounded := (numbers != numbers.round()) | (numbers.abs() > _EXACT_IN_FLOAT16)).any():
+        is_rounded = (numbers != numbers.round()) | (numbers.abs() > _EXACT_IN_FLOAT16)
+        if is_rounded.any():
             refuse(is_rounded, "a float16, with only three digits. Use float32 or wider")
     elif dtype.is_float() or dtype.is_integer():
         numbers = cells
@@ -224,15 +228,16 @@ def _checked_numbers(cells: pl.Series, column: Column, comma: bool, refuse: Refu
         numbers = parsed(text, comma)
         if column.kind == "clock":
             numbers = numbers.fill_null(clock_seconds(text))
-        if (is_unread := unread(text, numbers)).any():
+        is_unread = unread(text, numbers)
+        if is_unread.any():
             marks = " in a file with decimal commas" if comma else ""
             refuse(is_unread, f"not a number{marks}")
     if not len(numbers):
         return numbers
     # Polars' least and greatest skip empty values, and a sum does not.
     may_be_empty = not column.gaps and (numbers.has_nulls() or math.isnan(numbers.sum()))
-    if may_be_empty and (empty := np.isnan(numbers.to_numpy())).any():
-        refuse(pl.Series(empty), "not a number")
+    if may_be_empty and np.isnan(numbers.to_numpy()).any():
+        refuse(pl.Series(np.isnan(numbers.to_numpy())), "not a number")
     lowest, highest = extremes(numbers)
     if lowest in column.empty or highest in column.empty:
         numbers = _without(numbers, column.empty)
@@ -249,8 +254,10 @@ def _checked_numbers(cells: pl.Series, column: Column, comma: bool, refuse: Refu
     if column.kind != "whole":
         return numbers
     wholes = numbers.cast(pl.Int64)
-    if numbers.dtype.is_float() and (off := wholes.cast(numbers.dtype) != numbers).any():
-        refuse(off, "not a whole number")
+    if numbers.dtype.is_float():
+        is_fraction = wholes.cast(numbers.dtype) != numbers
+        if is_fraction.any():
+            refuse(is_fraction, "not a whole number")
     return wholes
 
 
@@ -280,15 +287,16 @@ def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
     text = cells.cast(pl.String)
 
     def known(spellings: Iterable[str | None]) -> dict[str, int]:
-        plain = {it: it.strip().lower() for it in spellings if it is not None}
-        return {it: codes[word] for it, word in plain.items() if word in codes}
+        plain = {cell: cell.strip().lower() for cell in spellings if cell is not None}
+        return {cell: codes[word] for cell, word in plain.items() if word in codes}
 
     # A few comparisons are much quicker than looking each cell up, and mostly leave none over.
     values = np.full(len(text), -1, np.int8)
     for spelling, code in known(text.head(_SAMPLED).unique()).items():
         values += (text == spelling).fill_null(False).cast(pl.Int8).to_numpy() * np.int8(code + 1)
     coded = pl.Series(cells.name, values)
-    if len(rest := np.flatnonzero(values < 0)):
+    rest = np.flatnonzero(values < 0)
+    if len(rest):
         left = text.gather(rest)
         found = left.replace_strict(known(left.unique()), default=None, return_dtype=pl.Int8)
         coded = coded.scatter(rest, found)
@@ -296,7 +304,7 @@ def _coded(cells: pl.Series, codes: Mapping[str, int]) -> pl.Series:
 
 
 def _without_empty_rows(raw: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    telling = [raw.get_column(name) for name, it in layout.items() if it.required and not it.gaps]
+    telling = [raw[name] for name, column in layout.items() if column.required and not column.gaps]
     # A line of spaces fills its first cell, so one column alone may have no gap to show for it.
     if len(telling) > 1 and not any(cells.has_nulls() for cells in telling):
         return raw

@@ -73,8 +73,8 @@ def refuse_other_formats(start: bytes, source: str) -> None:
 
 def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
     """`start` and the rest of `file`, in chunks that end where a row ends."""
-    rest = start
-    while len(more := file.read(CHUNK_BYTES)) == CHUNK_BYTES:
+    rest, more = start, file.read(CHUNK_BYTES)
+    while len(more) == CHUNK_BYTES:
         cut = more.rfind(line_end) + 1
         # An odd count of quotes means that this line end lies inside a quoted cell.
         if b'"' in rest or b'"' in more:
@@ -83,7 +83,7 @@ def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) ->
         if not cut or len(more) - cut > LONGEST_LINE:
             raise InputError(f"{source} has an unclosed quote or a line longer than 1 MiB.")
         yield b"".join((rest, memoryview(more)[:cut]))
-        rest = more[cut:]
+        rest, more = more[cut:], file.read(CHUNK_BYTES)
     while more:
         rest, more = rest + more, file.read(CHUNK_BYTES)
     if rest:

@@ -69,7 +69,8 @@ class Calendar:
         """Which of `days` lie from `first` to `last`, inclusive. Either may be None."""
         low = -np.inf if first is None else self.day(first, "the first day")
         high = np.inf if last is None else self.day(last, "the last day")
-        if not (kept := (days >= low) & (days <= high)).any():
+        kept = (days >= low) & (days <= high)
+        if not kept.any():
             raise InputError(
                 f"{source} has no day in that range: its days run from "
                 f"{self.text(days.min())} to {self.text(days.max())}."
@@ -137,7 +138,8 @@ def _read_numbers(
     numbers: dict[Any, int], where: Callable[[Any], str]
 ) -> tuple[Calendar, dict[Any, int]]:
     """Day numbers, or dates such as 20240131. Dates in other orders would sort out of time."""
-    if days := _all_dates(numbers, "%Y%m%d"):
+    days = _all_dates(numbers, "%Y%m%d")
+    if days:
         return Calendar("yyyymmdd"), days
     in_order = _all_dates(numbers, "%y%m%d") or numbers
     for spelling in ("%m%d%Y", "%d%m%Y", "%Y%d%m", "%m%d%y", "%d%m%y"):
@@ -155,7 +157,8 @@ def _all_dates(numbers: dict[Any, int], spelling: str) -> dict[Any, int]:
     """The numbers as dates, or nothing if one is not. A number may have lost its leading zero."""
     days = {}
     for value, number in numbers.items():
-        if (day := _compact_date(number, spelling)) is None:
+        day = _compact_date(number, spelling)
+        if day is None:
             return {}
         days[value] = day
     return days
@@ -163,7 +166,7 @@ def _all_dates(numbers: dict[Any, int], spelling: str) -> dict[Any, int]:
 
 def _is_denser(days: dict[Any, Any], others: dict[Any, Any]) -> bool:
     """Whether one reading is clearly right, as taking days for years spreads a week over years."""
-    span, other_span = (max(it.values()) - min(it.values()) for it in (days, others))
+    span, other_span = (max(read.values()) - min(read.values()) for read in (days, others))
     return _CLEARLY_DENSER * span < other_span
 
 

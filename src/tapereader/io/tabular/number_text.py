@@ -30,7 +30,8 @@ def parsed(text: pl.Series, comma: bool) -> pl.Series:
     other_mark = text.str.contains("." if comma else ",", literal=True)
     bare = text.str.replace(",", ".", literal=True) if comma else text
     numbers = bare.cast(pl.Float64, strict=False).set(other_mark.fill_null(False), None)
-    if len(rest := (numbers.is_null() & text.is_not_null()).arg_true()):
+    rest = (numbers.is_null() & text.is_not_null()).arg_true()
+    if len(rest):
         numbers = numbers.scatter(rest, _ungrouped(text.gather(rest), comma))
     return numbers
 
@@ -64,7 +65,9 @@ def amounts(text: pl.Series, comma: bool) -> pl.Series:
     if not len(rest):
         return numbers
     written = text.gather(rest)
-    bare = written.str.replace(r"\s*\p{Sc}\s*", "").str.replace(r"^\((.*)\)(%?)$", "-$1$2")
+    bare = written.str.replace(r"\s*\p{Sc}\s*", "").str.replace(
+        r"^\((.*)\)(%?)$|^([\d.,]+)-$", "-$1$2$3"
+    )
     # Beside no price or fraction, 3M is more likely a name or a term than three million.
     scales = "%KMBT" if written.str.contains(r"\p{Sc}|\d[.,]\d").any() else "%"
     powers = bare.str.extract(f"([{scales}])$").replace_strict(_SCALES, default=0)
@@ -82,7 +85,7 @@ def unread_amounts(text: pl.Series, numbers: pl.Series) -> pl.Series:
 def numbers_if_all(cells: pl.Series) -> pl.Series:
     """A CSV file's column as numbers if every cell is one, and otherwise as it stands.
 
-    >>> [numbers_if_all(pl.Series(["7", it])).to_list() for it in ("-1", "-0.5", "NA", "0700")]
+    >>> [numbers_if_all(pl.Series(["7", x])).to_list() for x in ("-1", "-0.5", "NA", "0700")]
     [[7, -1], [7.0, -0.5], [7, None], ['7', '0700']]
     """
     if cells.dtype != pl.String:

@@ -170,7 +170,8 @@ def parse_lines(
     header: csv_files.Header, wanted: Wanted, place: Place, texts: Iterable[bytes]
 ) -> pl.DataFrame:
     """The rows of `texts`, the first of which starts at `place`."""
-    text = b"".join(it if it.endswith(header.line_end) else it + header.line_end for it in texts)
+    end = header.line_end
+    text = b"".join(lines if lines.endswith(end) else lines + end for lines in texts)
     return wanted.of(csv_files.parse(text, header, wanted.layout, place.source, place.number))
 
 
@@ -192,12 +193,13 @@ def arrow_chunks(path: str, form: Format, root: str, wanted: Wanted, rows: int) 
 
     version, first = _Version.of(path), 1
     # Above `root`, a folder such as seed=3 is the user's own, unless it names one of our columns.
-    constants = {it: to for it, to in partition_values(version.path).items() if it in wanted.layout}
+    above = partition_values(version.path)
+    constants = {name: value for name, value in above.items() if name in wanted.layout}
     constants |= partition_values(path[len(root) :])
     file = parquet.row_groups(path, form)
     constants = {name: value for name, value in constants.items() if name not in file.names}
     names = column_names([*file.names, *constants], wanted.layout, path)
-    kept = [it for it, name in zip(file.names, names, strict=False) if wanted.has(name)]
+    kept = [written for written, name in zip(file.names, names, strict=False) if wanted.has(name)]
     for groups, count in file.gathered(rows):
         part = groups, None if wanted.extras is None else kept
         now = ArrowPart(
@@ -222,7 +224,8 @@ def arrow_rows(wanted: Wanted, path: str, parts: list[ArrowPart]) -> pl.DataFram
 
     tables = [part.table() for part in parts]
     frame = parquet.joined_frame(tables, path)
-    if names := parts[0].constants:
+    names = parts[0].constants
+    if names:
         owners = np.arange(len(parts)).repeat([len(table) for table in tables])
         frame = frame.with_columns(
             pl.Series(name, [part.constants[name] for part in parts])[owners] for name in names

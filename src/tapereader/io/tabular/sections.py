@@ -31,6 +31,7 @@ _END = "\uffff"
 _CODE = re.compile(r"[A-Z\d][A-Z\d./ -]{0,23}")
 _WORD = re.compile(r"\w[\w./-]*")
 _NUMBER = re.compile(r"[-+<($€£ ]*[\d.,][\d., ]*[%) ]*")
+_TOTAL = re.compile(r"(Grand [Tt]|Subt|T)otals?:?")  # in capitals it may be a ticker
 _SENTENCE = re.compile(r"^[#*©]|:( |$)|\S\s+\S+\s+\S")
 
 
@@ -277,7 +278,9 @@ class _SectionSoFar:
         return Section(*about, columns, lines, self.title, self.separator)
 
     def _is_note(self, cells: list[str], words: list[str]) -> bool:
-        """A sentence, with no number where one belongs."""
+        """A line of sums, or a sentence with no number where one belongs."""
+        if _TOTAL.fullmatch(words[0]):
+            return True
         if self._numbers:
             has_number = any(_NUMBER.fullmatch(_cell(cells, place)) for place in self._numbers)
         else:

@@ -47,7 +47,8 @@ def write_table(frames: Rows | Iterable[pl.DataFrame], path: PathLike) -> int:
     )
     name = str(path).lower()
     with outputs.atomic_file(path) as temporary:
-        if (first := next(chunks, None)) is None:
+        first = next(chunks, None)
+        if first is None:
             raise InputError(f"there are no rows to write to {path}.")
         if name.endswith(PARQUET):
             return _write_parquet(first, chunks, temporary)
@@ -58,7 +59,8 @@ def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path
     later = list(islice(rest, 1))
     if not later and len(first) <= CHUNK_ROWS:
         # Polars is loaded already, but cannot add to a file, or raise OSError for a full disk.
-        first.write_parquet(content := io.BytesIO(), compression="snappy")
+        content = io.BytesIO()
+        first.write_parquet(content, compression="snappy")
         path.write_bytes(content.getbuffer())
         return len(first)
     from tapereader.io.tabular import parquet

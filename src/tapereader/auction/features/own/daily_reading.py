@@ -48,6 +48,9 @@ def read_daily(
     if isinstance(data, DailyTable):
         return data
     sections = [filled(section) for section in read_sections(data, _EXPECTED)]
+    lacking = [section.source for section in sections if "stock_id" not in section.places]
+    if lacking:
+        raise InputError(f"{lacking[0]} has no column stock_id, symbol or ticker.")
     table = checked_table(data_name(data), sections, _STOCK)
     written = table.rows["stock_id"]
     symbols = written.replace_strict(spelt_like(written.unique(), stocks)).alias("stock_id")

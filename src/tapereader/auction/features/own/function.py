@@ -147,7 +147,8 @@ class DayFunction:
         return [name for name in self.columns if name in leaking]
 
     def refuse_leaks(self, table: Snapshots) -> None:
-        if leaks := self.leaks(table):
+        leaks = self.leaks(table)
+        if leaks:
             raise InputError(
                 f"the feature function {self.name} looks ahead: {', '.join(leaks)} changed when "
                 "later rows of the day were taken away. Use only rows up to each instant."
@@ -179,7 +180,7 @@ def bound_arguments(function: Callable[[Any], Any]) -> str:
     """What a `functools.partial` holds, as text that is the same in every process."""
     if not isinstance(function, partial):
         return ""
-    named = [f"{name}={_constant(it)}" for name, it in sorted(function.keywords.items())]
+    named = [f"{name}={_constant(value)}" for name, value in sorted(function.keywords.items())]
     return ", ".join([function_name(function.func), *map(_constant, function.args), *named])
 
 

@@ -4,8 +4,9 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import IO
 
@@ -71,10 +72,21 @@ def refuse_other_formats(start: bytes, source: str) -> None:
         raise InputError(f"{source} is empty.")
 
 
-def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) -> Iterator[bytes]:
-    """`start` and the rest of `file`, in chunks that end where a row ends."""
-    rest, more = start, file.read(CHUNK_BYTES)
-    while len(more) == CHUNK_BYTES:
+def _read_to_line_end(file: IO[bytes], line_end: bytes) -> bytes:
+    """Looking ahead spares copying each chunk, which costs a fifth as much as parsing it."""
+    start = file.tell()
+    file.seek(start + CHUNK_BYTES)
+    beyond = file.read(io.DEFAULT_BUFFER_SIZE).find(line_end) + 1
+    file.seek(start)
+    return file.read(CHUNK_BYTES + beyond)
+
+
+def _whole_lines(
+    read: Callable[[], bytes], start: bytes, line_end: bytes, source: str
+) -> Iterator[bytes]:
+    """`start` and all that `read` gives, in chunks that end where a row ends."""
+    rest, more = start, read()
+    while len(more) >= CHUNK_BYTES:
         cut = more.rfind(line_end) + 1
         # An odd count of quotes means that this line end lies inside a quoted cell.
         if b'"' in rest or b'"' in more:
@@ -82,20 +94,24 @@ def _whole_lines(file: IO[bytes], start: bytes, line_end: bytes, source: str) ->
                 cut = more.rfind(line_end, 0, max(more.rfind(b'"', 0, cut), 0)) + 1
         if not cut or len(more) - cut > LONGEST_LINE:
             raise InputError(f"{source} has an unclosed quote or a line longer than 1 MiB.")
-        yield b"".join((rest, memoryview(more)[:cut]))
-        rest, more = more[cut:], file.read(CHUNK_BYTES)
+        yield b"".join((rest, memoryview(more)[:cut])) if rest else more[:cut]
+        rest, more = more[cut:], read()
     while more:
-        rest, more = rest + more, file.read(CHUNK_BYTES)
+        rest, more = rest + more, read()
     if rest:
         yield rest
 
 
 def chunks(
-    file: IO[bytes], start: bytes, header: Header, source: str
+    file: IO[bytes], start: bytes, header: Header, source: str, is_on_disk: bool = False
 ) -> Iterator[tuple[range, bytes]]:
     """Each chunk's line numbers and text. `start` is what has been read of `file` so far."""
     line, line_end = header.line + 1, header.line_end
-    for text in _whole_lines(file, start[header.size :], line_end, source):
+    if is_on_disk:
+        read = partial(_read_to_line_end, file, line_end)
+    else:
+        read = partial(file.read, CHUNK_BYTES)
+    for text in _whole_lines(read, start[header.size :], line_end, source):
         count = _line_count(text, line_end)
         if count <= _MOST_LINES:
             pieces: Iterable[tuple[int, bytes]] = [(count, text)]
@@ -111,7 +127,9 @@ def is_blank(text: bytes) -> bool:
 
 
 def _line_count(text: bytes, line_end: bytes) -> int:
-    ends = np.count_nonzero(np.frombuffer(text, np.uint8) == ord(line_end))
+    # In pieces, whose comparisons stay in the cache and need no fresh memory.
+    pieces = np.array_split(np.frombuffer(text, np.uint8), len(text) // _PIECE_BYTES + 1)
+    ends = sum(np.count_nonzero(piece == ord(line_end)) for piece in pieces)
     return int(ends) + (not text.endswith(line_end))
 
 
@@ -129,16 +147,21 @@ def _pieces(text: bytes, line_end: bytes) -> Iterator[bytes]:
 def parse(text: bytes, header: Header, layout: Layout, source: str, line: int) -> pl.DataFrame:
     """The rows of `text`, which starts at `line`. Numbers that Polars cannot read stay text."""
     numeric = frozenset(name for name, column in layout.items() if column.kind in NUMERIC)
-    # A header of our own keeps a blank or short first line from setting the width.
     every = [str(place) for place in range(len(header.names))]
-    headed = header.separator.join(every).encode() + header.line_end + text
+    # A header of our own keeps a blank or short first line from setting the width, but is a copy.
+    first = text[: text.find(header.line_end)]
+    needs_header = b'"' in first or first.count(header.separator.encode()) != len(every) - 1
+    needs_header |= not first[:1].isalnum()
+    own_header = header.separator.join(every).encode() + header.line_end
+    content = own_header + text if needs_header else text
     # Clock times such as 09:30:00, and R's NA, need not cost the other columns their speed.
     attempts = [(numeric, ""), (numeric - {"time"}, ""), (numeric, "NA"), (frozenset[str](), "")]
     for as_numbers, empty in dict.fromkeys(attempts):
         places = [str(place) for place, name in enumerate(header.names) if name in as_numbers]
         try:
             rows = pl.read_csv(
-                headed,
+                content,
+                has_header=needs_header,
                 separator=header.separator,
                 eol_char=header.line_end.decode(),
                 schema={place: pl.Float64 if place in places else pl.String for place in every},

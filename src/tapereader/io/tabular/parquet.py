@@ -59,7 +59,8 @@ class RowGroups:
         groups, count = [], 0
         for group, size in enumerate(self.sizes):
             groups.append(group)
-            if (count := count + size) >= rows:
+            count += size
+            if count >= rows:
                 yield groups, count
                 groups, count = [], 0
         if groups:
@@ -82,7 +83,8 @@ def _parquet_groups(path: str) -> RowGroups:
             return _valid(reader.read_row_groups(groups, columns, use_threads))
 
     with _undamaged(path, "Parquet") as file:
-        about = (reader := pyarrow.parquet.ParquetFile(file)).metadata
+        reader = pyarrow.parquet.ParquetFile(file)
+        about = reader.metadata
         sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
         schema = reader.schema_arrow
         return RowGroups(schema.names, schema, sizes, read)
@@ -107,7 +109,9 @@ def as_frame(table: Any) -> pl.DataFrame:
 def can_join(schemas: Sequence[Any]) -> bool:
     """Not with dictionaries, as each file has its own codes, which may not hold them all."""
     first = schemas[0]
-    is_plain = not any(pa.types.is_dictionary(it) or pa.types.is_nested(it) for it in first.types)
+    is_plain = not any(
+        pa.types.is_dictionary(kind) or pa.types.is_nested(kind) for kind in first.types
+    )
     return is_plain and all(map(first.equals, schemas))
 
 
@@ -144,14 +148,16 @@ def write(
     """Write Arrow tables on a second thread, as it costs more than making them. Gives the rows."""
     rest = iter(tables)
     waiting, rows = deque[Future[None]](), 0
-    schema = (first := next(rest)).schema
+    first = next(rest)
+    schema = first.schema
     coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     with (
         pyarrow.parquet.ParquetWriter(
             path,
             schema,
             # On measured values, dictionaries and statistics rarely pay, and triple the time.
-            use_dictionary=coded + [it.name for it in schema if it.type == pa.large_string()],
+            use_dictionary=coded
+            + [field.name for field in schema if field.type == pa.large_string()],
             write_statistics=[name for name in schema.names if name in ("date", "date_id")],
             write_batch_size=1 << 15,
             store_schema=not coded,  # so that dictionaries are read back as plain text

@@ -149,7 +149,8 @@ def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[Unread]:
         header = csv_files.find_header(start, wanted.layout, path)
         in_place = not path.lower().endswith(files.COMPRESSED) and file.seekable()
         offset = header.size
-        for lines, text in csv_files.chunks(file, start, header, path):
+        is_on_disk = in_place and not files.is_remote(path)
+        for lines, text in csv_files.chunks(file, start, header, path, is_on_disk):
             place = Place(path, "line", lines[0])
             offset += len(text)
             if csv_files.is_blank(text):

@@ -144,8 +144,13 @@ def write(
     path: Path,
     group_rows: int,
     footer: Callable[[int], Mapping[bytes, str]] = lambda rows: {},
+    encodings: Mapping[str, str] | None = None,
 ) -> int:
-    """Write Arrow tables on a second thread, as it costs more than making them. Gives the rows."""
+    """Write Arrow tables on a second thread, as it costs more than making them. Gives the rows.
+
+    `encodings` gives some columns one of Parquet's encodings in place of compression.
+    """
+    encodings = encodings or {}
     rest = iter(tables)
     waiting, rows = deque[Future[None]](), 0
     first = next(rest)
@@ -159,6 +164,10 @@ def write(
             use_dictionary=coded
             + [field.name for field in schema if field.type == pa.large_string()],
             write_statistics=[name for name in schema.names if name in ("date", "date_id")],
+            column_encoding=dict(encodings) or None,
+            compression={name: "none" if name in encodings else "snappy" for name in schema.names}
+            if encodings
+            else "snappy",
             write_batch_size=1 << 15,
             store_schema=not coded,  # so that dictionaries are read back as plain text
         ) as writer,

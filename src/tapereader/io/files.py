@@ -54,24 +54,27 @@ def files_under(path: PathLike, hidden: str = "._") -> list[str] | None:
     with reading(path):
         if is_remote(path):
             store = filesystem(path)
-            if (about := store.info(str(path)))["type"] != "directory":
+            about = store.info(str(path))
+            if about["type"] != "directory":
                 return None
             inner = [name[len(about["name"]) :].lstrip("/") for name in store.find(str(path))]
         elif Path(path).is_dir():
-            inner = [it.relative_to(path).as_posix() for it in _walk(Path(path), hidden, set())]
+            found = _walk(Path(path), hidden, set())
+            inner = [file.relative_to(path).as_posix() for file in found]
         else:
             return None
     # S3's console marks a folder with an empty key that ends in a slash.
-    visible = (name for name in inner if not any(it[:1] in hidden for it in name.split("/")))
+    visible = (name for name in inner if not any(part[:1] in hidden for part in name.split("/")))
     return [f"{str(path).rstrip('/')}/{name}" for name in sorted(visible)]
 
 
 def _walk(folder: Path, hidden: str, seen: set[Path]) -> Iterator[Path]:
     """A folder that several links lead to, or that links to itself, is walked once."""
-    if (real := folder.resolve()) in seen:
+    real = folder.resolve()
+    if real in seen:
         return
     seen.add(real)
-    for entry in sorted(it for it in folder.iterdir() if it.name[0] not in hidden):
+    for entry in sorted(path for path in folder.iterdir() if path.name[0] not in hidden):
         if entry.is_file():
             yield entry
         elif entry.is_dir():

@@ -11,7 +11,13 @@ import polars as pl
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import as_paths, data_name, stacked
 from tapereader.io.tabular.columns import Column, plain_name
-from tapereader.io.tabular.sections import SEPARATORS, Expected, NoHeader, Section, read_sections
+from tapereader.io.tabular.sections import (
+    SEPARATORS,
+    Expected,
+    NoHeader,
+    TableSection,
+    read_sections,
+)
 from tapereader.io.tabular.small_tables import checked_table, filled, kept_rows
 from tapereader.market.tickers import named
 
@@ -83,7 +89,7 @@ def symbols_by_date(given: Any) -> dict[Any, list[str]]:
     return found
 
 
-def _of_stocks(sections: list[Section]) -> Iterable[Section]:
+def _of_stocks(sections: list[TableSection]) -> Iterable[TableSection]:
     """Not those of bonds or cash, which a title shows, or a column that the others lack."""
     all_mature = all("maturity" in section.places for section in sections)
     return (
@@ -94,7 +100,7 @@ def _of_stocks(sections: list[Section]) -> Iterable[Section]:
     )
 
 
-def _stocks(section: Section, weighted: bool) -> pl.DataFrame:
+def _stocks(section: TableSection, weighted: bool) -> pl.DataFrame:
     wanted = ["symbol", "weight"] if weighted else ["symbol"]
     section = filled(section)
     if "symbol" in section.places:
@@ -116,14 +122,14 @@ def _stocks(section: Section, weighted: bool) -> pl.DataFrame:
     return rows if "date" in wanted else rows.with_columns(date=None)
 
 
-def _is_issuers(section: Section) -> bool:
+def _is_issuers(section: TableSection) -> bool:
     """Whether the stocks or the weights have another header than ours."""
     ours = {name.replace("_", "") for name in (*SYMBOL_NAMES, "weight")}
     headers = (section.cells(name).name for name in ("symbol", "weight") if name in section.places)
     return any(plain_name(header).replace("_", "") not in ours for header in headers)
 
 
-def _is_no_stock(section: Section) -> pl.Series:
+def _is_no_stock(section: TableSection) -> pl.Series:
     """Totals, cash, bonds and holdings without a ticker. USD and CASH alone are real tickers."""
     symbols, names = section.text("symbol"), section.text("name")
     is_unlisted = symbols.str.contains(_NO_TICKER) & ((names != "") | (symbols != ""))
@@ -148,7 +154,7 @@ def _is_no_stock(section: Section) -> pl.Series:
     return is_other | is_unlisted | is_total
 
 
-def _bare_list(file: NoHeader) -> Section:
+def _bare_list(file: NoHeader) -> TableSection:
     """Symbols one to a line, or separated as cells are."""
     numbers, symbols = [], []
     for number, line in enumerate(file.lines, 1):
@@ -160,4 +166,4 @@ def _bare_list(file: NoHeader) -> Section:
     if is_table and any(re.search(r"[a-z]|\d\.\d|%", symbol) for symbol in symbols):
         raise file
     column, lines = pl.Series("symbol", symbols, pl.String), pl.Series(numbers, dtype=pl.Int64)
-    return Section(file.source, "line", ["symbol"], {"symbol": 0}, [column], lines)
+    return TableSection(file.source, "line", ["symbol"], {"symbol": 0}, [column], lines)

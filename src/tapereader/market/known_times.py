@@ -1,6 +1,6 @@
 """The one answer to when something was known, on New York's clock and to the second.
 
-A moment is a day's number times `DAY`, plus the seconds since that day's midnight.
+A moment is a day's number times `DAY_SECONDS`, plus the seconds since that day's midnight.
 """
 
 import math
@@ -15,7 +15,7 @@ from tapereader.io.tabular.dates import Calendar, as_date, day_number, read_days
 from tapereader.market.calendar import NEW_YORK, SECOND, auction_start, midnight
 from tapereader.market.spec import CLOSE
 
-DAY = 24 * 3600
+DAY_SECONDS = 24 * 3600
 USUAL_START = 16 * 3600 - CLOSE
 _CLOCK = re.compile(
     r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d([.,]\d+)?))?"
@@ -33,15 +33,15 @@ def auction_moment(day: int, calendar: Calendar) -> int:
     instant itself is the last moment that is surely past, in batch and live alike.
     """
     if not calendar.dated:
-        return day * DAY + USUAL_START
-    return day * DAY + (auction_start(as_date(day)) - midnight(as_date(day))) // SECOND
+        return day * DAY_SECONDS + USUAL_START
+    return day * DAY_SECONDS + (auction_start(as_date(day)) - midnight(as_date(day))) // SECOND
 
 
 def read_moments(cells: pl.Series, calendar: Calendar, where: Callable[[int], str]) -> pl.Series:
     """Text of days, each with or without a time. A day alone means its start.
 
     >>> cells = pl.Series(["1970-01-02", "1970-01-02 4:30 PM", "1970-01-03T01:00:00.2Z"])
-    >>> [divmod(moment, DAY) for moment in read_moments(cells, Calendar("date"), str)]
+    >>> [divmod(moment, DAY_SECONDS) for moment in read_moments(cells, Calendar("date"), str)]
     [(1, 0), (1, 59400), (1, 72001)]
     """
 
@@ -55,7 +55,7 @@ def read_moments(cells: pl.Series, calendar: Calendar, where: Callable[[int], st
     calendar.require_like(written, where(0))
     moments = {}
     for text, (day, clock) in parts.items():
-        moment = _moment(days[day], clock, calendar) if clock else days[day] * DAY
+        moment = _moment(days[day], clock, calendar) if clock else days[day] * DAY_SECONDS
         if moment is None:
             raise InputError(
                 f'{place_of(text)} is "{text}", whose time cannot be read. Write New York\'s, as '
@@ -76,13 +76,18 @@ def _moment(day: int, clock: str, calendar: Calendar) -> int | None:
     second = math.ceil(float((found["second"] or "0").replace(",", ".")))
     seconds = 3600 * hour + 60 * int(found["minute"]) + second
     if found["zone"] in _IN_NEW_YORK:
-        return day * DAY + seconds
+        return day * DAY_SECONDS + seconds
     offset = _seconds_from_utc(found["zone"])
     if offset is None or not calendar.dated:
         return None
     start = datetime.combine(as_date(day), time(), UTC)
     local = (start + timedelta(seconds=seconds - offset)).astimezone(NEW_YORK)
-    return day_number(local.date()) * DAY + 3600 * local.hour + 60 * local.minute + local.second
+    return (
+        day_number(local.date()) * DAY_SECONDS
+        + 3600 * local.hour
+        + 60 * local.minute
+        + local.second
+    )
 
 
 def _seconds_from_utc(zone: str) -> int | None:

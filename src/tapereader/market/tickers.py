@@ -1,9 +1,12 @@
 """A ticker's spellings. Every table's stocks are matched with the data's by the rule here."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
+
+from tapereader.errors import DataWarning
 
 # Only US markets: "SHOP CN" and "RY.TO" are other listings than SHOP and RY.
 _MARKET = re.compile(
@@ -82,6 +85,17 @@ def spelt_like(symbols: Iterable[str], stocks: Collection[str]) -> dict[str, str
     return {
         symbol: stock or joined.get(plain_ticker(symbol), symbol) for symbol, stock in found.items()
     }
+
+
+def warn_of_twins(stocks: Iterable[str], source: str) -> None:
+    """Two spellings of a ticker may be a slip. But a preferred share can look like one."""
+    first_spellings: dict[str, str] = {}
+    for stock in sorted(stocks):
+        twin = first_spellings.setdefault(plain_ticker(stock), stock)
+        if twin != stock:
+            message = f"{source} has both {twin} and {stock}, which count as two stocks."
+            warnings.warn(message, DataWarning, stacklevel=3)
+            return
 
 
 def named(symbols: Collection[str]) -> str:

@@ -22,7 +22,8 @@ def id_text(ids: pl.Series) -> pl.Series:
         ids = ids.cast(pl.Float64).fill_nan(None)
     text = ids.cast(pl.String).str.strip_chars().replace("", None)
     # As NumPy's savetxt and spreadsheets write a whole number. A code such as 1234E5 has no sign.
-    if (is_scientific := text.str.contains(r"^\d(\.\d+)?[eE]\+\d\d$")).any():
+    is_scientific = text.str.contains(r"^\d(\.\d+)?[eE]\+\d\d$")
+    if is_scientific.any():
         numbers = text.cast(pl.Float64, strict=False)
         is_whole = is_scientific & (numbers < 1e15) & (numbers == numbers.round())
         text = numbers.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole, text)
@@ -42,14 +43,15 @@ def typed_ids(texts: pl.Series | Iterable[str]) -> pl.Series:
 def compact_ids(ids: pl.Series) -> pl.Series:
     """`typed_ids(id_text(ids))`, working through each distinct id only once.
 
-    >>> [compact_ids(pl.Series(["7", it])).to_list() for it in ("0", "07", "+7", "-7", "7.0")]
+    >>> [compact_ids(pl.Series(["7", x])).to_list() for x in ("0", "07", "+7", "-7", "7.0")]
     [[7, 0], ['7', '07'], ['7', '+7'], [7, -7], [7, 7]]
     """
     if ids.dtype.is_integer():
         return ids
     if not ids.dtype.is_float():
         ids = ids.cast(pl.String)
-        if (numbers := _plain_integers(ids)) is not None:
+        numbers = _plain_integers(ids)
+        if numbers is not None:
             return numbers
     distinct = ids.unique()
     canonical = typed_ids(id_text(distinct))
@@ -80,13 +82,15 @@ def case_twins(ids: Iterable[str]) -> tuple[str, str] | None:
     """
     spellings: dict[str, str] = {}
     for text in sorted(ids):
-        if (twin := spellings.setdefault(text.casefold(), text)) != text:
+        twin = spellings.setdefault(text.casefold(), text)
+        if twin != text:
             return twin, text
     return None
 
 
 def warn_of_letter_case(stocks: Iterable[str], source: str) -> None:
     """It may be a slip. But it is no error, as some tickers mark a class of share in lower case."""
-    if twins := case_twins(stocks):
+    twins = case_twins(stocks)
+    if twins:
         message = f"{source} has both {twins[0]} and {twins[1]}, which count as two stocks."
         warnings.warn(message, DataWarning, stacklevel=3)

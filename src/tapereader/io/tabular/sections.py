@@ -80,7 +80,7 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Section:
+class TableSection:
     """The unchecked rows under one `header`.
 
     `columns` has a series for each cell of the header, and `places` says which are ours. `lines`
@@ -115,7 +115,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def read_sections(data: Any, expected: Expected) -> Iterator[Section]:
+def read_sections(data: Any, expected: Expected) -> Iterator[TableSection]:
     """The sections of files, folders or frames. A text file may have several, or none."""
     paths = as_paths(data)
     if not paths:
@@ -144,13 +144,15 @@ class NoHeader(InputError):
         return _lines(self._content)
 
 
-def _frame_section(frame: pl.DataFrame, source: str, first: int, expected: Expected) -> Section:
+def _frame_section(
+    frame: pl.DataFrame, source: str, first: int, expected: Expected
+) -> TableSection:
     lines = pl.int_range(first, first + len(frame), eager=True)
     places = expected.places(frame.columns)
-    return Section(source, "row", frame.columns, places, frame.get_columns(), lines)
+    return TableSection(source, "row", frame.columns, places, frame.get_columns(), lines)
 
 
-def _text_sections(path: str, expected: Expected) -> Iterator[Section]:
+def _text_sections(path: str, expected: Expected) -> Iterator[TableSection]:
     with files.open_decompressed(path) as file:
         content = file.read(LARGEST_FILE_BYTES + 1)
     if len(content) > LARGEST_FILE_BYTES:
@@ -268,14 +270,14 @@ class _SectionSoFar:
         self._keep(line, cells)
         return ""
 
-    def finished(self) -> Section:
+    def finished(self) -> TableSection:
         self._settle()
         self._pack()
         frame = pl.concat(self._frames, rechunk=True)
         columns = [cells.alias(name) for cells, name in zip(frame, self.header, strict=True)]
         lines = pl.Series(self._lines, dtype=pl.Int64)
         about = self.source, "line", self.header, self.places
-        return Section(*about, columns, lines, self.title, self.separator)
+        return TableSection(*about, columns, lines, self.title, self.separator)
 
     def _is_note(self, cells: list[str], words: list[str]) -> bool:
         """A line of sums, or a sentence with no number where one belongs."""

@@ -24,7 +24,7 @@ from tapereader.io.tabular.raw_chunks import (
 
 def batched(chunks: Iterable[Unread], rows: int) -> Iterator[list[Unread]]:
     """Neighbouring chunks of one header and kind of storage, about that many `rows` at a time."""
-    for _, alike in groupby(chunks, lambda it: (it.lines and it.lines.header, it.location.shared)):
+    for _, alike in groupby(chunks, _header_and_storage):
         batch, count, size = [], 0, 0
         for chunk in alike:
             batch.append(chunk)
@@ -37,14 +37,19 @@ def batched(chunks: Iterable[Unread], rows: int) -> Iterator[list[Unread]]:
             yield batch
 
 
+def _header_and_storage(chunk: Unread) -> tuple[csv_files.Header | None, bool]:
+    return chunk.lines.header if chunk.lines else None, chunk.location.shared
+
+
 def decoded(batch: list[Unread], wanted: Wanted) -> Iterator[RawChunk]:
     """A batch's rows, in as few chunks as give what each file gives alone."""
     join = _parsed_together if batch[0].lines else _converted_together
-    if len(batch) > 1 and (together := join(batch, wanted)):
+    together = join(batch, wanted) if len(batch) > 1 else None
+    if together:
         yield together
         return
-    chunks = ((it.location, it.decode()) for it in batch)
-    for _, alike in groupby(chunks, lambda it: _form(it, wanted.layout)):
+    chunks = ((chunk.location, chunk.decode()) for chunk in batch)
+    for _, alike in groupby(chunks, lambda chunk: _form(chunk, wanted.layout)):
         locations, frames = zip(*alike, strict=True)
         if len(frames) == 1:
             yield locations[0], frames[0]
@@ -54,14 +59,14 @@ def decoded(batch: list[Unread], wanted: Wanted) -> Iterator[RawChunk]:
 
 
 def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
-    lines = [it.lines for it in batch if it.lines]
-    locations, counts = [it.location for it in batch], [it.rows for it in batch]
+    lines = [chunk.lines for chunk in batch if chunk.lines]
+    locations, counts = [chunk.location for chunk in batch], [chunk.rows for chunk in batch]
     start = lines[0].header, wanted, locations[0].places[0]
     with suppress(InputError):  # each file alone will say where its fault is
-        raw = parse_lines(*start, (it.text for it in lines))
+        raw = parse_lines(*start, (part.text for part in lines))
         # With fewer rows than lines, some quoted cell spans lines, or even files.
         if len(raw) == sum(counts) and not _has_numbers_as_text(raw, wanted.layout):
-            read = partial(read_lines, *start, [it.fetch for it in lines])
+            read = partial(read_lines, *start, [part.fetch for part in lines])
             return _joined(locations, counts, read), raw
     return None
 
@@ -69,15 +74,15 @@ def _parsed_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
 def _converted_together(batch: list[Unread], wanted: Wanted) -> RawChunk | None:
     from tapereader.io.tabular import parquet
 
-    parts = [it.arrow for it in batch if it.arrow]
-    folders = {tuple((name, type(to)) for name, to in it.constants.items()) for it in parts}
-    if len(folders) > 1 or not parquet.can_join([it.schema for it in parts]):
+    parts = [chunk.arrow for chunk in batch if chunk.arrow]
+    folders = {(*part.constants, *map(type, part.constants.values())) for part in parts}
+    if len(folders) > 1 or not parquet.can_join([part.schema for part in parts]):
         return None
-    locations = [it.location for it in batch]
+    locations = [chunk.location for chunk in batch]
     raw = arrow_rows(wanted, locations[0].places[0].source, parts)
     if _has_numbers_as_text(raw, wanted.layout):
         return None
-    return _joined(locations, [it.rows for it in batch], partial(_read_all, locations)), raw
+    return _joined(locations, [chunk.rows for chunk in batch], partial(_read_all, locations)), raw
 
 
 def _form(chunk: RawChunk, layout: Layout) -> object:

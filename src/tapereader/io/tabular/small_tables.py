@@ -20,7 +20,7 @@ from tapereader.io.tabular.number_text import (
     unnamed,
     unread_amounts,
 )
-from tapereader.io.tabular.sections import Expected, Section, read_sections
+from tapereader.io.tabular.sections import Expected, TableSection, read_sections
 
 _THREE_DECIMALS = r"^\W*[1-9]\d{0,2}%s\d{3}\W*$"
 
@@ -31,7 +31,7 @@ class SmallTable:
 
     name: str
     rows: pl.DataFrame
-    sections: Sequence[Section]
+    sections: Sequence[TableSection]
 
     def where(self, row: int) -> str:
         for section in self.sections:
@@ -64,7 +64,7 @@ def read_small_table(
 
 
 def checked_table(
-    name: str, sections: Sequence[Section], layout: Layout, may_be_empty: bool = False
+    name: str, sections: Sequence[TableSection], layout: Layout, may_be_empty: bool = False
 ) -> SmallTable:
     """The second half of `read_small_table`, for a reader that first sets some rows aside."""
     frames = [_checked_rows(section, layout) for section in sections]
@@ -73,12 +73,12 @@ def checked_table(
     return SmallTable(name, stacked([rows for rows in frames if len(rows)] or frames[:1]), sections)
 
 
-def kept_rows(section: Section, is_kept: pl.Series) -> Section:
+def kept_rows(section: TableSection, is_kept: pl.Series) -> TableSection:
     columns = [cells.filter(is_kept) for cells in section.columns]
     return replace(section, columns=columns, lines=section.lines.filter(is_kept))
 
 
-def filled(section: Section) -> Section:
+def filled(section: TableSection) -> TableSection:
     """Without the rows in which all our columns are blank, such as a line of sums."""
     is_filled = pl.repeat(not section.places, len(section.lines), eager=True)
     for name in section.places:
@@ -86,13 +86,13 @@ def filled(section: Section) -> Section:
     return section if is_filled.all() else kept_rows(section, is_filled)
 
 
-def written_numbers(section: Section, cells: pl.Series, is_whole: bool = False) -> pl.Series:
+def written_numbers(section: TableSection, cells: pl.Series, is_whole: bool = False) -> pl.Series:
     """One of the section's columns of text as numbers. A cell that is none gives an empty one."""
     text = unnamed(cells).str.strip_chars()
     return amounts(text, _uses_decimal_comma(section, text, cells.name, is_whole))
 
 
-def _checked_rows(section: Section, layout: Layout) -> pl.DataFrame:
+def _checked_rows(section: TableSection, layout: Layout) -> pl.DataFrame:
     absent = [name for name, column in layout.items() if column.required]
     absent = [name for name in absent if name not in section.places]
     if absent:
@@ -109,14 +109,14 @@ def _checked_rows(section: Section, layout: Layout) -> pl.DataFrame:
     )
 
 
-def _is_filled(section: Section, name: str) -> pl.Series:
+def _is_filled(section: TableSection, name: str) -> pl.Series:
     dtype = section.cells(name).dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         return section.cells(name).is_not_null()
     return ~section.text(name).is_in(["", "NaN"])
 
 
-def _checked_cells(section: Section, cells: pl.Series, column: Column) -> pl.Series:
+def _checked_cells(section: TableSection, cells: pl.Series, column: Column) -> pl.Series:
     if cells.dtype == pl.String:
         cells = cells.str.strip_chars().replace("", None)
         damaged = cells.str.contains("\N{REPLACEMENT CHARACTER}", literal=True).arg_true()
@@ -136,13 +136,13 @@ def _checked_cells(section: Section, cells: pl.Series, column: Column) -> pl.Ser
 
 
 def _checked_numbers(
-    section: Section, numbers: pl.Series, written: pl.Series, column: Column
+    section: TableSection, numbers: pl.Series, written: pl.Series, column: Column
 ) -> pl.Series:
     checked = typed(numbers, column, section.where, written=written)
     return checked.cast(pl.Int64 if column.kind == "whole" else pl.Float64)
 
 
-def _uses_decimal_comma(section: Section, text: pl.Series, name: str, is_whole: bool) -> bool:
+def _uses_decimal_comma(section: TableSection, text: pl.Series, name: str, is_whole: bool) -> bool:
     """By the column's own cells if they tell, and else by the table's other columns of numbers."""
     if has_decimal_comma(text):
         return True

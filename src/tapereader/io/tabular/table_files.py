@@ -27,7 +27,8 @@ _MOST_NAMED = 5
 
 def table_files(path: str, layout: Layout) -> Iterator[tuple[str, Format]]:
     """The file `path`, or the tables in the folder. Its other files are named in a warning."""
-    if (found := files.files_under(path)) is None:
+    found = files.files_under(path)
+    if found is None:
         yield path, format_of(path)
         return
     others = []
@@ -38,7 +39,8 @@ def table_files(path: str, layout: Layout) -> Iterator[tuple[str, Format]]:
         else:
             others.append(file[len(path) :].lstrip("/"))
     named = ", ".join(others[:_MOST_NAMED])
-    named += f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
+    if len(others) > _MOST_NAMED:
+        named += f" and {len(others) - _MOST_NAMED:,} more"
     if len(others) == len(found):
         only = f", only {named}" if others else ""
         raise InputError(f"{path} holds no CSV, Parquet or Feather table{only}.")

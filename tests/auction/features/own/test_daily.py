@@ -207,3 +207,9 @@ def test_a_table_of_format_2_is_read_as_it_was_trained_until_it_gets_newer_rows(
     assert by_day(later, "beta", 1, daily=stored([14]).merged(newer, "")) == [None, 5, 6]
     reused = {"old": ["1", "9"], "new": ["99", "1"], "date": [2, 4]}
     assert by_day(later, "beta", 1, daily=stored([ALWAYS]), aliases=reused) == [None] * 3
+
+
+def test_symbols_that_match_nothing_are_named_beside_the_stocks_left_without_a_row(later):
+    daily = {"symbol": [*map(str, range(11)), "011"], "beta": range(12)}
+    with pytest.warns(tr.DataWarning, match="no row for 11, and the frame has no stock 011"):
+        tr.auction_features(later, daily=daily)

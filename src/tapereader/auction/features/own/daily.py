@@ -17,7 +17,7 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.io.stored_values import require
 from tapereader.io.tabular.dates import Calendar
 from tapereader.market.aliases import Aliases
-from tapereader.market.known_times import DAY, USUAL_START, auction_moment
+from tapereader.market.known_times import DAY_SECONDS, USUAL_START, auction_moment
 from tapereader.market.tickers import Spellings, named
 from tapereader.runtime.progress import log
 from tapereader.tables import Data, SnapshotBlock
@@ -26,7 +26,7 @@ DailyLike: TypeAlias = "DailyTable | Data"
 ALWAYS = -(2**31)
 TIME = "__time"
 _KEY = ("stock_id", "known_from", TIME)
-_MOMENT = (pl.col("known_from") * DAY + pl.col(TIME)).alias("__moment")
+_MOMENT = (pl.col("known_from") * DAY_SECONDS + pl.col(TIME)).alias("__moment")
 # A table is overdue after twice its longest pause, and never within a long weekend.
 _FEWEST_DATES, _LONG_WEEKEND = 3, 4
 
@@ -63,7 +63,7 @@ class DailyTable:
         if not self.is_of_format_2:
             return self.rows
         days_back = 0 if self.is_fixed else 1
-        time = pl.lit(days_back * DAY, pl.Int64).alias(TIME)
+        time = pl.lit(days_back * DAY_SECONDS, pl.Int64).alias(TIME)
         return self.rows.with_columns(pl.col("known_from") - days_back, time)
 
     def without(self, columns: Collection[str]) -> DailyTable:
@@ -113,10 +113,10 @@ class DailyValues:
         self._spellings = Spellings(() if table.is_of_format_2 else companies)
         self._moments, ranks = np.unique(rows["__moment"].to_numpy(), return_inverse=True)
         self._keys = _packed(rows["stock_id"].rle_id().to_numpy(), ranks + 1)
-        self._has_times = bool((self._moments % DAY).any())
+        self._has_times = bool((self._moments % DAY_SECONDS).any())
         self._numbers: dict[str, np.ndarray] = {}
         self._groups: dict[str, np.ndarray] = {}
-        days = np.unique(self._moments // DAY)
+        days = np.unique(self._moments // DAY_SECONDS)
         pause = max(_LONG_WEEKEND, 2 * np.diff(days).max(initial=0))
         self._due = days[-1] + pause if len(days) >= _FEWEST_DATES else inf
 
@@ -173,7 +173,7 @@ class DailyValues:
 
     def _auction_moment(self, day: int, calendar: Calendar) -> int:
         # Without times a half day makes no difference, and the holidays are slow to load.
-        return auction_moment(day, calendar) if self._has_times else day * DAY + USUAL_START
+        return auction_moment(day, calendar) if self._has_times else day * DAY_SECONDS + USUAL_START
 
     def _codes_on(self, day: int, tickers: list[str]) -> np.ndarray:
         """The number of each of that day's stocks among the table's companies, or -1."""

@@ -12,12 +12,13 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import data_name
 from tapereader.io.tabular.columns import Column, own_numbers, plain_name, truths_as_digits
 from tapereader.io.tabular.dates import Calendar, read_days
-from tapereader.io.tabular.ids import warn_of_letter_case
 from tapereader.io.tabular.number_text import unnamed, unread_amounts
-from tapereader.io.tabular.sections import Expected, Section, name_key, read_sections
+from tapereader.io.tabular.sections import Expected, TableSection, name_key, read_sections
 from tapereader.io.tabular.small_tables import SmallTable, checked_table, filled, written_numbers
-from tapereader.market.known_times import DAY, read_moments
-from tapereader.market.tickers import spelt_like
+from tapereader.market.aliases import Aliases
+from tapereader.market.known_times import DAY_SECONDS, read_moments
+from tapereader.market.tickers import named, spelt_like
+from tapereader.runtime.progress import log
 from tapereader.tables.snapshots import LAYOUT
 
 _STOCK = {"stock_id": Column("id")}
@@ -63,34 +64,49 @@ def read_daily(
             f"{table.name} has two rows for stock {symbols[twice[0]]} "
             f"({table.where(rows[0])} and {table.where(rows[1])}).{hint}"
         )
-    warn_of_letter_case(symbols.unique(), table.name)
     values = [_values(table, name, needs) for name in _own_columns(table, needs)]
     if not values:
         raise InputError(f"{table.name} has no column of values.")
     return DailyTable(key.hstack(values).sort(key.columns))
 
 
+def name_unmatched(daily: DailyTable, stocks: list[str], aliases: Aliases, source: str) -> None:
+    """A table may well cover more stocks than the data. With gaps too, some are likely misspelt."""
+    listed = set(daily.rows["stock_id"].unique())
+    unmatched = sorted(listed - set(stocks) - aliases.tickers)
+    lacking = [stock for stock in stocks if stock not in listed and stock not in aliases.tickers]
+    if unmatched and lacking:
+        warnings.warn(
+            f"the daily table has no row for {named(lacking)}, and {source} has no stock "
+            f"{named(unmatched)}. Check their spellings, and give ticker changes with --aliases.",
+            DataWarning,
+            stacklevel=2,
+        )
+    elif unmatched:
+        log.info("note: %s has no stock %s of the daily table.", source, named(unmatched))
+
+
 def _when_known(table: SmallTable, calendar: Calendar) -> pl.DataFrame:
     """The columns `known_from` and `TIME`."""
-    named = [name for name in _WHEN if any(name in section.places for section in table.sections)]
-    if not named:
+    present = [name for name in _WHEN if any(name in section.places for section in table.sections)]
+    if not present:
         return _days_and_times(pl.repeat(ALWAYS, len(table.rows), eager=True), 0)
-    dates = checked_table(table.name, table.sections, {named[0]: Column("day")}).rows.to_series()
-    if named[0] == "date":
+    dates = checked_table(table.name, table.sections, {present[0]: Column("day")}).rows.to_series()
+    if present[0] == "date":
         written, days = read_days(dates.unique(), lambda _: f"a date in {table.name}")
         calendar.require_like(written, table.name)
         # A day's own figures are final only after its close, so its auction does not see them.
-        return _days_and_times(dates.replace_strict(days, return_dtype=pl.Int64), DAY)
+        return _days_and_times(dates.replace_strict(days, return_dtype=pl.Int64), DAY_SECONDS)
     cells = pl.concat(map(_known_from_text, table.sections)).alias("known_from")
     moments = read_moments(cells, calendar, table.where)
-    return _days_and_times(moments // DAY, moments % DAY)
+    return _days_and_times(moments // DAY_SECONDS, moments % DAY_SECONDS)
 
 
 def _days_and_times(days: pl.Series, times: pl.Series | int) -> pl.DataFrame:
     return pl.DataFrame({"known_from": days}).with_columns(**{TIME: times}).cast(pl.Int64)
 
 
-def _known_from_text(section: Section) -> pl.Series:
+def _known_from_text(section: TableSection) -> pl.Series:
     """With the time of day, if that has a column of its own."""
     text = section.text("known_from")
     for cells in section.columns:
@@ -119,7 +135,7 @@ def _own_columns(table: SmallTable, needs: DailyNeeds) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in needed or not is_choosing]
 
 
-def _cells(section: Section, name: str) -> pl.Series:
+def _cells(section: TableSection, name: str) -> pl.Series:
     found = [cells for cells in section.columns if cells.name == name] or [
         cells for cells in section.columns if plain_name(cells.name) == plain_name(name)
     ]
@@ -158,7 +174,7 @@ def _values(table: SmallTable, name: str, needs: DailyNeeds) -> pl.Series:
     return text.alias(name)
 
 
-def _numbers(name: str, section: Section, cells: pl.Series) -> pl.Series:
+def _numbers(name: str, section: TableSection, cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64)
     return written_numbers(section, truths_as_digits(cells).alias(name))

@@ -12,7 +12,7 @@ import polars as pl
 
 from tapereader.auction.features.formulas import GROUP, Formula, column
 from tapereader.auction.features.own.daily import DailyLike, DailyTable, DailyValues, group_numbers
-from tapereader.auction.features.own.daily_reading import DailyNeeds, read_daily
+from tapereader.auction.features.own.daily_reading import DailyNeeds, name_unmatched, read_daily
 from tapereader.auction.features.own.formula_steps import (
     Steps,
     columns_read,
@@ -77,7 +77,7 @@ class OwnFeatures:
         aliases = read_aliases(given.aliases, table.calendar, stocks)
         own = cls(_names(given.columns), function, _named_steps(given.formulas), None, aliases)
         if given.daily is not None:
-            own = own._with_daily(given.daily, table, {*stocks, *aliases.tickers})
+            own = own._with_daily(given.daily, table, stocks)
         own.refuse_reading(outcomes)
         for name in own.table_columns:
             if name not in table.columns:
@@ -87,12 +87,13 @@ class OwnFeatures:
             own.warn_if_lacking(table.on_days(table.days[-1:]).block())
         return own
 
-    def _with_daily(self, data: DailyLike, table: Snapshots, stocks: set[str]) -> OwnFeatures:
+    def _with_daily(self, data: DailyLike, table: Snapshots, stocks: list[str]) -> OwnFeatures:
         """Any of `columns` that the snapshots lack choose among the daily table's."""
         chosen = [name for name in self.columns if name not in table.columns]
         numbers = [name for name in self.inputs if name not in table.columns]
         needs = DailyNeeds(chosen, numbers, groups=self.groups)
-        daily = read_daily(data, table.calendar, needs, stocks)
+        daily = read_daily(data, table.calendar, needs, {*stocks, *self.aliases.tickers})
+        name_unmatched(daily, stocks, self.aliases, table.name)
         # Text that no formula groups by, such as a company's name, is not needed again.
         unused = sorted(set(daily.columns) - {*daily.numeric, *self.groups})
         if unused:

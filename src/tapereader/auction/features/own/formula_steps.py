@@ -43,7 +43,7 @@ def steps_of(formula: Formula) -> Steps:
         if depth > _DEEPEST or len(places) > MOST_STEPS:
             raise InputError(f"a formula may have {MOST_STEPS:,} steps, nested {_DEEPEST} deep.")
         if part not in done:
-            parts = tuple([place_of(it, depth + 1) for it in part.parts])
+            parts = tuple([place_of(inner, depth + 1) for inner in part.parts])
             step = Step(part.op.name.lower(), str(part.detail), parts)
             done[part] = places.setdefault(step, len(places))
         return done[part]
@@ -57,8 +57,9 @@ def formula_of(steps: Steps, input_named: Callable[[str], Formula] = column) -> 
     require(0 < len(steps) <= MOST_STEPS, "a formula has no steps, or too many")
     made: list[Formula] = []
     for step in steps:
-        require(all(0 <= it < len(made) for it in step.parts), "a formula's steps are out of order")
-        parts = [made[it] for it in step.parts]
+        is_in_order = all(0 <= place < len(made) for place in step.parts)
+        require(is_in_order, "a formula's steps are out of order")
+        parts = [made[place] for place in step.parts]
         made.append(_made(Op[step.op.upper()], step.detail, parts, input_named))
     return made[-1]
 

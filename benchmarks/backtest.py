@@ -8,19 +8,18 @@ import sys
 import polars as pl
 
 import tapereader as tr
-from benchmarks.auction_accuracy import HISTORY, WHOLE_DAYS
-from benchmarks.inputs import with_stand_in_crosses
+from benchmarks.real import OPTIVER, real_table
 
 POLICIES = {"wap": ("timing", "taker"), "mid": ("timing", "taker"), "close_price": ("cross",)}
 HEADINGS = (
     *("forecasts of", "policy", "threshold", "orders", "unresolved", "bp per order", "dollars"),
-    *("the wap − mid rule's orders", "its bp per order"),
+    *("the free rule's orders", "its bp per order"),
 )
 
 
 def history():
-    """Trained on days 0 to 299 of 13 stocks, trading days 300 to 379, with stand-in crosses."""
-    table = tr.read_snapshots(with_stand_in_crosses(pl.read_parquet(HISTORY)))
+    """Trained on days 0 to 299 of 13 stocks, trading days 300 to 379, with their real closes."""
+    table = tr.read_snapshots(real_table(dated=False))
     for target in POLICIES:
         model = tr.AuctionForecaster(target=target).fit(table.between(0, 299))
         yield from rows_of(table.between(300, 379), target, model=model)
@@ -28,7 +27,7 @@ def history():
 
 def whole_days():
     """The mid of 200 stocks on days 380, 450, 478 and 479, each forecast from the days before."""
-    table = tr.read_snapshots(WHOLE_DAYS).between(0, 479)
+    table = tr.read_snapshots(OPTIVER / "whole_days.csv.gz").between(0, 479)
     forecasts = [
         tr.AuctionForecaster(target="mid")
         .fit(table.between(0, day - 1))
@@ -42,15 +41,15 @@ def rows_of(table, target, **source):
     """Each policy at its default threshold, and those that have a cost also on every forecast."""
     for policy in POLICIES[target]:
         for threshold in (None,) if policy == "timing" else (None, 0):
-            it = tr.backtest_auction(table, policy=policy, threshold=threshold, **source)
-            rule = it["wap_mid_rule"]
+            result = tr.backtest_auction(table, policy=policy, threshold=threshold, **source)
+            rule = result["reference_mid_rule"] or result["wap_mid_rule"]
             yield (
-                f"`{target}`" + " (stand-in)" * it["stand_in_crosses"],
+                f"`{target}`",
                 f"`{policy}`",
                 "default" if threshold is None else "0",
-                *(f"{it[name]:,}" for name in ("orders", "unresolved")),
-                per_order(it.summary),
-                f"{it['dollars']:+,.0f}",
+                *(f"{result[name]:,}" for name in ("orders", "unresolved")),
+                per_order(result.summary),
+                f"{result['dollars']:+,.0f}",
                 f"{rule['orders']:,}",
                 per_order(rule),
             )

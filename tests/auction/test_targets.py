@@ -58,19 +58,17 @@ def test_another_quantity_is_learnt_and_updated_as_itself(rows):
     median = sizes.filter(pl.col("date_id") < 13)["target"].median()
     error, baseline = ((last["target"] - it).abs().mean() for it in (model.predict(last), median))
     assert model.score(last) == pytest.approx(1 - error / baseline) and error < baseline / 4
-    with pytest.raises(
-        tr.InputError, match=r"learnt from another quantity.* wap move in basis points"
-    ):
-        model.update(rows.filter(date_id=15))
+    with pytest.warns(tr.DataWarning, match=r"from another quantity.* wap move in basis points"):
+        copy.copy(model).update(rows.filter(date_id=15))
     with pytest.raises(tr.InputError, match="has no column target"):
-        model.update(last.drop("target"))
+        model.score(last.drop("target"))
 
 
-def test_targets_in_another_unit_are_refused_and_the_model_is_as_it_was(default, later):
+def test_targets_in_another_unit_are_not_learnt(default, later):
     model = copy.copy(default)
-    with pytest.raises(tr.InputError, match=r"in basis points, and the targets .* 0\.01 basis"):
+    with pytest.warns(tr.DataWarning, match=r"in basis points, and the targets .* 0\.01 basis"):
         model.update(later.with_columns(pl.col("target") * 100))
-    assert model.model_ is default.model_
+    assert model.version_ == default.version_
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(0.0001, 1), (0.01, 100), (1, -20)])
@@ -126,3 +124,9 @@ def test_a_target_with_an_offset_gives_the_same_forecasts_with_that_offset(
     np.testing.assert_allclose(moves, default.predict_interval(later), atol=1e-2)
     gain = model.score(later, later["target"] * scale + offset)
     assert gain == pytest.approx(default.score(later), rel=1e-2)
+
+
+def test_a_pandas_y_of_true_and_false_may_have_gaps(later):
+    y = (later["target"].to_pandas() > 0).astype("boolean").mask(lambda y: y.index == 1)
+    found = labelled(later.to_pandas(), y, "wap").block().numbers("target")
+    np.testing.assert_array_equal(found, y.astype(float))

@@ -13,6 +13,8 @@ from playwright.sync_api import sync_playwright
 from tapereader.report.canvas import COLOURS
 from tests.report.samples import HOSTILE, HOSTILE_FILE, HOSTILE_RECIPE, SAMPLES, html_of, sample
 
+pytestmark = pytest.mark.slow
+
 # Whatever leaves the page or its chart, is too small to read, or lies on other text.
 FLAWS = """() => {
   const flaws = [], root = document.documentElement;

@@ -48,6 +48,9 @@ def labelled(
     values = np.asarray(y).ravel()
     if len(values) != len(rows):
         raise InputError(f"there are {len(values)} targets for {len(rows)} rows.")
+    if values.dtype == object and hasattr(y, "isna"):
+        # Polars does not know pandas's NA.
+        values = np.where(np.ravel(y.isna()), np.array(None), values)
     cells = pl.Series(values.tolist() if values.dtype == object else values, strict=False)
     if cells.dtype == pl.Boolean:
         cells = cells.cast(pl.Int8)

@@ -120,7 +120,7 @@ def _texts(cells: pl.Series, is_fraction: bool) -> list[str]:
         return [number(value, "z.2%") for value in cells]
     if "dollars" in cells.name:
         return [number(value, "z,.0f") for value in cells]
-    if cells.name.endswith("_bp"):
+    if cells.name.endswith(("_bp", "_cents")):
         return [number(value, "z,.2f") for value in cells]
     smallest = min((abs(value) for value in cells if exists(value) and value), default=0)
     decimals = 4 if smallest < 10 else 2 if smallest < 1000 else 0

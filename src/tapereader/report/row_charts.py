@@ -145,7 +145,9 @@ def range_chart(title: str, caption: str, table: pl.DataFrame, x: Scale) -> Char
     every = table.select("p10", "p90", "mean").to_numpy()
     is_positive = table.select("median", "mean").to_numpy().min() > 0
     is_log = is_positive and every.max() > _RATIO_FOR_LOG_SCALE * every[every > 0].min()
-    canvas, drawn = rows_canvas(table, Scale(x.label + ", log scale" * bool(is_log)), "Stock")
+    canvas, drawn = rows_canvas(
+        table, Scale(f"{x.label}, log scale" if is_log else x.label), "Stock"
+    )
     if is_log:
         canvas.axes.set_xscale("log")
         canvas.axes.xaxis.set_major_locator(LogLocator(numticks=6))
@@ -173,8 +175,8 @@ def share_chart(title: str, caption: str, table: pl.DataFrame, x: Scale) -> Char
         sizes = table.group_by("venue").agg(pl.sum(share)).sort(share, "venue", descending=True)
         venues = sizes["venue"].head(len(COLOURS)).sort()
     parts = [
-        pl.col(share).filter(pl.col("venue") == it).sum().alias(str(place))
-        for place, it in enumerate(venues)
+        pl.col(share).filter(pl.col("venue") == venue).sum().alias(str(place))
+        for place, venue in enumerate(venues)
     ]
     wide = table.drop_nulls(share).group_by("stock", maintain_order=True).agg(parts)
     if wide.is_empty():

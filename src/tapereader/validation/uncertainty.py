@@ -3,9 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapereader.errors import InputError
-
-WIDEST = 0.99
 RESAMPLES = 2000
 _DRAWS_AT_ONCE = 1 << 18
 
@@ -21,7 +18,8 @@ def resampled_interval(
     from scipy.special import stdtrit
 
     above, below = np.asarray(numerators, float), np.asarray(denominators, float)
-    if (units := len(above)) < 2 or not below.any():
+    units = len(above)
+    if units < 2 or not below.any():
         return np.nan, np.nan
     random = np.random.default_rng(seed)
     ratios = []
@@ -35,9 +33,3 @@ def resampled_interval(
     )
     centre = above.sum() / below.sum()
     return float(centre - reach), float(centre + reach)
-
-
-def check_interval(interval: float | None) -> None:
-    """Refuse a share of outcomes that no prediction interval can promise to hold."""
-    if interval is not None and not 0 < interval <= WIDEST:
-        raise InputError(f"the interval is {interval}; it must be above 0 and at most {WIDEST}.")

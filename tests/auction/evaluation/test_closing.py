@@ -40,12 +40,14 @@ def test_the_size_is_told_in_percent_beside_the_last_20_days_median(rows, sizes)
     missed = (crosses - crosses.rolling(20, min_periods=1).median().shift()).abs().loc[13:]
     assert result["recent_median_mae"] == pytest.approx(missed.to_numpy().mean())
     assert result["recent_median_gain"] == pytest.approx(1 - result["mae"] / missed.mean(axis=None))
-    assert (
-        "At 15:50 it is typically within 13% of the auction's size, and by 15:54:50 within 7.0%."
-    ) in result.headline
-    assert f"median is within {np.expm1(missed.to_numpy().mean()):.0%}." in result.headline
+    assert result.headline.startswith(
+        "Forecasting the closing size before the 15:55 cutoff on 3 days, the table given is "
+        "typically within 13% at 15:50 and 7.0% at 15:54:50. The last 20 days' median is within"
+    )
+    typical = np.expm1(np.quantile(missed, 0.5, method="lower"))
+    assert result["by_second"][0]["recent_median_within"] == pytest.approx(typical, rel=0.01)
     minute = result["by_minute"][1]
-    assert (minute["time"], minute["within"]) == ("15:51", pytest.approx(0.07))
+    assert (minute["time"], minute["within"]) == ("15:51", pytest.approx(0.07, rel=0.01))
 
 
 def test_a_median_of_too_few_days_is_not_compared_with(later, sizes):

@@ -51,7 +51,7 @@ def test_a_tables_quantiles_and_p_up_are_scored_in_every_grouping(scored):
         (result["groups"][1], frame.query("side == 1")),
     ):
         assert [ours[name] for name in SCORES] == pytest.approx(plain_scores(part))
-    assert f"{result['below_q10']:.0%} of outcomes fell below its q10" in result.headline
+    assert f"{result['below_q10']:.0%} of outcomes fell below the quantile q10" in result.headline
 
 
 @pytest.mark.parametrize("rarity", [1, 0.001])

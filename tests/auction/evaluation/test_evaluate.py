@@ -8,7 +8,7 @@ import pytest
 
 import tapereader as tr
 from benchmarks.plain.backtest import with_later_quotes
-from tapereader.auction.evaluation.folds import Fold
+from tapereader.auction.evaluation.folds import AuctionFold
 
 QUICK = {"trees": 8}
 
@@ -105,7 +105,7 @@ def test_splits_that_train_on_later_days_say_so(rows, split):
 
 def test_an_interrupted_evaluation_resumes_with_its_finished_folds(rows, tmp_path, monkeypatch):
     options = {"folds": 3, "settings": QUICK, "checkpoints": tmp_path / "kept"}
-    expected, run, started = tr.evaluate_auction(rows, **options), Fold.run, []
+    expected, run, started = tr.evaluate_auction(rows, **options), AuctionFold.run, []
 
     def dying(fold):
         started.append(fold.scored.days[0])
@@ -113,7 +113,7 @@ def test_an_interrupted_evaluation_resumes_with_its_finished_folds(rows, tmp_pat
             raise KeyboardInterrupt
         return run(fold)
 
-    monkeypatch.setattr(Fold, "run", dying)
+    monkeypatch.setattr(AuctionFold, "run", dying)
     with pytest.raises(KeyboardInterrupt):
         tr.evaluate_auction(rows, **options)
     changed = tr.evaluate_auction(rows.with_columns(pl.col("target") * 2), **options)

@@ -97,13 +97,13 @@ def backtest_auction(
     for name, candidate in lineup.candidates.items():
         ready = candidate.trained(table.on_days([])).knowing(days_before(known, table))
         # The rules trade the first candidate's rows, which the others forecast too.
-        replay = _Replay(
+        trader = _Trader(
             chosen, ready.target.basis_point, table.spec, horizon, () if own else rules
         )
-        batches, warnings = zip(*ready.map(replay.of_batch, table), strict=True)
+        batches, warnings = zip(*ready.map(trader.of_batch, table), strict=True)
         own[name], *beside = map(GroupSums.merged, zip(*batches, strict=True))
         unusual += warnings
-        of_rules |= {rule.name: sums for rule, sums in zip(replay.rules, beside, strict=True)}
+        of_rules |= {rule.name: sums for rule, sums in zip(trader.rules, beside, strict=True)}
     warn_of_first(unusual)
     record = {
         "data": table.name,
@@ -146,7 +146,7 @@ def _holding_time(policy: Policy, lineup: Lineup, horizon: int | None) -> int | 
 
 
 @dataclass(frozen=True)
-class _Replay:
+class _Trader:
     policy: Policy
     basis_point: float
     spec: AuctionSpec

@@ -20,13 +20,13 @@ from tapereader.auction.candidates.lineup import (
     recipe_lineup,
     trained_lineup,
 )
-from tapereader.auction.evaluation.folds import Fold, FoldResult
+from tapereader.auction.evaluation.folds import AuctionFold, FoldResult
 from tapereader.auction.evaluation.groupings import Grouping
 from tapereader.auction.evaluation.recent_medians import RecentMedians
-from tapereader.auction.evaluation.scorecard import Scorecard
+from tapereader.auction.evaluation.scorecard import AuctionScorecard
 from tapereader.auction.evaluation.scorer import INPUT_ROW, Scoring
 from tapereader.auction.evaluation.splits import DaySplit
-from tapereader.auction.evaluation.survey import Survey
+from tapereader.auction.evaluation.survey import TableSurvey
 from tapereader.auction.targets import target_labels
 from tapereader.errors import InputError
 from tapereader.io.checkpoints import Checkpoint
@@ -41,7 +41,7 @@ from tapereader.tables.quality import QUALITY_NAMES
 from tapereader.validation.folds import Folds
 from tapereader.version import __version__
 
-Jobs = dict[tuple[str, int], Fold]
+Jobs = dict[tuple[str, int], AuctionFold]
 Results = dict[str, list[FoldResult]]
 
 
@@ -121,7 +121,7 @@ def evaluate_auction(
     table, target, here = lineup.table, lineup.target, Compute(lineup.first.compute.threads)
     names = dict.fromkeys([by] if isinstance(by, str) else by)
     groupings = tuple(Grouping.of(name, table) for name in names)
-    survey = Survey.of(table, target, checkpoints is not None, here)
+    survey = TableSurvey.of(table, target, checkpoints is not None, here)
     if not len(survey.days_with_targets):
         raise InputError(f"{table.name} has no targets to score on the days chosen.")
     plan = day_split.plan(lineup, survey.days_with_targets)
@@ -139,7 +139,7 @@ def evaluate_auction(
     every_fold = (fold for own in results.values() for fold in own)
     warn_of_first(text for fold in every_fold for text in fold.warnings["text"])
     record = _record(lineup, day_split.name_for(lineup), refit_every, params.get("seed"))
-    result = Scorecard(lineup, results, plan, survey, groupings, record).result()
+    result = AuctionScorecard(lineup, results, plan, survey, groupings, record).result()
     if out is not None:
         index = read_index("none" if result.record["index"] == "none" else None)
         write_table(_forecasts(results, asked).with_columns(**target_labels(target, index)), out)
@@ -166,7 +166,7 @@ def _jobs(lineup: Lineup, plan: Folds, scoring: Scoring, refit_every: int | None
             training, scored = lineup.table.on_days(training_days), lineup.table.on_days(days)
             known = lineup.known.on_days([*days_before(lineup.known, scored).days, *days])
             own = scoring.on_days(scored.day_rows)
-            jobs[name, number] = Fold(candidate, training, scored, known, own, refit_every)
+            jobs[name, number] = AuctionFold(candidate, training, scored, known, own, refit_every)
     return jobs
 
 

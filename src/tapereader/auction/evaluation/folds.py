@@ -53,7 +53,7 @@ class FoldResult:
 
 
 @dataclass(frozen=True)
-class Fold:
+class AuctionFold:
     """`known` holds the scored days, and the earlier ones whose summaries they read."""
 
     candidate: Candidate
@@ -98,7 +98,7 @@ def gain_of(model: AuctionModel, table: Snapshots, compute: Compute) -> float:
     target, scored = model.task.target, model.unseen_days(table)
     check_targets(target, scored)
     candidate = ModelCandidate(model, compute=compute)
-    fold = Fold(candidate, table.on_days([]), scored, table, Scoring(target.binary))
+    fold = AuctionFold(candidate, table.on_days([]), scored, table, Scoring(target.binary))
     result = fold.run()
     warn_of_first(result.warnings["text"])
     gain = overall(result.sums["day"], target)["gain"]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tapereader.auction.backtest.earnings import earned_text
 from tapereader.auction.evaluation.recent_medians import RECENT_DAYS
+from tapereader.auction.evaluation.typical import WITHIN
 from tapereader.market.target import Target
-from tapereader.report.cells import clock_time, exists
+from tapereader.report.cells import clock_time, exists, number
 
 Figures = dict[str, Any]
 
@@ -30,12 +30,21 @@ class Headline:
     moments: Sequence[Figures]
 
     def __str__(self) -> str:
+        scores, when = self._leading
         if not self.target.closing:
-            sentences = [self._gain(self.summary), self._mean_error()]
+            sentences = [self._gain(scores), self._mean_error()]
+        elif self.target.logarithmic:
+            sentences = self._of_the_size()
         else:
-            sentences = self._of_the_close()
-        sentences += [self._quantiles(), self._probability(), self._trading(), *self._comparisons()]
-        return " ".join(filter(None, sentences))
+            sentences = [self._gain(scores, when), *self._of_the_price()]
+        sentences += [self._quantiles(), self._after_the_cutoff(), self._probability()]
+        return " ".join(filter(None, [*sentences, self._trading(), *self._comparisons()]))
+
+    @property
+    def _subject(self) -> str:
+        stand_in = " (a stand-in)" if self.summary["stand_in_crosses"] else ""
+        chance = "the chance of " if self.target.binary else ""
+        return f"{chance}{self.target.description}{stand_in}"
 
     @property
     def _leading(self) -> tuple[Figures, str]:
@@ -47,12 +56,8 @@ class Headline:
         return self.summary["after_cutoff"], f" after {self.cutoff}"
 
     def _gain(self, scores: Figures, when: str = "") -> str:
-        stand_in = " (a stand-in)" if self.summary["stand_in_crosses"] else ""
-        chance = "the chance of " if self.target.binary else ""
-        return (
-            f"Forecasting {chance}{self.target.description}{stand_in}{when} on {self.days}, "
-            f"{self.name} is {_verdict(scores, self.target.baseline_name)}."
-        )
+        verdict = _verdict(scores, self.target.baseline_name)
+        return f"Forecasting {self._subject}{when} on {self.days}, {self.name} is {verdict}."
 
     def _mean_error(self) -> str:
         scores, target = self.summary, self.target
@@ -67,51 +72,54 @@ class Headline:
             text += f", or {scores['mae_cents']:.3g} cents a share"
         return f"{text}, and {target.baseline_name} by {scores['baseline_mae']:.4g}."
 
-    def _of_the_close(self) -> list[str]:
-        scores, when = self._leading
-        sentences = [self._gain(scores, when), *self._by_the_clock()]
-        late = self.summary["after_cutoff"]
-        if late is not None and late is not scores:
-            sentences.append(f"After the cutoff it is {_verdict(late)}.")
-        return sentences
-
-    def _by_the_clock(self) -> list[str]:
-        own, free = (
-            [self._error(moment, whose) for moment in self.moments] for whose in ("", "baseline_")
+    def _of_the_size(self) -> list[str]:
+        (scores, when), baseline = self._leading, self.target.baseline_name
+        own, free, recent = (
+            [within_text(moment[column]) for moment in self.moments] for column in WITHIN.values()
         )
-        times = [clock_time(moment["second"]) for moment in self.moments]
-        later = f", and by {times[1]} within {own[1]}" if times[1:] else ""
-        of_what = "the auction's size" if self.target.logarithmic else "the close"
-        baseline = self.target.baseline_name
         sentences = [
-            f"At {times[0]} it is typically within {own[0]} of {of_what}{later}.",
-            f"{baseline[0].upper()}{baseline[1:]} is within {' and '.join(free)}.",
+            f"Forecasting {self._subject}{when} on {self.days}, {self.name} is typically within "
+            f"{self._at_moments(own)}."
         ]
-        recent = self.moments[0]["recent_median_mae"]
-        if recent is not None:
-            sentences.append(
-                f"The last {RECENT_DAYS} days' median is within {within_text(recent)}."
-            )
-        return sentences
+        if self.moments[0]["recent_median_within"] is not None:
+            sentences.append(f"The last {RECENT_DAYS} days' median is within {recent[0]}.")
+        return [
+            *sentences,
+            f"{_capitalised(baseline)} is within {' and '.join(free)}, and on average the forecast "
+            f"is {_verdict(scores, 'that')}.",
+        ]
 
-    def _error(self, scores: Figures, whose: str) -> str:
-        if self.target.logarithmic:
-            return within_text(scores[f"{whose}mae"])
-        if scores["mae_cents"] is not None:
-            return f"{scores[f'{whose}mae_cents']:.1f} cents"
-        return f"{scores[f'{whose}mae'] / 100:.3f}%"
+    def _of_the_price(self) -> list[str]:
+        own, free = (
+            [_price_error(moment, key) for moment in self.moments]
+            for key in ("mae", "baseline_mae")
+        )
+        return [
+            f"On average it misses by {self._at_moments(own)}.",
+            f"{_capitalised(self.target.baseline_name)} misses by {' and '.join(free)}.",
+        ]
+
+    def _at_moments(self, errors: list[str]) -> str:
+        pairs = zip(errors, self.moments, strict=True)
+        return " and ".join(f"{error} at {clock_time(moment['second'])}" for error, moment in pairs)
+
+    def _after_the_cutoff(self) -> str:
+        late = self.summary["after_cutoff"]
+        if late is None or self.summary["before_cutoff"] is None:
+            return ""
+        return f"After the cutoff the forecast is {_verdict(late)}."
 
     def _quantiles(self) -> str:
         """The lowest and the highest, where a quantile is hardest to get right."""
-        scores, when = self._leading
+        scores, _ = self._leading
         names = [
             name for name, share in scores.items() if name.startswith("below_") and exists(share)
         ]
         if not names:
             return ""
         low, high = (name.removeprefix("below_") for name in (names[0], names[-1]))
-        text = f"{scores[names[0]]:.0%} of outcomes{when} fell below its {low}"
-        return f"{text}, and {scores[names[-1]]:.0%} below its {high}." if names[1:] else f"{text}."
+        text = f"{scores[names[0]]:.0%} of outcomes fell below the quantile {low}"
+        return f"{text}, and {scores[names[-1]]:.0%} below {high}." if names[1:] else f"{text}."
 
     def _probability(self) -> str:
         scores, _ = self._leading
@@ -141,14 +149,21 @@ class Headline:
         return sentences
 
 
-def within_text(log_error: float) -> str:
-    """A mean error in logarithms, as the share by which a forecast is too large.
-
-    >>> within_text(0.25), within_text(0.012)
+def within_text(share: float | None) -> str:
+    """
+    >>> within_text(0.28), within_text(0.012)
     ('28%', '1.2%')
     """
-    share = math.expm1(log_error)
-    return f"{share:.1%}" if share < 0.1 else f"{share:,.0%}"
+    return number(share, ".1%" if (share or 0) < 0.1 else ",.0%")
+
+
+def _price_error(scores: Figures, key: str) -> str:
+    cents = scores[f"{key}_cents"]
+    return f"{scores[key] / 100:.3f}%" if cents is None else f"{cents:.1f} cents"
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _verdict(scores: Figures, baseline: str = "") -> str:

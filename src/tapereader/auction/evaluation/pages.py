@@ -9,8 +9,10 @@ from tapereader.auction.backtest.pages import earned_tile
 from tapereader.auction.evaluation.data_charts import gap_charts, timeline_chart, weights_chart
 from tapereader.auction.evaluation.distribution_charts import distribution_charts
 from tapereader.auction.evaluation.headline import within_text
+from tapereader.auction.evaluation.recent_medians import RECENT_DAYS
+from tapereader.auction.evaluation.typical import WITHIN
 from tapereader.report.canvas import GREY, PALE_GREY, Canvas, Scale
-from tapereader.report.cells import exists, number, worth_showing
+from tapereader.report.cells import clock_time, exists, number, worth_showing
 from tapereader.report.layout import Chart, Key, Layout, Section, Tile
 from tapereader.report.line_charts import (
     by_recipe,
@@ -33,6 +35,7 @@ _SCORED_DAY = Scale("Scored day")
 _GAIN = Scale("Gain (% of baseline's error)", percent=True)
 _BASELINE = ("baseline", 0.0)
 _SHORT_UNITS = {"basis points": "bp", "percent": "%", "natural logarithms of dollars": "log $"}
+_RECENT = f"the last {RECENT_DAYS} days' median"
 _PERIODS = {"before_cutoff": "before the cutoff", "after_cutoff": "after the cutoff"}
 _TRADES = {
     "timing": "per order saved by timing",
@@ -42,7 +45,7 @@ _TRADES = {
 _TERMS = (
     ("mae", "Mean absolute error. baseline_mae is that of the baseline."),
     ("gain", "The share of the baseline's error that the forecasts remove."),
-    ("within", "The mean error in logarithms, as a share of the size: 0.25 is 28%."),
+    ("within", "Half of the forecasts lie within this share of the size."),
     ("mae_cents", "The mean absolute error in cents a share."),
     ("recent_median_mae", "The error of each stock's median over its last 20 days."),
     ("slope", "Of outcomes on forecasts. Below 1 the forecasts are too bold, and above too timid."),
@@ -147,57 +150,56 @@ def _tiles(tables: Tables, record: Mapping[str, Any]) -> list[Tile]:
         scores, when = periods[0], f" {_PERIODS[periods[0]['period']]}"
     else:
         tiles.append(gain_tile("gain over the baseline", scores))
+    first_second = tables["by_second"].row(0, named=True)
+    if "within" in first_second:
+        return [*_size_tiles(first_second), *tiles]
     tiles.append(_error_tile(scores, when, record))
-    if len(tiles) + len(trades) < 4 and exists(scores["recent_median_gain"]):
-        detail = f"which is within {within_text(scores['recent_median_mae'])}"
-        tiles.append(
-            Tile(f"{scores['recent_median_gain']:+.0%}", "gain over the 20-day median", detail)
-        )
     if len(tiles) + len(trades) < 4 and exists(scores["hit_rate"]):
         name, detail = "on the right side of the baseline", f"over {scores['rows']:,} forecasts"
         tiles.append(Tile(f"{scores['hit_rate']:.1%}", name, detail))
     return tiles + [earned_tile(_TRADES[trade["policy"]], trade) for trade in trades]
 
 
+def _size_tiles(scores: Mapping[str, Any]) -> list[Tile]:
+    own, baseline, recent = (within_text(scores[column]) for column in WITHIN.values())
+    name = f"typical error at {clock_time(scores['second'])}"
+    tiles = [Tile(own, name, f"{baseline} for the baseline")]
+    if exists(scores["recent_median_within"]):
+        tiles.append(Tile(recent, f"for {_RECENT}", "which any desk has for free"))
+    return tiles
+
+
 def _error_tile(scores: Mapping[str, Any], when: str, record: Mapping[str, Any]) -> Tile:
-    if exists(scores["mae"]) and _is_size(record):
-        name, own, free = (
-            "typical error",
-            *map(within_text, (scores["mae"], scores["baseline_mae"])),
-        )
-    else:
-        key, name, unit = "mae", "mean error", _SHORT_UNITS.get(record["unit"], "")
-        if record["unit"] == "probability":
-            key, name = "brier", "Brier score"
-        elif when and exists(scores["mae_cents"]):
-            key, unit = "mae_cents", "cents"
-        own, free = (
-            f"{number(scores[whose + key], '#.4g')} {unit}".strip() for whose in ("", "baseline_")
-        )
+    key, name, unit = "mae", "mean error", _SHORT_UNITS.get(record["unit"], "")
+    if record["unit"] == "probability":
+        key, name = "brier", "Brier score"
+    elif when and exists(scores["mae_cents"]):
+        key, unit = "mae_cents", "cents"
+    own, free = (
+        f"{number(scores[whose + key], '#.4g')} {unit}".strip() for whose in ("", "baseline_")
+    )
     return Tile(own, name + when, f"{free} for {record['baseline']}")
 
 
-def _is_size(record: Mapping[str, Any]) -> bool:
-    return _SHORT_UNITS.get(record["unit"]) == "log $"
-
-
 def _errors_by_time(tables: Tables, record: Mapping[str, Any]) -> list[Chart]:
-    seconds, key = tables["by_second"], "mae"
-    scale = _scale("Mean error", record)
-    if _is_size(record):
-        errors = pl.col("mae", "baseline_mae", "recent_median_mae")
-        seconds = seconds.with_columns(errors.exp() - 1)
-        scale = Scale("Typical error (% of the size)", percent=True)
+    seconds = tables["by_second"]
+    key, scale = "mae", _scale("Mean error", record)
+    if "within" in seconds:
+        key, scale = "within", Scale("Typical error (% of the size)", percent=True)
     elif record["unit"] == "probability":
         key, scale = "brier", Scale("Brier score")
     elif seconds["mae_cents"].count():
         key, scale = "mae_cents", Scale("Mean error (cents a share)")
-    first, lines = seconds.filter(recipe=seconds["recipe"][0]), by_recipe(seconds, "second", key)
-    free = {record["baseline"]: f"baseline_{key}", "the last 20 days' median": "recent_median_mae"}
-    lines = {
-        **lines,
-        **{name: (first["second"], first[own]) for name, own in free.items() if first[own].count()},
-    }
+    lines, first = (
+        dict(by_recipe(seconds, "second", key)),
+        seconds.filter(recipe=seconds["recipe"][0]),
+    )
+    for name, column in (
+        (record["baseline"], f"baseline_{key}"),
+        (_RECENT, "recent_median_within"),
+    ):
+        if column in first and first[column].count():
+            lines[name] = first["second"], first[column]
     return [
         clock_chart(
             "Error by time",

@@ -22,7 +22,8 @@ from tapereader.auction.evaluation.groupings import Grouping
 from tapereader.auction.evaluation.headline import Headline
 from tapereader.auction.evaluation.recent_medians import FEWEST_RECENT_DAYS, RECENT_DAYS
 from tapereader.auction.evaluation.scores import deciles, overall, scores
-from tapereader.auction.evaluation.survey import Survey
+from tapereader.auction.evaluation.survey import TableSurvey
+from tapereader.auction.evaluation.typical import WITHIN, with_typical_errors
 from tapereader.errors import InputError
 from tapereader.market.target import Target
 from tapereader.report.cells import clock_time
@@ -50,11 +51,11 @@ _SAME_OUTCOMES_WITHIN = 0.01
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class AuctionScorecard:
     lineup: Lineup
     folds: Mapping[str, list[FoldResult]]
     plan: Folds
-    survey: Survey
+    survey: TableSurvey
     groupings: tuple[Grouping, ...]
     record: dict[str, Any]
 
@@ -79,6 +80,10 @@ class Scorecard:
     @property
     def target(self) -> Target:
         return self.lineup.target
+
+    @property
+    def is_size(self) -> bool:
+        return self.target.closing and self.target.logarithmic
 
     def result(self) -> Result:
         table, target = self.lineup.table, self.target
@@ -139,7 +144,7 @@ class Scorecard:
             "by_fold": stacked(self._by_fold),
             "by_day": stacked(self._by_day),
             "by_minute": stacked(self._by_minute),
-            "by_second": stacked(self._by_second),
+            "by_second": stacked(lambda name: self._by_clock(name, 1)),
             "by_stock": stacked(self._by_stock),
             "deciles": stacked(lambda name: deciles(self.sums[name], self.target)),
             "importance": stacked(lambda name: self.folds[name][-1].importance),
@@ -231,21 +236,17 @@ class Scorecard:
         return pl.DataFrame([written, *scores(days, self.target), *cumulative])
 
     def _by_minute(self, name: str) -> pl.DataFrame:
-        """Only the errors that a desk reads, with a size's as shares of it."""
-        seconds = self.sums[name]["second"].with_columns(pl.col("second") // 60 * 60)
-        minutes = seconds.group_by("second", maintain_order=True).sum()
-        own = scores(minutes, self.target)
-        within = {
-            f"{whose}within": own[f"{whose}mae"].exp() - 1 if self.target.logarithmic else None
-            for whose in ("", "baseline_", "recent_median_")
-        }
-        times = pl.Series("time", [clock_time(second) for second in minutes["second"]])
-        errors = ("mae", "baseline_mae", "mae_cents", "baseline_mae_cents")
-        return own.select(times, "rows", "gain", *errors, **within)
+        """Only the errors that a desk reads."""
+        own, errors = self._by_clock(name, 60), ["mae", "baseline_mae", "^.*_cents$"]
+        times = pl.Series("time", [clock_time(second) for second in own["second"]])
+        return own.select(times, "rows", "gain", *(WITHIN.values() if self.is_size else errors))
 
-    def _by_second(self, name: str) -> pl.DataFrame:
-        seconds = self.sums[name]["second"]
-        return pl.DataFrame([seconds["second"], *scores(seconds, self.target)])
+    def _by_clock(self, name: str, span: int) -> pl.DataFrame:
+        """A row for each `span` of seconds, under the first of them."""
+        seconds = self.sums[name]["second"].with_columns(pl.col("second") // span * span)
+        sums = seconds.group_by("second", maintain_order=True).sum()
+        own = pl.DataFrame([sums["second"], *scores(sums, self.target)])
+        return with_typical_errors(own, self.sums[name], span) if self.is_size else own
 
     def _by_stock(self, name: str) -> pl.DataFrame:
         stocks = self.sums[name]["stock"]
@@ -282,7 +283,7 @@ class Scorecard:
 
     def _notes(self, outcomes: str) -> tuple[str, ...]:
         notes = [*self.lineup.notes, *self._unscored_notes()]
-        if self.target.closing and self.target.logarithmic:
+        if self.is_size:
             notes += self._recent_notes()
         notes += wording.data_notes(self.record["simulated"], self.stand_in)
         notes.append(f"Outcomes are {outcomes}. Intervals are 95%, from resampling days.")

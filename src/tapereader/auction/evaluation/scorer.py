@@ -17,6 +17,7 @@ from tapereader.auction.evaluation import terms
 from tapereader.auction.evaluation.calibration import calibration_sums
 from tapereader.auction.evaluation.groupings import Grouping
 from tapereader.auction.evaluation.recent_medians import RecentMedians
+from tapereader.auction.evaluation.typical import error_counts
 from tapereader.market.extras import NO_EXTRAS, Extras, quantile_name
 from tapereader.market.index import Index
 from tapereader.market.spec import AuctionSpec
@@ -78,7 +79,10 @@ class Scorer:
         groups = {grouping.key: grouping.keys(forecasts) for grouping in self.scoring.groupings}
         if target.closing:
             groups["period"] = 2 * block.day.astype(np.int64) + is_late
-        sums = terms.score_sums(forecasts, kept, self._terms(forecasts, outcomes), fills, groups)
+        found = self._terms(forecasts, outcomes)
+        sums = terms.score_sums(forecasts, kept, found, fills, groups)
+        if self.scoring.recent is not None:
+            sums |= error_counts(block.second, found, kept)
         probabilities = forecasts.values if self.scoring.binary else forecasts.p_up
         if probabilities is not None:
             sums |= calibration_sums(probabilities[kept], outcomes[kept] > 0, is_late[kept])

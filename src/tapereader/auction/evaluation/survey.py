@@ -18,7 +18,7 @@ from tapereader.tables import Snapshots, day_batches
 
 
 @dataclass(frozen=True)
-class Survey:
+class TableSurvey:
     """`last_with_target` is the last second at which any row has an outcome."""
 
     days_with_targets: np.ndarray
@@ -28,7 +28,9 @@ class Survey:
     digest: str
 
     @classmethod
-    def of(cls, table: Snapshots, target: Target, needs_digest: bool, compute: Compute) -> Survey:
+    def of(
+        cls, table: Snapshots, target: Target, needs_digest: bool, compute: Compute
+    ) -> TableSurvey:
         digest, days = hashlib.sha256(str(table.stocks.to_list()).encode()), []
         empties = Counter[str]()
         survey = partial(_of_batch, target, needs_digest)

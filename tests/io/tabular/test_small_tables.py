@@ -92,3 +92,22 @@ def test_an_error_marks_every_bad_cell():
     error = pickle.loads(pickle.dumps(raised.value))
     assert (error.column, error.cause) == ("size", "negative")
     assert error.rows.to_list() == [False, True, False, True]
+
+
+def test_true_and_false_are_numbers_only_where_a_column_says_so():
+    cells = pl.Series("target", ["TRUE", " false", None, "0.5"])
+    assert typed(cells, Column("number", gaps=True, truths=True), str).to_list() == [
+        1,
+        0,
+        None,
+        0.5,
+    ]
+    with pytest.raises(BadCells, match='target is "TRUE", which is not a number'):
+        typed(cells, Column("number", gaps=True), str)
+
+
+def test_a_long_table_gives_what_a_short_one_does(tmp_path):
+    rows = 'AAA,buy,"1,200",$10.50\nNA,sell,(50),\n' * 1500
+    table = read(tmp_path, f"symbol,side,shares,price\n{rows}Total,,\n")
+    assert table.rows.rows() == ORDERS * 1500
+    assert table.where(2999).endswith("line 3001")

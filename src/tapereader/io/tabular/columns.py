@@ -43,6 +43,7 @@ class Column:
     high: float = LARGEST
     empty: tuple[float, ...] = ()  # numbers that stand for an empty value
     hint: str = ""  # how to mend a number that is negative
+    truths: bool = False  # whether true and false may stand for 1 and 0
     choices: tuple[str, ...] = ()
 
 
@@ -56,7 +57,7 @@ class BadCells(InputError):
 
 Layout = Mapping[str, Column]
 # A user's own feature. Dividing by zero gives an empty value there, as it does in ours.
-OWN_NUMBER = Column("number", gaps=True, empty=(math.inf, -math.inf))
+OWN_NUMBER = Column("number", gaps=True, empty=(math.inf, -math.inf), truths=True)
 
 
 @lru_cache(maxsize=4096)
@@ -175,10 +176,7 @@ def _typed(cells: pl.Series, column: Column, comma: bool, refuse: Refuse) -> pl.
 
 def own_numbers(cells: pl.Series, where: Where) -> pl.Series:
     """A user's column as numbers, in which true is 1 and false is 0."""
-    if cells.dtype != pl.String:
-        return typed(cells, OWN_NUMBER, where)
-    digits = truths_as_digits(unnamed(cells))
-    return typed(digits, OWN_NUMBER, where, has_decimal_comma(cells), written=cells)
+    return typed(cells, OWN_NUMBER, where, cells.dtype == pl.String and has_decimal_comma(cells))
 
 
 def truths_as_digits(text: pl.Series) -> pl.Series:
@@ -225,7 +223,7 @@ def _checked_numbers(cells: pl.Series, column: Column, comma: bool, refuse: Refu
         numbers = cells.cast(pl.Float64)
     else:
         text = cells.cast(pl.String).str.strip_chars()
-        numbers = parsed(text, comma)
+        numbers = parsed(truths_as_digits(text) if column.truths else text, comma)
         if column.kind == "clock":
             numbers = numbers.fill_null(clock_seconds(text))
         is_unread = unread(text, numbers)

@@ -15,6 +15,7 @@ _DECIMALS = (
 )
 _DECIMAL_COMMA = _DECIMALS.format(mark=",", other=".")
 _DECIMAL_POINT = _DECIMALS.format(mark=".", other=",")
+_SAMPLED = 2000
 _SCALES = {"%": -2, "K": 3, "M": 6, "B": 9, "T": 12}
 # A leading zero or plus, or more digits than a float holds, marks a code and not a number.
 PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"
@@ -60,6 +61,14 @@ def amounts(text: pl.Series, comma: bool) -> pl.Series:
     >>> amounts(pl.Series(["$1,200.50", "($3)", "-1.25%", "$1.2B", "7 apples"]), False).to_list()
     [1200.5, -3.0, -0.0125, 1200000000.0, None]
     """
+    # A long column of a few words would go through every pattern, row by row.
+    if len(text) > _SAMPLED and 2 * text.head(_SAMPLED).n_unique() < _SAMPLED:
+        distinct = text.unique()
+        return text.replace_strict(distinct, _amounts(distinct, comma), return_dtype=pl.Float64)
+    return _amounts(text, comma)
+
+
+def _amounts(text: pl.Series, comma: bool) -> pl.Series:
     numbers = parsed(text, comma)
     rest = (numbers.is_null() & text.is_not_null()).arg_true()
     if not len(rest):

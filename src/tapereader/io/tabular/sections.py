@@ -25,7 +25,7 @@ LARGEST_FILE_BYTES = 1 << 29
 SEPARATORS = ",;\t|"
 # A title may name a column or two, as in "Ticker,QQQ". A line that names three is the header.
 _NAMES_IN_A_SURE_HEADER = 3
-_LINES_AT_A_TIME = 50_000
+_LINES_AT_A_TIME = 2_000
 # Read after the file's last line. It ends up inside a cell only if a quote was left open.
 _END = "\uffff"
 _CODE = re.compile(r"[A-Z\d][A-Z\d./ -]{0,23}")
@@ -171,6 +171,8 @@ def _text_sections(path: str, expected: Expected) -> Iterator[TableSection]:
     section = _SectionSoFar(path, separator, expected, next(rows)[2], title)
     title = ""
     for line, follows_gap, cells in rows:
+        if not (follows_gap or title) and section.add_if_usual(line, cells):
+            continue
         if (follows_gap or title or cells == section.raw_header) and section.ends_at(cells):
             yield section.finished()
             is_continued = cells == section.raw_header and not title
@@ -242,6 +244,7 @@ class _SectionSoFar:
         self.places = expected.places(self.header)
         kinds = {place: expected.layout[name].kind for name, place in self.places.items()}
         self._ids = [place for place, kind in kinds.items() if kind == "id"]
+        self._first_id, self._seen = next(iter(self._ids), 0), set[str]()
         self._numbers = [place for place, kind in kinds.items() if kind in NUMERIC]
         self._waiting: list[list[str]] = []
         self._frames: list[pl.DataFrame] = []
@@ -256,6 +259,13 @@ class _SectionSoFar:
             self._doubtful = None
         return is_header
 
+    def add_if_usual(self, line: int, cells: list[str]) -> bool:
+        """The quick way for a long table: a row of the right width, whose id has had one before."""
+        if len(cells) != len(self.header) or cells[self._first_id] not in self._seen:
+            return False
+        self._keep(line, cells)
+        return True
+
     def add(self, line: int, cells: list[str], follows_gap: bool) -> str:
         """Keep a row, unless it is a note. Gives its words if they may be the next title."""
         self._settle()
@@ -268,6 +278,8 @@ class _SectionSoFar:
                 self._doubtful = None if self.expected.is_heading(words[0]) else (line, cells)
                 return words[0]
         self._keep(line, cells)
+        if self._ids and _cell(cells, self._first_id):
+            self._seen.add(cells[self._first_id])
         return ""
 
     def finished(self) -> TableSection:

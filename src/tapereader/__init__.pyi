@@ -7,6 +7,7 @@ from .auction.features.own.function import find_leaks as find_leaks
 from .auction.forecaster import AuctionForecaster as AuctionForecaster
 from .auction.index_recovery import index_weights as index_weights
 from .auction.monitoring.desk import model_status as model_status
+from .auction.plan.plan import plan_orders as plan_orders
 from .auction.transformer import AuctionFeatures as AuctionFeatures
 from .auction.transformer import auction_features as auction_features
 from .errors import DataWarning as DataWarning

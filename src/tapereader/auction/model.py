@@ -87,6 +87,11 @@ class AuctionModel:
         return self.record.days
 
     @property
+    def stocks(self) -> set[str]:
+        """Those that it has learnt, by their old tickers and their new."""
+        return {*self.record.stocks, *self.record.stocks_now(self.space.own.aliases)}
+
+    @property
     def columns_read(self) -> list[str] | None:
         """The user's columns that it needs from snapshots; None if it may need any."""
         own = self.space.own

@@ -81,6 +81,7 @@ class ServedModel:
     def __init__(self, model: AuctionModel, compute: Compute, sizes: str = "dollars") -> None:
         self.model, self._compute, self.sizes = model.running_on(compute), compute, sizes
         self.version, self.days = model.version, model.days
+        self.calendar, self.stocks = model.record.calendar, model.stocks
         target, own = model.task.target, model.space.own
         self.target, self.has_direction = target.name, target.directional
         self.outcome_columns = target.outcome_columns

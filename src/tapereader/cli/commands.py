@@ -7,6 +7,7 @@ import typer
 from tapereader.cli import (
     auction,
     auction_nightly,
+    auction_plan,
     auction_scoring,
     convert,
     demo,
@@ -24,6 +25,7 @@ app.add_typer(convert.app, name="convert")
 app.add_typer(auction.app, name="auction")
 auction.app.command()(auction_scoring.evaluate)
 auction.app.command()(auction_scoring.backtest)
+auction.app.command()(auction_plan.plan)
 auction.app.command()(auction_scoring.explain)
 auction.app.command()(auction_nightly.update)
 auction.app.command()(auction_nightly.status)

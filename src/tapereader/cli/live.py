@@ -11,6 +11,7 @@ import typer
 
 from tapereader.cli import convert, options
 from tapereader.cli.auction_options import Asked, Days, Own, RefitEvery, Sizes
+from tapereader.cli.auction_plan import Planning
 from tapereader.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ ModelFolders = Annotated[
 
 
 @dataclass(frozen=True)
-class Session(Asked, Own):
+class Session(Planning, Asked, Own):
     """How a live session runs."""
 
     state: Annotated[
@@ -40,7 +41,8 @@ class Session(Asked, Own):
     def params(self) -> dict[str, Any]:
         """The keywords of `LiveSession`."""
         own = {"refit_every": self.refit_every, "state": self.state, "sizes": self.sizes}
-        return own | vars(self.extras)
+        planning = {"orders": self.orders, "max_share": self.max_share, "risk": self.risk}
+        return own | planning | vars(self.extras)
 
     def served(self, paths: list[str], compute: Compute) -> Models:
         """The models as their folders have them now: one, or several by name."""

@@ -1,20 +1,22 @@
 """A live session's state on disk, from which a killed process continues where it stopped.
 
 The folder holds the messages of the latest days, a file a day; older days that a model has yet
-to learn; and the summaries of finished days. One model keeps its refits there too, and each of
-several has a folder inside it.
+to learn; the summaries of finished days; and any orders, a file a day. One model keeps its refits
+there too, and each of several has a folder inside it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
 import polars as pl
 from filelock import FileLock, Timeout
 
 from tapereader.errors import InputError
+from tapereader.execution.ledger import Entry
 from tapereader.io import files, outputs
 from tapereader.live.days import DAYS_AWAITED, SECOND, KeptDay
 from tapereader.live.messages import encode, recorded_day
@@ -32,7 +34,7 @@ class Journal:
         if files.is_remote(folder):
             raise InputError(f"{folder} is not on this machine, as a state folder must be.")
         self.folder, self._has_several = Path(folder), has_several_models
-        self._lengths: dict[int, int] = {}  # of each day's file, up to its last recorded line
+        self._lengths: dict[Path, int] = {}  # of each file of lines, up to its last recorded line
         marker = read_marker(self.folder)
         if marker is None:
             if self.folder.is_file() or any(self.folder.glob("[!.]*")):
@@ -62,29 +64,39 @@ class Journal:
 
     def append(self, day: int, kind: str, rows: pl.DataFrame) -> None:
         """Record a message before the session takes it. One that fails leaves no trace."""
-        line, length = encode(kind, rows).encode() + b"\n", self._lengths.get(day, 0)
-        with self._path(day).open("ab") as file:
-            if file.tell() != length:  # an earlier write failed, or was cut short by a kill
-                file.truncate(length)
-            file.write(line)
-        self._lengths[day] = length + len(line)
+        self._append(self._path(day), encode(kind, rows).encode())
 
     def remove(self, day: int) -> None:
-        self._path(day).unlink(missing_ok=True)
-        self._lengths.pop(day, None)
+        self._remove(self._path(day))
 
     def days(self, count: int, sizes: str) -> list[KeptDay]:
         """The latest days, in order."""
-        days = []
-        for number, path in reversed(numbered(self.folder, "day")):
+        days: list[KeptDay] = []
+        for _, path in reversed(numbered(self.folder, "day")):
             if len(days) == count:
                 break
-            # A kill can leave half a line, which was never answered.
-            whole_lines, end, _ = path.read_bytes().rpartition(b"\n")
-            self._lengths[number] = len(whole_lines + end)
-            if whole_lines:
-                days.append(recorded_day(whole_lines.split(b"\n"), sizes))
+            lines = self._lines(path)
+            if lines:
+                days.append(recorded_day(lines, sizes))
         return days[::-1]
+
+    def append_entries(self, day: int | None, entries: Sequence[Entry]) -> None:
+        """Record all of these or none. A `day` of None is for orders that have none yet."""
+        self._append(self._ledger_path(day), msgspec.json.encode(entries))
+
+    def remove_entries(self, day: int | None) -> None:
+        self._remove(self._ledger_path(day))
+
+    def ledger_entries(self) -> dict[int | None, list[Entry]]:
+        by_day: dict[int | None, list[Entry]] = {}
+        for day in [None, *(number for number, _ in numbered(self.folder, "orders"))]:
+            path = self._ledger_path(day)
+            try:
+                for line in self._lines(path) if path.exists() else ():
+                    by_day.setdefault(day, []).extend(msgspec.json.decode(line, type=list[Entry]))
+            except msgspec.DecodeError as error:
+                raise InputError(f"{path} is damaged: {error}.") from None
+        return by_day
 
     def archive(self, unlearnt: Iterable[KeptDay], before: int) -> None:
         """Of the days still to be learnt, keep as tables those whose messages are about to go."""
@@ -120,3 +132,24 @@ class Journal:
 
     def _path(self, day: int) -> Path:
         return self.folder / f"day_{day}.jsonl"
+
+    def _ledger_path(self, day: int | None) -> Path:
+        return self.folder / f"orders_{'undated' if day is None else day}.jsonl"
+
+    def _lines(self, path: Path) -> list[bytes]:
+        # A kill can leave half a line, which was never answered.
+        *lines, _ = path.read_bytes().split(b"\n")
+        self._lengths[path] = sum(len(line) + 1 for line in lines)
+        return lines
+
+    def _append(self, path: Path, line: bytes) -> None:
+        length = self._lengths.get(path, 0)
+        with path.open("ab") as file:
+            if file.tell() != length:  # an earlier write failed, or was cut short by a kill
+                file.truncate(length)
+            file.write(line + b"\n")
+        self._lengths[path] = length + len(line) + 1
+
+    def _remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        self._lengths.pop(path, None)

@@ -41,12 +41,16 @@ def serve(session: LiveSession, lines: IO[bytes], answers: IO[str]) -> None:
 
 def answer_to(session: LiveSession, kind: str, rows: pl.DataFrame) -> dict[str, Any]:
     """Give the session one decoded message."""
+    if kind in ("orders", "fills"):
+        take = session.orders.add if kind == "orders" else session.orders.fill
+        return {"orders": [], **take(rows)}
     if kind == "targets":
         matched = session.reveal(rows)
         counts = {"matched": matched, "unmatched": len(rows) - matched}
-        return _by_model(
+        answer = _by_model(
             session, lambda model: {"revealed": True, "model_version": model.version} | counts
         )
+        return answer | {"orders": []} if session.orders.is_used else answer
     if kind == "rows":
         session.update(rows)
     else:
@@ -81,7 +85,9 @@ def answer_of(session: LiveSession) -> dict[str, Any]:
             "forecasts": _by_row(columns),
         }
 
-    return _by_model(session, answer)
+    orders = session.orders
+    planned = {"orders": orders.children, "order_notes": orders.notes} if orders.is_used else {}
+    return _by_model(session, answer) | planned
 
 
 def _by_model(

@@ -12,7 +12,7 @@ from tapereader.live.days import KeptDay
 from tapereader.tables import SnapshotBlock
 from tapereader.tables.instants import read_instant
 
-_KINDS = ("rows", "catch_up", "targets")
+_KINDS = ("rows", "catch_up", "targets", "orders", "fills")
 
 
 def encode(kind: str, rows: pl.DataFrame) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from tapereader.io.files import PathLike
+from tapereader.io.tabular.dates import Calendar
 from tapereader.market.aliases import Aliases
 from tapereader.market.extras import Extras
 from tapereader.market.index import Index
@@ -80,6 +81,13 @@ class LiveModel(Servable, Protocol):
     @property
     def days(self) -> Sequence[int]:
         """The days that it has learnt."""
+
+    @property
+    def calendar(self) -> Calendar: ...
+
+    @property
+    def stocks(self) -> Collection[str]:
+        """Those that it has learnt, by their old tickers and their new."""
 
     @property
     def digest(self) -> str:

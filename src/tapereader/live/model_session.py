@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tapereader.errors import InputError
+from tapereader.execution.day_plan import Seen
 from tapereader.live.days import KeptDay
 from tapereader.live.model import LiveDay, LiveForecasts, LiveModel, Summaries
 from tapereader.live.model_store import ModelStore
@@ -40,13 +41,18 @@ class ModelSession:
     ) -> None:
         self.extras = extras
         self._day: StartedDay | None = None
+        self.seen: list[Seen] = []  # today's instants, which a plan for new orders goes over
         self._last: tuple[LiveForecasts, np.ndarray] | None = None
         self.give(model, refit_every, store)
 
     @property
     def version(self) -> int:
         """The version of the model that made the last forecasts, or that will make the first."""
-        return (self._day.model if self._day else self.refitter.newest).version
+        return self.current.version
+
+    @property
+    def current(self) -> LiveModel:
+        return self._day.model if self._day else self.refitter.newest
 
     @property
     def last(self) -> LiveForecasts:
@@ -108,7 +114,14 @@ class ModelSession:
         self.serving = self._serving_with(day)
         self.refitter.serve(day.model)
         self._day = replace(day, forecasts=[])
-        self.answer_with(day.forecasts[-1], day.forecasts[-1].block)
+        self.seen = []
+        for forecasts in day.forecasts:
+            self.go_on_with(forecasts)
+
+    def go_on_with(self, forecasts: LiveForecasts) -> None:
+        """These are the forecasts of today's next instant."""
+        self.seen.append(Seen(forecasts.block, forecasts.quality))
+        self.answer_with(forecasts, forecasts.block)
 
     def note_serving(self, day: StartedDay) -> None:
         """Record which version serves the day, before the day itself is recorded."""

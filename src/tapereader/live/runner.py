@@ -6,7 +6,7 @@ So one that is refused, or that cannot be recorded, changes nothing, and may be 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -22,16 +22,21 @@ from tapereader.tables import SnapshotBlock
 
 
 class Runner:
-    """With a `journal`, it begins where the last process to use that one stopped."""
+    """With a `journal`, it begins where the last process to use that one stopped.
+
+    `check` may refuse an instant, once that is in the models' units.
+    """
 
     def __init__(
         self,
         models: Sequence[ModelSession],
         refits: bool,
         sizes: str,
+        check: Callable[[SnapshotBlock], None],
         journal: Journal | None = None,
     ) -> None:
         self._models, self._refits, self._journal = models, refits, journal
+        self._check = check
         most_days = DAYS_AWAITED + 1 if refits else 2
         self.timeline = Timeline(
             most_days, sizes, journal.days(most_days, sizes) if journal else ()
@@ -88,6 +93,7 @@ class Runner:
     def _continue(self, day: KeptDay) -> None:
         """Take the last instant of a day whose others have been taken."""
         instant = day.blocks[-1]
+        self._check(instant)
         for model in self._models:
             model.today.check(instant)
         try:
@@ -98,11 +104,12 @@ class Runner:
                 model.go_back_to(day.blocks[:-1])
             raise
         for model, own in zip(self._models, forecasts, strict=True):
-            model.answer_with(own, instant)
+            model.go_on_with(own)
         self._put(day)
 
     def _start(self, day: KeptDay, kind: str, new: Sequence[SnapshotBlock]) -> list[StartedDay]:
         """Make this the latest day, and forecast it from its first instant."""
+        self._check(day.blocks[-1])
         finished = [kept for kept in self.timeline.days[-1:] if kept.number < day.number]
         summaries = self.earlier.after(finished[0]) if finished else self.earlier.summaries
         started = [model.start_day(day.blocks, summaries) for model in self._models]

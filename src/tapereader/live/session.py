@@ -9,10 +9,12 @@ from typing import Self
 import numpy as np
 
 from tapereader.errors import InputError, require_choice, suggest
+from tapereader.execution.planner import Limits
 from tapereader.io.files import PathLike
 from tapereader.live.journal import Journal
 from tapereader.live.model import LiveForecasts, LiveModel, Servable
 from tapereader.live.model_session import ModelSession
+from tapereader.live.orders import LiveOrders
 from tapereader.live.outcomes import read_outcomes
 from tapereader.live.runner import Runner
 from tapereader.market.extras import Extras, Quantiles
@@ -30,7 +32,8 @@ class LiveSession:
 
     With several models, the forecasts have a column for each. `session["mid"]` then has the
     `forecasts`, `quality`, `reasons`, `columns()`, `interval()`, `features` and `version` of the
-    model named "mid".
+    model named "mid". With a model of `close_size`, `session.orders` plans a desk's orders: it has
+    `add()`, `fill()`, `children`, `notes` and `progress()`.
 
     Args:
         models: A fitted `AuctionForecaster`, or a dict of names and forecasters to serve side by
@@ -47,6 +50,9 @@ class LiveSession:
         sizes: The unit of the rows' sizes: "dollars" or "shares". None takes the forecasters'.
         checks: What to do about sizes in another unit than in training: "refuse" leaves their
             forecasts empty, and "warn" makes them. None takes each forecaster's.
+        orders: Orders to plan, as in `plan_orders`. Undated ones are for the next instant's day.
+        max_share: The most of a stock's cross that its orders should be, from 0 to 1.
+        risk: The greatest chance that they turn out to be more.
     """
 
     def __init__(
@@ -60,6 +66,9 @@ class LiveSession:
         probability: bool = False,
         sizes: str | None = None,
         checks: str | None = None,
+        orders: Data | None = None,
+        max_share: float = Limits.max_share,
+        risk: float = Limits.risk,
     ) -> None:
         if refit_every is not None and refit_every < 1:
             raise InputError(f"refit_every is {refit_every}; it must be at least 1.")
@@ -71,7 +80,10 @@ class LiveSession:
         self.extras = Extras.of(interval, quantiles, probability)
         self.extras.check_targets({model.target: model.has_direction for model in served.values()})
         self._journal: Journal | None = None
+        self.orders = LiveOrders(Limits(max_share, risk))
         self._run(served, None)
+        if orders is not None:
+            self.orders.add(orders)
         if state is not None:
             self.keep_state(state)
 
@@ -82,6 +94,7 @@ class LiveSession:
     def take(self, instant: SnapshotBlock) -> np.ndarray:
         """`update`, for rows that are already checked."""
         self._runner.take(instant)
+        self.orders.follow(self.last)
         return self._side_by_side([model.forecasts for model in self.models.values()])
 
     def catch_up(self, rows: Data) -> np.ndarray:
@@ -98,6 +111,7 @@ class LiveSession:
             np.concatenate([forecasts.columns()["forecast"] for forecasts in day.forecasts])
             for day in self._runner.take_day(instants)
         ]
+        self.orders.follow(self.last)
         return self._side_by_side(by_model)
 
     def reveal(self, targets: Data) -> int:
@@ -229,8 +243,10 @@ class LiveSession:
         for name, model in served.items():
             store = journal.store(name, model) if journal else None
             models[name] = ModelSession(model, self._refit_every, store, self.extras)
-        self._runner = Runner(list(models.values()), bool(self._refit_every), self.sizes, journal)
-        self.models, self._journal = models, journal
+        refits = bool(self._refit_every)
+        runner = Runner(list(models.values()), refits, self.sizes, self.orders.check, journal)
+        self.orders.run_with(models, journal)
+        self._runner, self.models, self._journal = runner, models, journal
 
     @property
     def _only(self) -> ModelSession:

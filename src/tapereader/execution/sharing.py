@@ -1,0 +1,98 @@
+"""How the orders of one stock share its cap and its quotes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+class Groups:
+    """Orders with equal keys form a group. Every array has an entry for each order."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._codes = np.unique(keys, return_inverse=True)[1]
+        self._in_turn = np.argsort(self._codes, kind="stable")
+        self._first = np.searchsorted(self._codes[self._in_turn], self._codes)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each order's group."""
+        return np.bincount(self._codes, values)[self._codes]
+
+    def before(self, values: np.ndarray) -> np.ndarray:
+        """The sum over the orders that stand before each one in its group."""
+        sums = np.cumsum(values[self._in_turn]) - values[self._in_turn]
+        own = np.empty_like(sums)
+        own[self._in_turn] = sums
+        return own - sums[self._first]
+
+    def share_out(self, available: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Whole shares in proportion to `wanted`, up to what is `available` to each group.
+
+        >>> groups = Groups(np.array([7, 7, 9]))
+        >>> groups.share_out(np.array([100, 100, 100]), np.array([100, 200, 50])).tolist()
+        [33, 67, 50]
+        """
+        total = self.total(wanted)
+        part = np.floor(np.clip(available, 0, total)) / np.maximum(total, 1)
+        # Rounding the running sum, and not each order, keeps the group's total exact.
+        start = self.before(wanted)
+        shares = np.rint((start + wanted) * part) - np.rint(start * part)
+        return np.minimum(shares.astype(np.int64), wanted)
+
+
+@dataclass(frozen=True)
+class OrderSet:
+    """Orders as arrays. `stock` numbers their stocks; each day of a stock has its own number."""
+
+    stock: np.ndarray
+    is_buy: np.ndarray
+    shares: np.ndarray
+    max_share: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.stock)
+
+    @cached_property
+    def sign(self) -> np.ndarray:
+        return np.where(self.is_buy, 1, -1)
+
+    @cached_property
+    def by_stock(self) -> Groups:
+        return Groups(self.stock)
+
+    @cached_property
+    def by_side(self) -> Groups:
+        """The orders that trade against the same quote."""
+        return Groups(2 * self.stock + self.is_buy)
+
+    def within_caps(
+        self, cross_shares: np.ndarray, wanted: np.ndarray, in_cross: np.ndarray
+    ) -> np.ndarray:
+        """How many of the `wanted` shares fit into a cross of that size, beside those `in_cross`.
+
+        An order's cap covers it and the stock's other orders with no higher cap, of either side.
+        """
+        room = self.max_share * np.nan_to_num(cross_shares)
+        allowed = np.zeros(len(self), np.int64)
+        for tier in self._tiers:
+            taken = self.by_stock.total(in_cross + allowed)
+            allowed += self.by_stock.share_out(room - taken, np.where(tier, wanted, 0))
+        return allowed
+
+    def counted_against_cap(self, in_cross: np.ndarray) -> np.ndarray:
+        """For each order, the shares in the cross of all the orders that its cap covers."""
+        covered, counted = np.zeros(len(self), bool), np.zeros(len(self))
+        for tier in self._tiers:
+            covered |= tier
+            counted[tier] = self.by_stock.total(np.where(covered, in_cross, 0))[tier]
+        return counted
+
+    @cached_property
+    def _tiers(self) -> list[np.ndarray]:
+        """Masks of the orders with their stock's lowest cap, with its second lowest, and so on."""
+        caps, cap_rank = np.unique(self.max_share, return_inverse=True)
+        pairs, pair = np.unique(self.stock * len(caps) + cap_rank, return_inverse=True)
+        tier = Groups(pairs // len(caps)).before(np.ones(len(pairs), np.int64))[pair]
+        return [tier == number for number in range(tier.max() + 1)]

@@ -51,4 +51,5 @@ class FeedDay(NamedTuple):
         """Orders, imbalances and halts of one stretch of time after another."""
         times = self.orders["time"][SLICE::SLICE]
         kinds = self.orders, self.imbalances, self.halts
-        return zip(*(np.split(it, it["time"].searchsorted(times)) for it in kinds), strict=True)
+        pieces = [np.split(rows, rows["time"].searchsorted(times)) for rows in kinds]
+        return zip(*pieces, strict=True)

@@ -106,7 +106,10 @@ def _follow_day(
 ) -> Steps:
     watch = _Watch(task, builder)
     for cut in builder.follow(tape, quotes_end):
-        if cut < len(task.spec.seconds) and len(rows := builder.rows(cut)):
+        if cut >= len(task.spec.seconds):
+            continue  # it only ends a target
+        rows = builder.rows(cut)
+        if len(rows):
             watch.instant(rows)
             yield rows.with_columns(pl.lit(value).alias(name) for name, value in origin().items())
     stats, table = DayStats(), builder.table()

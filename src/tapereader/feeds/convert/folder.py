@@ -33,6 +33,12 @@ _NOTE = b"tapereader"
 # Of a day's columns. 3 added halted, event_time and base_price; earlier notes state no format.
 _FORMAT = 3
 _TEXTS = ("action", "side", "stock", "stock_id", "source", "depth")
+# Compressing these columns of windows takes longer than encoding them, and saves no more room.
+_ENCODINGS = {
+    "order_id": "DELTA_BINARY_PACKED",
+    "flux": "DELTA_BINARY_PACKED",
+    "event_time": "PLAIN",
+}
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d(_[^/]+)?\.parquet")
 
 
@@ -185,7 +191,9 @@ class Folder:
         first = next(filled, None)
         if first is not None:
             with outputs.atomic_file(self._table(name)) as temporary:
-                parquet.write(chain([first], filled), temporary, CHUNK_ROWS, footer)
+                parquet.write(
+                    chain([first], filled), temporary, CHUNK_ROWS, footer, self._encodings
+                )
 
     def discard(self, jobs: Iterable[Job]) -> None:
         """Remove what an earlier run made of the same files, for days that now have no rows."""
@@ -203,7 +211,9 @@ class Folder:
                 if len(names) == 1 and not files.is_remote(out):
                     Path(self._table(names[0])).replace(temporary)
                 else:
-                    parquet.write(self._tables(names), temporary, CHUNK_ROWS)
+                    parquet.write(
+                        self._tables(names), temporary, CHUNK_ROWS, encodings=self._encodings
+                    )
         outputs.remove(self.path)
 
     def _notes(self) -> dict[str, dict[str, Any]]:
@@ -232,6 +242,10 @@ class Folder:
                     table = table.set_column(0, table.field(0), numbers(ids))
                     windows = int(ids[-1]) + 1
                 yield table
+
+    @property
+    def _encodings(self) -> dict[str, str]:
+        return _ENCODINGS if self.task.kind == "events" else {}
 
     def _table(self, name: str) -> str:
         return f"{self.path}/{name}.parquet"

@@ -12,6 +12,7 @@ import pyarrow as pa
 from tapereader.feeds.convert.arrow import numbers, table_of, texts
 from tapereader.feeds.intrinsics import borrowed, prefetch
 from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
+from tapereader.io.tabular.dates import day_number
 from tapereader.market.calendar import SECOND, midnight
 from tapereader.runtime.jit import formula, kernel
 from tapereader.runtime.resources import require_memory
@@ -168,7 +169,7 @@ class WindowCutter:
         ids = self._next_window + np.arange(len(columns.stock))
         self._next_window += len(ids)
         self.crossed += int(np.count_nonzero(columns.bid > columns.ask))
-        day = np.full(columns.bid.size, np.datetime64(self.day).astype(int), np.int32)
+        day = np.full(columns.bid.size, day_number(self.day), np.int32)
         table = {
             "obs_id": numbers(ids.repeat(self.length)),
             "venue": numbers(columns.venue),

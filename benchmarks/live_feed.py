@@ -33,7 +33,7 @@ from tapereader.simulate.feed import FIRST_DATE
 from tests.feeds.builders import mapping
 from tests.live.feed.gateway import DATASET, KEY, Link, notice
 
-STOCKS, EVENTS = 200, 48_000  # which make over 10 million records
+STOCKS, EVENTS = 200, 49_500  # which make over 10 million records
 SCHEMAS = ("mbo", "imbalance", "statistics")
 HEARTBEAT = 5
 FIRST_CUT = calendar.auction_start(FIRST_DATE) + SECOND

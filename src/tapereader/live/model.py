@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
+import polars as pl
 
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.dates import Calendar
@@ -96,6 +97,10 @@ class LiveModel(Servable, Protocol):
     @property
     def target(self) -> str:
         """The name of what it forecasts."""
+
+    @property
+    def labels(self) -> dict[str, pl.Expr]:
+        """The columns by which a frame of its forecasts says what they are of."""
 
     @property
     def has_direction(self) -> bool:

@@ -95,12 +95,12 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("separator", "newline"), [(",", "\n"), (";", "\r\n"), ("\t", "\r")])
 @pytest.mark.parametrize("form", SAVED)
-def test_files_saved_with_column_names_give_the_clean_result(tmp_path, form, separator):
+def test_files_saved_with_column_names_give_the_clean_result(tmp_path, form, separator, newline):
     save_lobster(tmp_path, SAVED[form](MESSAGE_NAMES, ADDS), SAVED[form](QUOTE_NAMES, [QUOTE] * 4))
     for path in tmp_path.iterdir():
-        path.write_text(path.read_text().replace(",", separator))
+        path.write_text(path.read_text().replace(",", separator), newline=newline)
     rows = converted(tmp_path, tmp_path, length=2)
     assert rows.select("event_time", "base_price", "flux", "bid_size", "ask_size").rows() == [
         (time, 10, 100, 9, 7) for time in range(36_000, 36_004)
@@ -117,6 +117,8 @@ def test_files_saved_with_column_names_give_the_clean_result(tmp_path, form, sep
         ([(36_001, 1, 2, 5, 10.25, 1)], [QUOTE], r'line 1: price cannot be "10.25"'),
         ([MESSAGE_NAMES, (36_001, 1, 2, "x", 1, 1)], [QUOTE], r'line 2: shares cannot be "x"'),
         (ADDS[:1], [QUOTE_NAMES[2:] + QUOTE_NAMES[:2], QUOTE], '"ask_price_1" is column 3'),
+        (ADDS[:1], [('"101,000"', 7, '"100,000"', 9)], "has 101,000. Save its numbers without"),
+        (ADDS[:1], [("101.000", 7, "100.000", 9)], "has 101.000. Save its numbers without"),
         (ADDS[::-3], [QUOTE] * 2, "row 2: time runs back"),
     ],
 )

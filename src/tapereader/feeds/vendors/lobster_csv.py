@@ -23,8 +23,8 @@ IS_PADDING = np.isin(np.arange(256), list(' \t\r"\ufeff'.encode()))
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 _INDEX_NAMES = ("", "index", "unnamed: 0")  # as pandas and R head their row numbers
-# A file with another separator, by that separator: the table that gives it commas and points.
-_WITH_COMMAS = {b";": bytes.maketrans(b";,", b",."), b"\t": bytes.maketrans(b"\t,", b",.")}
+# Such as "5,859,400" and 5.859, which would pass for several cells and for a fraction.
+_THOUSANDS = re.compile(rb'"\d{1,3}(,\d{3})+"|(?<![\d.])\d{1,3}(\.\d{3})+(?![\d.eE])')
 
 # By column name: the least and greatest value, and how many decimals are kept in the integer.
 Limits = Mapping[str, tuple[int, int, int]]
@@ -33,14 +33,20 @@ Limits = Mapping[str, tuple[int, int, int]]
 def read(file: File, columns: Limits) -> Iterator[np.ndarray]:
     """Arrays of some whole lines each, with a row for each line that is not blank."""
     translation = _translation(file.head)
-    heading = _heading(file.head.translate(translation))
+    head = file.head.translate(translation)
+    heading = _heading(head)
+    start = sum(map(len, heading))
+    grouped = _THOUSANDS.search(head, start, head.rfind(b"\n"))
+    if grouped:
+        number = file.head[grouped.start() : grouped.end()].decode().strip('"')
+        raise InputError(f"{file} has {number}. Save its numbers without separators of thousands.")
     names = next(filter(any, map(_cells, reversed(heading))), [])
     skipped = int(bool(names) and names[0] in _INDEX_NAMES)
     _check_order(file, names[skipped:], columns)
     if skipped:
         columns = {"row number": (0, LARGEST, 0), **columns}
     line, rest = 1 + len(heading), b""
-    for chunk in chain(file.chunks(CHUNK, skip=sum(map(len, heading))), [b"\n"]):
+    for chunk in chain(file.chunks(CHUNK, skip=start), [b"\n"]):
         data = rest + (chunk.translate(translation) if translation else chunk)
         text = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
         rest = data[len(text) :]
@@ -57,11 +63,12 @@ def read(file: File, columns: Limits) -> Iterator[np.ndarray]:
 
 
 def _translation(head: bytes) -> bytes | None:
-    """LOBSTER writes commas, but a spreadsheet may have saved the file with another separator."""
-    for separator, table in _WITH_COMMAS.items():
-        if head.count(separator) > head.count(b","):
-            return table
-    return None
+    """What gives LOBSTER's commas, points and newlines back to a file that a spreadsheet saved."""
+    separator = max(b",;\t", key=head.count)
+    changes = {} if separator == COMMA else {separator: COMMA, COMMA: POINT}
+    if b"\r" in head and b"\n" not in head:
+        changes[ord("\r")] = NEWLINE
+    return bytes.maketrans(bytes(changes), bytes(changes.values())) if changes else None
 
 
 def _cells(line: bytes) -> list[str]:

@@ -247,16 +247,18 @@ class _FeedRun:
     def _frame(self) -> pl.DataFrame:
         session, instant = self.session, self.session.last
         order = instant.rows.argsort()
-        columns: dict[str, Any] = {}
+        frame = instant.keys()[order]
         for name, model in session.models.items():
-            made: dict[str, Any] = model.columns(**vars(self.extras))
-            if model.given.target != "wap":
-                made["target_name"] = model.given.target
+            made = pl.DataFrame(model.columns(**vars(self.extras)), nan_to_null=True)
+            labelled = made.with_columns(**model.given.labels)
             suffix = f"_{name}" if session.is_named else ""
-            columns |= {column + suffix: values for column, values in made.items()}
-        columns["opening_wap"] = instant.numbers("opening_wap")[order]
-        columns |= {"incomplete": session.incomplete, "stale": session.stale}
-        return instant.keys()[order].hstack(pl.DataFrame(columns, nan_to_null=True))
+            frame = frame.hstack([column.alias(column.name + suffix) for column in labelled])
+        about_rows = {
+            "opening_wap": instant.numbers("opening_wap")[order],
+            "incomplete": session.incomplete,
+            "stale": session.stale,
+        }
+        return frame.hstack(pl.DataFrame(about_rows, nan_to_null=True))
 
     def _close(self, closed: ClosedDay) -> None:
         if self.folder:

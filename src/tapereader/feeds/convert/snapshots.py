@@ -175,9 +175,9 @@ class SnapshotBuilder:
 
     def members_present(self) -> list[str]:
         """Those of the index's members that had a bid and an ask at some cut."""
-        is_member = self._columns["weight"] > 0
-        was_quoted = (_wap(self._quotes[..., is_member]) > 0).any(axis=0)
-        return self._names.filter(is_member).filter(was_quoted).to_list()
+        members = np.flatnonzero(self._columns["weight"] > 0)
+        was_quoted = (_wap(self._quotes[..., members]) > 0).any(axis=0)
+        return self._names.gather(members[was_quoted]).to_list()
 
     def _is_listed_elsewhere(self) -> np.ndarray:
         is_on_nasdaq = self.book.stocks.is_on_nasdaq

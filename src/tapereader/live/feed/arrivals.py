@@ -84,7 +84,7 @@ class _ClientReader:
 def _iterated(feed: Iterable[Any]) -> Arrivals:
     """One record at a time, so that nothing is read before it is needed."""
     # A client's own iterator has the client, which knows the mappings that the iterator dropped.
-    client = getattr(feed, "client", feed)
+    client: Any = getattr(feed, "client", feed)
     link, is_first = getattr(client, "session_id", None), True
     for record in feed:
         if isinstance(record, Metadata):
@@ -110,7 +110,7 @@ def _check_version(feed: Any) -> None:
 
 
 def _known_mappings(client: Any) -> Iterator[bytes]:
-    raw, undefined = SType.RAW_SYMBOL, databento_dbn.UNDEF_TIMESTAMP
+    raw, undefined = SType.from_str("raw_symbol"), databento_dbn.UNDEF_TIMESTAMP
     for instrument, symbol in dict(getattr(client, "symbology_map", {})).items():
         names = raw, str(symbol), raw, str(symbol)
         yield bytes(SymbolMappingMsg(0, instrument, 0, *names, undefined, undefined))

@@ -76,7 +76,7 @@ def _index(data: np.ndarray, layouts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     times = np.empty(len(starts), np.int64)
     count = at = 0
     while at + HEADER_BYTES <= len(data):
-        length, layout = 4 * np.int64(data[at]), layouts[data[at + 1]]
+        length, layout = 4 * int(data[at]), layouts[data[at + 1]]
         if length < max(layout.length, HEADER_BYTES) or at + length > len(data):
             break
         starts[count] = at
@@ -89,10 +89,10 @@ def _index(data: np.ndarray, layouts: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _gather(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
     size = 0
     for start in starts:
-        size += 4 * np.int64(data[start])
+        size += 4 * int(data[start])
     gathered, at = np.empty(size, np.uint8), 0
     for start in starts:
-        for byte in range(start, start + 4 * np.int64(data[start])):
+        for byte in range(start, start + 4 * int(data[start])):
             gathered[at] = data[byte]
             at += 1
     return gathered

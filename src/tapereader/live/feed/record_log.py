@@ -35,7 +35,7 @@ class RecordLog:
         """All that an earlier process wrote."""
         for path in filter(Path.exists, [self._names_path, *self._days().values()]):
             for block in _blocks(path):
-                for place in np.flatnonzero(np.isin(block.types, NAMES)):
+                for place in np.flatnonzero(np.isin(block.types, NAMES)).tolist():
                     self._note_name(block.record(place))
                 yield block
 

@@ -31,7 +31,7 @@ class _Replayed(list[Any]):
 @cache
 def rehearse() -> None:
     start = calendar.auction_start(_DAY)
-    records = [_order(start - SECOND, "B", 9), _order(start - SECOND, "A", 11)]
+    records: list[Any] = [_order(start - SECOND, "B", 9), _order(start - SECOND, "A", 11)]
     records += [_imbalance(start + second * SECOND) for second in range(0, CLOSE + 20, 10)]
     task = AuctionTask(read_universe([_SYMBOL]), read_index("none"), 1, AuctionSpec(last_second=10))
     for step in follow_records(task, _Replayed(records), None):
@@ -47,7 +47,7 @@ def _order(time: int, side: str, dollars: int) -> dbn.MBOMsg:
         order_id=dollars,
         price=dollars * DOLLAR,
         size=100,
-        action=dbn.Action.ADD,
+        action=dbn.Action.from_str("A"),
         side=dbn.Side.from_str(side),
     )
 
@@ -64,6 +64,6 @@ def _imbalance(time: int) -> dbn.ImbalanceMsg:
         paired_qty=100,
         total_imbalance_qty=100,
         auction_type="C",
-        side=dbn.Side.BID,
+        side=dbn.Side.from_str("B"),
         significant_imbalance="~",
     )

@@ -106,7 +106,7 @@ class _Replay:
         quote_type = next((kind for kind in self._spools if kind in QUOTES), None)
         if record[1] == SYMBOL_MAPPING:
             namings, symbol = self._namings[record[4:8]], mapped_symbol(record)
-            namings[symbol] = namings.pop(symbol, None) or _Naming(record, self._last)
+            namings[symbol] = namings.pop(symbol, _Naming(record, self._last))
         elif record[1] == ERROR and quote_type:
             self._spools[quote_type].write(record)  # it may say that those after it were skipped
         elif is_notice(record, SystemCode.REPLAY_COMPLETED):

@@ -13,7 +13,7 @@ def told_apart(sources: Sequence[Source]) -> list[Source]:
     alike = defaultdict(list)
     for source in sources:
         alike[source.schema, source.start, source.end, source.symbols].append(source)
-    narrowed = {}
+    narrowed: dict[Source, Source] = {}
     for group in alike.values():
         parts = [source for source in group if source.has_quotes and dbn.is_dbn(source.file)]
         if len(parts) > 1:

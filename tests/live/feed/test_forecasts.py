@@ -46,6 +46,19 @@ def test_a_feed_passes_on_quantiles_probabilities_and_the_targets_name(exchange)
     assert_frame_equal(live[batch.columns], batch, check_exact=True)
 
 
+@hand_made
+def test_a_feeds_orders_join_the_cross_at_the_last_instant_cut_before_the_cutoff(tmp_path):
+    paths = tr.simulate_feed(tmp_path / "raw", "itch", stocks=3, days=5, events=200, step=5)
+    tr.convert_auction(paths[:4], tmp_path / "days", index="none", step=5)
+    model = tr.AuctionForecaster(target="close_size", settings={"trees": 5}).fit(tmp_path / "days")
+    orders = {"symbol": ["SIM1"], "side": ["buy"], "shares": [10]}
+    session, children = tr.LiveSession(model, orders=orders), []
+    for _ in tr.forecast_feed(session, paths[4:], delay=6):
+        children += session.orders.children
+    sent = pl.DataFrame(children).select("seconds_in_bucket", "kind", "shares")
+    assert sent.rows() == [(290, "moc", 10)]
+
+
 def halt(instrument):
     return dbn.StatusMsg(2, instrument, 0, utc("15:53:05", DAY), dbn.StatusAction.HALT)
 

@@ -57,8 +57,9 @@ def forecast_feed(
     """Turn an exchange feed into snapshots, and yield a frame of forecasts for each instant.
 
     A frame has the columns of `predict_frame`, and then `opening_wap`, `incomplete` and `stale`.
-    After each close, the day's outcomes are revealed to the session. With records, all that the
-    first instant needs is compiled before this returns, and the feed starts at the first `next`.
+    While it is the latest, `session.orders.children` has that instant's child orders. After each
+    close, the day's outcomes are revealed to the session. With records, all that the first instant
+    needs is compiled before this returns, and the feed starts at the first `next`.
 
     Args:
         session: A `LiveSession`, as from `model.live()`.
@@ -84,6 +85,7 @@ def forecast_feed(
     models = [served.given for served in session.models.values()]
     extras.check_targets({model.target: model.has_direction for model in models})
     task = feed_task(session, symbols, index, delay)
+    session.orders.delay = task.delay  # it decides the last instant that can still join the cross
     paths = as_paths(source)
     is_files = isinstance(source, str | os.PathLike) or bool(paths)
     if not is_files and not isinstance(source, Iterable):

@@ -1,6 +1,6 @@
 """The auction recipes' accuracy on real days: over several folds and seeds, paired by day.
 
-python -m benchmarks.auction_accuracy [recipes] [targets] [parts] [rivals] [little]
+python -m benchmarks.auction_accuracy [recipes] [parts] [rivals] [little]
 
 Forecasts are kept in the temporary folder, so a stopped run resumes. Delete them after a change.
 """
@@ -15,7 +15,6 @@ import polars as pl
 import tapereader as tr
 from benchmarks import release
 from benchmarks.harness import CACHE, SHARED
-from benchmarks.inputs import with_stand_in_crosses
 from tapereader.auction.recipes import GROUPS
 from tapereader.validation.uncertainty import resampled_interval
 
@@ -27,7 +26,7 @@ FOLDS = [(140, 179), (180, 219), (220, 259), (260, 299), (300, 379)]
 SEEDS = range(3)
 PARTS = {
     "the row networks": {"row_networks": 0},
-    "earlier days": {"groups": [it for it in GROUPS if it != "history"]},
+    "earlier days": {"groups": [name for name in GROUPS if name not in ("history", "yesterday")]},
     "mirroring": {"mirror": False},
     "the late discount": {"late_discount": 0},
 }
@@ -35,7 +34,7 @@ PARTS = {
 
 @cache
 def history():
-    return tr.read_snapshots(with_stand_in_crosses(pl.read_parquet(HISTORY)))
+    return tr.read_snapshots(HISTORY)
 
 
 def kept(name, make):
@@ -124,17 +123,20 @@ def recipe(name, **params):
 
 
 def recipes():
+    before, default = scored(released), scored(recipe("default"))
     every = {
         "`published`, one seed": scored(recipe("published", recipe="published"), seeds=[0]),
-        "version 0.1's `default`": (before := scored(released)),
-        "`default`": (default := scored(recipe("default"))),
+        "version 0.2.0's `default`": before,
+        "`default`": default,
         "`ensemble`, refitted every 10 days, one seed": scored(
             recipe("ensemble-10", recipe="ensemble", refit_every=10), seeds=[0]
         ),
     }
-    print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | × 0.1 | points over 0.1 |")
+    print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | × 0.2.0 | points over 0.2.0 |")
     for name, rows in every.items():
-        folds = (f"{gain(rows.filter(pl.col('date_id').is_between(*it))):.2%} |" for it in FOLDS)
+        folds = (
+            f"{gain(rows.filter(pl.col('date_id').is_between(*fold))):.2%} |" for fold in FOLDS
+        )
         print(
             f"| {name} |",
             *folds,
@@ -146,29 +148,6 @@ def recipes():
         shares = last.group_by(pl.col("seconds_in_bucket") // seconds).agg(is_covered)["target"]
         print(f"The 80% interval covers {shares.min():.1%} to {shares.max():.1%} of each {name}.")
     print(f"The slope after 300 days is {slope(last):.2f}.")
-
-
-def targets():
-    print("| target | MAE | baseline's MAE | gain (each seed) | 80% interval covers |")
-    for target in ("mid", "close_price", "close_size"):
-        later = history().between(*FOLDS[-1]).to_frame()
-        results = []
-        for seed in SEEDS:
-            model = tr.AuctionForecaster(seed=seed, target=target).fit(history().between(0, 299))
-            seconds = pl.DataFrame(tr.evaluate_auction(later, model=model)["by_second"])
-            # From second 300 on, the closing size is nearly known.
-            kept_seconds = seconds.filter(
-                pl.col("second") < (300 if target == "close_size" else 600)
-            )
-            weighted = pl.col("mae", "baseline_mae", "band_coverage").dot("rows") / pl.sum("rows")
-            results.append(kept_seconds.select(weighted).row(0))
-        mae, baseline, covered = np.mean(results, axis=0)
-        each = ", ".join(f"{1 - it[0] / it[1]:.2%}" for it in results)
-        print(
-            f"| `{target}` | {mae:.4f} | {baseline:.4f} | {1 - mae / baseline:.2%} ({each}) "
-            f"| {covered:.1%} |",
-            flush=True,
-        )
 
 
 def parts():
@@ -227,7 +206,7 @@ def little():
             model = tr.AuctionForecaster().fit(history().between(first, first + days - 1))
             later = history().between(first + days, first + days + 59)
             frames.append(with_targets(model.predict_frame(later).with_columns(seed=0)))
-        gains, slopes = [gain(it) for it in frames], [slope(it) for it in frames]
+        gains, slopes = list(map(gain, frames)), list(map(slope, frames))
         print(
             f"{days} real days, {len(frames)} times: mean gain {np.mean(gains):+.3%}, worst "
             f"{min(gains):+.3%}; slope {slope(pl.concat(frames)):.2f} "
@@ -245,6 +224,6 @@ def little():
 
 
 if __name__ == "__main__":
-    for part in (recipes, targets, parts, rivals, little):
+    for part in (recipes, parts, rivals, little):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

@@ -1,4 +1,4 @@
-"""Version 0.1.0, taken from this repository's history, as a baseline."""
+"""Version 0.2.0, taken from this repository's history, as a baseline."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import CACHE
 
-COMMIT = "c47a3e2"
+COMMIT = "36c2601"
 
 
 def environment():

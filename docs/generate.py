@@ -14,6 +14,7 @@ from tapereader.auction.features.history import LONGEST_WINDOW, SUMMARIES
 from tapereader.auction.features.published import published_features
 from tapereader.cli.commands import app
 from tapereader.identify import recipes as identify_recipes
+from tapereader.market.spec import AuctionSpec
 
 NOTICE = "<!-- Made by `make docs`. Edit the code, not this page. -->"
 INTERNAL = ("as_candidate", "as_served", "from_stored", "is_past", "keep_state", "take", "take_day")
@@ -73,6 +74,7 @@ SUMMARY_MEANINGS = {
     "closing_size": "the last matched size up to second 540, in dollars",
     "growth": "`closing_size` divided by `opening_size`",
     "late_growth": "`closing_size` divided by the matched size at second 290",
+    "closing_price": "the last wap up to second 540, in dollars; empty without `opening_wap`",
 }
 
 SETTINGS = """\
@@ -141,7 +143,7 @@ def features():
     yield FEATURES
     yield "| group | directional | symmetric |\n|---|---|---|"
     for name, group in ({"present": present} | GROUPS).items():
-        yield _row(name, *map(_names, group()))
+        yield _row(name, *map(_names, group(AuctionSpec())))
     yield "\n## Summaries of earlier days\n"
     yield (
         "Each finished day is reduced to these summaries. In a formula, `tr.earlier(summary, days)`"

@@ -15,14 +15,15 @@ KEY = ["date_id", "seconds_in_bucket", "stock_id"]
 def pandas_default_features(rows, weights):
     """For rows with day numbers, in their order. `weights` is a Series by stock."""
     stocks, summaries, days = sorted(rows["stock_id"].unique()), [], {}
-    for number, own in rows.assign(present=1.0).groupby("date_id"):
+    rows = rows.assign(present=1.0, opening_wap=rows.get("opening_wap", np.nan))
+    for number, own in rows.groupby("date_id"):
         wide = own.pivot(index="seconds_in_bucket", columns="stock_id")
         day = {
             name: wide[name].reindex(index=SECONDS, columns=stocks).astype(float)
-            for name in (*PRICES, *OTHERS, "present")
+            for name in (*PRICES, *OTHERS, "opening_wap", "present")
         }
         features = day_features(day, weights.reindex(stocks).fillna(0), summaries)
-        days[number] = pd.DataFrame({name: it.stack() for name, it in features.items()})
+        days[number] = pd.DataFrame({name: wide.stack() for name, wide in features.items()})
         summaries.append(day_summaries(day))
     table = pd.concat(days).loc[pd.MultiIndex.from_frame(rows[KEY])]
     return finite(table).reset_index(drop=True)
@@ -55,6 +56,7 @@ def day_summaries(day):
         "closing_size": closing,
         "growth": ratio(closing, matched.loc[0]),
         "late_growth": ratio(closing, matched.loc[290]),
+        "closing_price": (day["wap"] * day["opening_wap"]).loc[480:].ffill().iloc[-1],
     }
     return pd.DataFrame(summaries).astype(np.float32).astype(float)
 
@@ -95,7 +97,14 @@ def day_features(day, weights, summaries):
     usual_quoted, usual_spread = mean(quoted, 18), mean(spread, 18)
     closing, typical_quoted = earlier("closing_size"), earlier("quoted_size")
     opening_to_typical = log(ratio(at(matched, 0), earlier("opening_size")))
+    day_return = 1e4 * log(day["opening_wap"] / earlier("closing_price", 1))
+    day_return = day_return.where(day_return.abs() < 1500)
+    moved = mid.diff().abs().gt(0.02).astype(float).where(mid.diff().notna())
     out = {
+        "index_day_return": index(day_return).fillna(0),
+        "relative_day_return": (day_return - index(day_return)).fillna(0),
+        "mid_moving_share": mean(moved, 18),
+        "spread_to_volatility": log(ratio(usual_spread, mean(wap.diff().abs(), 18))),
         "imbalance_share": share,
         "imbalance_to_quoted": signed / quoted,
         "wap_less_mid": wap - mid,

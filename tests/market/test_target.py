@@ -115,7 +115,7 @@ def test_the_close_comes_in_dollars(earlier, later):
     mid = 50 * (rows["bid_price"] + rows["ask_price"]) / 2
     np.testing.assert_allclose(price["price"], mid * (1 + price["forecast"] / 1e4))
     assert (size["forecast"] / rows["cross_size"]).median() == pytest.approx(1, abs=0.05)
-    np.testing.assert_allclose(size["low"] * size["high"], size["forecast"] ** 2)
+    np.testing.assert_allclose(size["shares_high"], size["high"] / mid)
 
 
 @pytest.mark.parametrize(

@@ -15,21 +15,23 @@ from tapereader.auction.learners.training_data import TrainingData
 _SIZE_SPREAD, _MIX_SPREAD = 0.3, 0.08
 # Learners of a move have mostly learnt noise until they have had this many stock-days.
 _STOCK_DAYS_FOR_HALF_SIZE = 100
-# Their final fits have seen more days and have more members, and so deserve a little more weight.
-_FINAL_SIZE = 1.1
-_CHANCE_OF_SIGNAL = 0.6
-_LEAST_WEIGHT = 0.02
+_CHANCE_OF_SIGNAL = 0.6  # that the learners have found anything at all
+_LEAST_WEIGHT = 0.02  # above zero, as updates divide by it
 _FEWEST_STOCK_DAYS, _STOCK_DAYS_TO_TRUST = 5, 30
-_ROWS_OVERLAPPING = 6
+_ROWS_OVERLAPPING = 6  # rows 10 s apart share most of a move over 60 s
 
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Held-out rows: their labels and stock-days, and a row of forecasts for each learner."""
+    """Held-out rows: their labels and stock-days, and a row of forecasts for each learner.
+
+    `of_means` says that the forecasts are means, so that a large error is no outlier.
+    """
 
     labels: np.ndarray
     stock_days: np.ndarray
     forecasts: np.ndarray
+    of_means: bool = False
 
     @classmethod
     def of(cls, days: TrainingData, learners: Sequence[Learner]) -> HoldOut:
@@ -39,7 +41,8 @@ class HoldOut:
             forecasts = (learner.predict(block, features) for learner in learners)
             blocks.append(np.array([labels, stock_days, *forecasts])[:, ~np.isnan(labels)])
         labels, stock_days, *each = np.hstack(blocks)
-        return cls(labels, np.unique(stock_days, return_inverse=True)[1], np.array(each))
+        _, numbered = np.unique(stock_days, return_inverse=True)
+        return cls(labels, numbered, np.array(each), days.task.target.binary)
 
     def weights(self, shares: np.ndarray, trained_on: int | None = None) -> np.ndarray:
         """The posterior mean of the learners' weights, where `shares` is the mix expected.
@@ -57,8 +60,7 @@ class HoldOut:
         posterior = prior + spread @ np.linalg.solve(spread + noise, estimate - prior)
         log_odds = _log_density(estimate - prior, spread + noise) - _log_density(estimate, noise)
         odds = np.exp(np.clip(log_odds, -30, 30)) * _CHANCE_OF_SIGNAL / (1 - _CHANCE_OF_SIGNAL)
-        final_size = 1.0 if trained_on is None else _FINAL_SIZE
-        return np.maximum(final_size * posterior * odds / (1 + odds), _LEAST_WEIGHT)
+        return np.maximum(posterior * odds / (1 + odds), _LEAST_WEIGHT)
 
     def _regression(self) -> tuple[np.ndarray, np.ndarray]:
         """Huber's regression of labels on forecasts, and its covariance, clustered by stock-day."""
@@ -68,12 +70,13 @@ class HoldOut:
         estimate = np.full(count, 1 / count)
         for _ in range(10):
             errors = self.labels - estimate @ x
-            knee = np.median(np.abs(errors)) + 1e-12
-            trust = knee / np.maximum(np.abs(errors), knee)
+            sizes = np.abs(errors)
+            knee = (sizes.max() if self.of_means else np.median(sizes)) + 1e-12
+            trust = knee / np.maximum(sizes, knee)
             estimate = np.linalg.solve((x * trust) @ x.T + ridge, (x * trust) @ self.labels)
         inverse = np.linalg.inv((x * (trust == 1)) @ x.T + ridge)
         by_row = x * trust * errors
-        by_day = np.array([np.bincount(self.stock_days, it) for it in by_row])
+        by_day = np.array([np.bincount(self.stock_days, slopes) for slopes in by_row])
         # A few stock-days tell their own spread badly, so rows that overlap stand in for them.
         share = by_day.shape[1] / (by_day.shape[1] + _STOCK_DAYS_TO_TRUST)
         middle = share * by_day @ by_day.T + (1 - share) * _ROWS_OVERLAPPING * by_row @ by_row.T

@@ -15,6 +15,7 @@ from tapereader.auction.checks.memory import DayMemory
 from tapereader.auction.checks.profile import sampled
 from tapereader.auction.checks.quality import Verdict, judge, last_known
 from tapereader.auction.checks.record import TrainingRecord
+from tapereader.auction.earlier_size import fill_from_earlier_days
 from tapereader.auction.features.history import History
 from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.space import FeatureSpace
@@ -145,31 +146,18 @@ class AuctionModel:
         labels = np.zeros(len(block))
         for number, learner in enumerate(self.learners):
             labels += learner.predict(block, features, states[number] if states else None)
-        target = self.task.target
-        values = target.forecasts(known, self._centred_and_clipped(block, labels))
+        labels = self._centred_and_clipped(block, labels)
+        values = self.task.target.forecasts(known, labels)
+        fill_from_earlier_days(values, self.task, known)
         values[verdict.quality >= Quality.HALTED] = np.nan
         if verdict.is_carried.any():
             values[self._knows_nothing(known)] = np.nan
-        return Forecasts(target, self.intervals, block, known, features, values, verdict)
+        return Forecasts(self.task, self.intervals, block, known, features, labels, values, verdict)
 
     def features(self, block: SnapshotBlock) -> np.ndarray:
         """Of whole days, which must be of the kind that was learnt."""
         self.judge_days(block)
         return self.space.matrix(block)
-
-    def forecast(
-        self, block: SnapshotBlock, features: np.ndarray, states: Sequence[DayState] | None = None
-    ) -> np.ndarray:
-        """On the outcomes' scale. `states` carries memory from one live instant to the next."""
-        labels = np.zeros(len(block))
-        for number, learner in enumerate(self.learners):
-            labels += learner.predict(block, features, states[number] if states else None)
-        return self.task.target.forecasts(block, self._centred_and_clipped(block, labels))
-
-    def half_width(self, block: SnapshotBlock, features: np.ndarray, coverage: float) -> np.ndarray:
-        """How far each row's prediction interval reaches on either side of its forecast."""
-        half_width = self.intervals.half_width(features, block.second, coverage)
-        return abs(self.task.target.scale) * half_width
 
     def running_on(self, compute: Compute) -> AuctionModel:
         learners = tuple(learner.running_on(compute) for learner in self.learners)

@@ -83,7 +83,7 @@ class AuctionRecipe:
     )
 
     def feature_set(self, is_dated: bool) -> FeatureSet:
-        groups = tuple(name for name in self.groups if is_dated or name != "calendar")
+        groups = tuple(name for name in self.groups if is_dated or name not in default.DATED_GROUPS)
         return FeatureSet(self.features == "published", self.version, groups)
 
 

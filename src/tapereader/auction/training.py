@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from tapereader.auction.features.formulas import Formula
 from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.own.features import OwnChoices
 from tapereader.auction.features.space import FeatureSpace
-from tapereader.auction.intervals import Intervals
+from tapereader.auction.held_out import learn_from_errors
 from tapereader.auction.learners.learner import Learner
 from tapereader.auction.learners.own_estimator import Regressor, check_estimator
 from tapereader.auction.learners.registry import in_fitting_order, learners_of
@@ -31,8 +31,6 @@ from tapereader.market.target import NAMED, OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import Snapshots
-
-_INTERVAL_ROWS = 60_000
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class TrainingPlan:
     def is_told_by_repr(self) -> bool:
         """Whether two plans that print alike train alike, as the user's code or files may not."""
         own = (self.function, self.estimator, self.formulas, self.daily, self.aliases)
-        return all(it is None for it in own)
+        return all(choice is None for choice in own)
 
     @property
     def own(self) -> OwnChoices:
@@ -104,57 +102,37 @@ def fit(plan: TrainingPlan, table: Snapshots, compute: Compute) -> AuctionModel:
     # Polars cannot reuse the memory that the learners free, so later this would add to the peak.
     record = TrainingRecord.of(data)
 
-    kinds, (earlier, latest) = learners_of(task), data.folds()[-1]
+    kinds = learners_of(task)
+    # Each kind gives two learners: one that has not seen the latest days, and the final one.
     fits = {kind: kind.fit(data, seed, compute) for kind in in_fitting_order(kinds)}
-    unseeing, final = zip(*(fits[kind] for kind in kinds), strict=True)
-    unseeing = tuple(learner.running_on(compute) for learner in unseeing)
-    weights = np.ones(1)
-    # A recipe of folds and one learner, such as the published one, is shipped as it comes.
-    if recipe.validation == "latest" or kinds[1:]:
-        stock_days = len(table) // len(table.spec.seconds)
-        shares = np.array([kind.usual_share for kind in kinds])
-        weights = HoldOut.of(latest, unseeing).weights(
-            shares / shares.sum(), stock_days if task.target.directional else None
-        )
+    unseeing = [fits[kind][0].running_on(compute) for kind in kinds]
+    final = [fits[kind][1] for kind in kinds]
+    weights = _blend(data, unseeing)
+    target, intervals = learn_from_errors(_weighted(unseeing, weights), data, seed, compute)
     model = AuctionModel(
         recipe_name=plan.recipe_name,
         seed=seed,
-        task=task,
+        task=replace(task, target=target),
         learners=_weighted(final, weights),
-        intervals=_intervals(_weighted(unseeing, weights), earlier, latest, seed, compute),
+        intervals=intervals,
         record=record,
         checks=plan.checks,
     )
     return model.with_history(space.history.latest())
 
 
+def _blend(data: TrainingData, unseeing: Sequence[Learner]) -> np.ndarray:
+    """Each learner's weight."""
+    # A recipe of folds and one learner, such as the published one, is shipped as it comes.
+    if data.task.recipe.validation != "latest" and len(unseeing) == 1:
+        return np.ones(1)
+    _, held_out = data.folds()[-1]
+    shares = np.array([learner.usual_share for learner in unseeing])
+    stock_days = len(data.table) // len(data.table.spec.seconds)
+    trained_on = stock_days if data.task.target.directional else None
+    return HoldOut.of(held_out, unseeing).weights(shares / shares.sum(), trained_on)
+
+
 def _weighted(learners: Sequence[Learner], weights: np.ndarray) -> tuple[Learner, ...]:
     pairs = zip(learners, weights.tolist(), strict=True)
     return tuple(learner.weighted(weight) for learner, weight in pairs)
-
-
-def _intervals(
-    learners: Sequence[Learner],
-    earlier: TrainingData,
-    held_out: TrainingData,
-    seed: int,
-    compute: Compute,
-) -> Intervals:
-    """The errors on the `earlier` days shape the intervals, and those on `held_out` size them."""
-    from tapereader.auction.learners.trees.boosting import scale_model
-
-    def errors_on(data: TrainingData) -> tuple[np.ndarray, ...]:
-        blocks = []
-        for block, features, labels, rows in data.undiscounted().sampled_blocks(
-            _INTERVAL_ROWS, seed
-        ):
-            errors = labels - sum(learner.predict(block, features) for learner in learners)
-            blocks.append((errors[rows], features.take(rows, 1), block.second[rows]))
-        return tuple(map(np.hstack, zip(*blocks, strict=True)))
-
-    seen, unseen = errors_on(earlier), errors_on(held_out)
-    # Summaries of earlier days would tell the trees which day it is, and so how wild it was.
-    blind = np.where(earlier.task.space.is_of_earlier_days[:, None], np.float32(0), seen[1])
-    forest = scale_model(blind, seen[0], seed, compute)
-    intervals = Intervals.fitted(forest, *map(np.hstack, zip(seen, unseen, strict=True)))
-    return intervals.calibrated(unseen[0] / intervals.scale(*unseen[1:]), len(held_out.table.days))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tapereader.auction.calibration import Errors
 from tapereader.auction.checks.day_scores import COVERAGE, DayScore
 from tapereader.auction.checks.skipped import Skipped, skipped_sentences
 from tapereader.auction.forecasts import Forecasts
@@ -71,21 +72,18 @@ def learn(model: AuctionModel, days: SortedDays, compute: Compute) -> AuctionMod
 def _scored(model: AuctionModel, new: TrainingData, compute: Compute) -> AuctionModel:
     """With the new days' scores, and with intervals that their errors have recalibrated."""
     running, target = model.running_on(compute), model.task.target
-    scores, scaled_errors, warning = list(model.scores), [], None
+    scores, errors, warning = list(model.scores), [], None
     for day in new.table.days:
         block = new.table.on_days([day]).block()
         forecasts, labels = running.forecasts(block), new.undiscounted().labels_of(block)
         warning = warning or forecasts.verdict.warning
         is_scored = ~np.isnan(labels + forecasts.values)
-        errors = labels - (forecasts.values - target.baseline(block)) / target.scale
-        scales = model.intervals.scale(forecasts.features, block.second)
-        scaled_errors.append((errors / scales)[is_scored])
+        outcomes = np.where(model.record.rows_learnt(block), np.nan, model.task.outcomes(block))
+        errors.append(forecasts.errors(outcomes))
         scores.append(_day_score(model, forecasts, is_scored))
     if warning:
         warn_of_unusual(warning)
-    intervals, errors = model.intervals, np.concatenate(scaled_errors)
-    if len(errors):
-        intervals = intervals.calibrated(errors, len(new.table.days))
+    intervals = model.intervals.calibrated(Errors.joined(errors), target.directional)
     return replace(model, scores=tuple(scores), intervals=intervals)
 
 

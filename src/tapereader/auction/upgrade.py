@@ -11,6 +11,8 @@ from dataclasses import asdict, replace
 from datetime import date
 from typing import Any
 
+from tapereader.auction.calibration import BANDS, Calibration, Phase
+from tapereader.auction.intervals import USUAL_SLOPE
 from tapereader.io.model_folder import StoredModel
 from tapereader.market.spec import CLOSE, AuctionSpec
 
@@ -27,6 +29,7 @@ def upgraded(stored: StoredModel) -> StoredModel:
     about = deepcopy(stored.metadata)
     _from_format_1(about)
     _from_format_2(about)
+    _with_calibration(about["bands"])
     return replace(stored, metadata=about, files=_with_named_baselines(stored.files, about))
 
 
@@ -72,3 +75,18 @@ def _with_named_baselines(files: dict[str, bytes], about: dict[str, Any]) -> dic
     baseline = _BASELINES_OF_FORMAT_2.get(about["target"]["kind"], "a zero forecast")
     scores = [{"baseline": baseline} | score for score in json.loads(files["scores.json"])]
     return files | {"scores.json": json.dumps(scores).encode()}
+
+
+def _with_calibration(bands: dict[str, Any]) -> None:
+    """Formats 1 and 2 had one symmetric shape of errors for all rows, and no chance of a rise."""
+    if "shapes" in bands:
+        return
+    quantiles = bands["quantiles"]
+    shape = [(low - high) / 2 for low, high in zip(quantiles, reversed(quantiles), strict=True)]
+    calibration = Calibration.blank().to_stored()
+    for phase in (Phase.BEFORE_CUTOFF, Phase.AFTER_CUTOFF):
+        calibration["shapes"][phase], calibration["days"][phase] = shape, bands["days"]
+    bands |= calibration
+    # No imbalance is more than its whole auction, so every row is in the first band.
+    bands["band_edges"] = [1.0] * (BANDS - 1)
+    bands["slopes"], bands["intercepts"] = [USUAL_SLOPE] * len(Phase), [0.0] * len(Phase)

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 from tapereader.market.calendar import HOUR, close, is_trading_day, midnight
 
-DAY_TYPES = ("month_end", "quarter_end", "option_expiry", "half_day")
+DAY_TYPES = ("month_end", "quarter_end", "option_expiry", "quarterly_expiry", "half_day")
 _FRIDAY = 4
 
 
@@ -20,10 +20,13 @@ def day_types(day: date) -> dict[str, bool]:
     is_month_end = day == _last_trading_day(next_month - timedelta(1))
     # Monthly options expire on the third Friday.
     third_friday = day.replace(day=15 + (_FRIDAY - day.replace(day=15).weekday()) % 7)
+    is_expiry = day == _last_trading_day(third_friday)
     return {
         "month_end": is_month_end,
         "quarter_end": is_month_end and day.month % 3 == 0,
-        "option_expiry": day == _last_trading_day(third_friday),
+        "option_expiry": is_expiry,
+        # Index futures expire too, and the S&P indexes are rebalanced.
+        "quarterly_expiry": is_expiry and day.month % 3 == 0,
         "half_day": close(day) - midnight(day) < 16 * HOUR,
     }
 

@@ -10,19 +10,30 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tapereader.market.index import Index
+from tapereader.market.prices import (
+    BASIS_POINTS,
+    in_dollars,
+    is_untraded,
+    mid_prices,
+    positive,
+    returns,
+    to_whole_cents,
+)
 from tapereader.market.rows import AuctionRows
+from tapereader.market.spec import CLOSE
 
 HORIZON = 60  # seconds, as in the contest
-BASIS_POINTS = 10_000
 OUTCOMES = ("target", "cross_price", "cross_size")  # columns that are unknown at their instant
 # Most of a move that can be forecast happens in its first third, and most of its noise after.
 _EARLY_SHARE = 1 / 3
+_WINDOW = 120  # seconds over which leaving the reference price is judged
 
 Days = Callable[[], Iterable[AuctionRows]]
+Columns = dict[str, np.ndarray]
 
 
 class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
-    """Learners fit labels: each row's outcome less its baseline, divided by `scale`.
+    """Learners fit labels: each row's outcome less its `start`, divided by `scale`.
 
     A `directional` target changes sign when buying and selling swap places, and a `relative` one
     sums to zero over the index. A `closing` one has one outcome for all of a stock's day. The
@@ -52,6 +63,11 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def unit(self) -> str:
         """Of outcomes and errors."""
         return "basis points"
+
+    @property
+    def forecast_unit(self) -> str:
+        """Of forecasts as users get them."""
+        return "dollars" if self.logarithmic else self.unit
 
     @property
     def basis_point(self) -> float:
@@ -101,12 +117,20 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """The forecast to beat."""
         return np.zeros(len(rows.day))
 
+    def start(self, rows: AuctionRows) -> np.ndarray:
+        """What the learners add to, or NaN where they have nothing to go on."""
+        return self.baseline(rows)
+
     def fitted(self, days: Days, index: Index) -> Target:
         """This target, with its scale and baseline learnt from training days."""
         return self
 
+    def judged(self, seconds: np.ndarray, gains: np.ndarray) -> Target:
+        """This target, told how much of the baseline's error the learners saved on unseen rows."""
+        return self
+
     def labels(self, rows: AuctionRows, index: Index) -> np.ndarray:
-        return (self.outcomes(rows, index) - self.baseline(rows)) / self.scale
+        return (self.outcomes(rows, index) - self.start(rows)) / self.scale
 
     def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """A part of each label that can hardly be forecast, which training may discount."""
@@ -114,7 +138,7 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     def forecasts(self, rows: AuctionRows, labels: np.ndarray) -> np.ndarray:
         """Forecasts of the outcomes, from forecasts of the labels."""
-        return self.baseline(rows) + self.scale * labels
+        return self.start(rows) + self.scale * labels
 
     def shown(self, outcomes: np.ndarray) -> np.ndarray:
         """Outcomes or forecasts as users read and write them."""
@@ -124,7 +148,8 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """The inverse of `shown`."""
         return shown
 
-    def extra_columns(self, rows: AuctionRows, forecasts: np.ndarray) -> dict[str, np.ndarray]:
+    def extra_columns(self, rows: AuctionRows, shown: Columns) -> Columns:
+        """The `forecast` and its quantiles in a desk's unit, for rows with `opening_wap`."""
         return {}
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
@@ -223,11 +248,19 @@ class MidMove(Move, frozen=True, tag="mid"):
 
 
 class ClosePrice(Target, frozen=True, tag="close_price"):
-    """The closing cross's price against the present mid."""
+    """The closing cross's price against the present mid.
+
+    Forecasts start from the reference price if `from_reference`, and otherwise from the mid. They
+    stay at that start in the two-minute windows `held`, and end on whole cents if `in_cents`.
+    """
 
     directional = True
     closing = True
     exit = "cross"
+    baseline_name = "the reference price"
+    from_reference: bool = False
+    in_cents: bool = False
+    held: tuple[int, ...] = ()
 
     @property
     def description(self) -> str:
@@ -240,6 +273,36 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
     def stand_ins(self, rows: AuctionRows) -> np.ndarray:
         return rows.numbers("wap") * (1 + rows.numbers("target") / BASIS_POINTS)
 
+    def baseline(self, rows: AuctionRows) -> np.ndarray:
+        reference = positive(rows.numbers("reference_price"))
+        return np.nan_to_num(BASIS_POINTS * (reference / mid_prices(rows) - 1))
+
+    def start(self, rows: AuctionRows) -> np.ndarray:
+        return self.baseline(rows) if self.from_reference else np.zeros(len(rows.day))
+
+    def fitted(self, days: Days, index: Index) -> Target:
+        closes = whole = 0
+        for rows in days():
+            cents = 100 * rows.numbers("cross_price") * rows.numbers("opening_wap")
+            cents = cents[cents >= 100]
+            closes += len(cents)
+            # By chance, a tenth of all prices are this near a whole cent.
+            whole += int(np.count_nonzero(np.abs(cents - cents.round()) < 0.05))
+        return replace(self, from_reference=True, in_cents=whole > closes / 2)
+
+    def judged(self, seconds: np.ndarray, gains: np.ndarray) -> Target:
+        by_window = np.bincount(seconds // _WINDOW, gains, minlength=CLOSE // _WINDOW + 1)
+        return replace(self, held=tuple(np.flatnonzero(by_window <= 0).tolist()))
+
+    def forecasts(self, rows: AuctionRows, labels: np.ndarray) -> np.ndarray:
+        """The median of a price that moves by cents is a whole cent, not a point between two."""
+        start = self.start(rows)
+        moves = start + self.scale * labels
+        if self.in_cents:
+            moves = to_whole_cents(rows, moves)
+        is_held = np.isin(rows.second // _WINDOW, self.held) & ~np.isnan(labels)
+        return np.where(is_held, start, moves)
+
     def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """The whole market's move to the close, and the stock's own after its next minute."""
         outcomes = self.outcomes(rows, index)
@@ -247,21 +310,19 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
         early = index.excess(rows, returns(rows, mid_prices(rows), HORIZON))
         return np.nan_to_num(outcomes - np.where(np.isnan(early), own, early))
 
-    def extra_columns(self, rows: AuctionRows, forecasts: np.ndarray) -> dict[str, np.ndarray]:
-        if not rows.has("opening_wap"):
-            return {}
-        dollars = mid_prices(rows) * rows.numbers("opening_wap")
-        return {"price": dollars * (1 + forecasts / BASIS_POINTS)}
+    def extra_columns(self, rows: AuctionRows, shown: Columns) -> Columns:
+        return {_named("price", name): in_dollars(rows, moves) for name, moves in shown.items()}
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
-        return BASIS_POINTS * (_positive(rows.numbers("cross_price")) / mid_prices(rows) - 1)
+        return BASIS_POINTS * (positive(rows.numbers("cross_price")) / mid_prices(rows) - 1)
 
 
 class CloseSize(Target, frozen=True, tag="close_size"):
     """The logarithm of the closing cross's size in dollars.
 
     `growth` is the median of that less the logarithm of the matched size, at each second. Where
-    nothing is matched yet, the baseline is the median outcome, `usual`.
+    nothing is matched, the baseline is the median outcome, `usual`, and a model forecasts from the
+    stock's earlier days, with the weights `from_earlier_days`.
     """
 
     closing = True
@@ -269,6 +330,7 @@ class CloseSize(Target, frozen=True, tag="close_size"):
     baseline_name = "the matched size with its usual growth"
     growth: dict[int, float] = {}
     usual: float = 0.0
+    from_earlier_days: dict[str, float] = {}
 
     @property
     def description(self) -> str:
@@ -286,8 +348,11 @@ class CloseSize(Target, frozen=True, tag="close_size"):
         return rows.numbers("matched_size")
 
     def baseline(self, rows: AuctionRows) -> np.ndarray:
+        return np.nan_to_num(self.start(rows), nan=self.usual)
+
+    def start(self, rows: AuctionRows) -> np.ndarray:
         growth = np.interp(rows.second, list(self.growth), list(self.growth.values()))
-        return np.nan_to_num(self.measured(rows.numbers("matched_size")) + growth, nan=self.usual)
+        return self.measured(rows.numbers("matched_size")) + growth
 
     def fitted(self, days: Days, index: Index) -> Target:
         columns = [
@@ -307,7 +372,12 @@ class CloseSize(Target, frozen=True, tag="close_size"):
         return np.exp(outcomes)
 
     def measured(self, shown: np.ndarray) -> np.ndarray:
-        return np.log(_positive(shown))
+        return np.log(positive(shown))
+
+    def extra_columns(self, rows: AuctionRows, shown: Columns) -> Columns:
+        """In shares, at the present mid."""
+        price = in_dollars(rows, np.zeros(len(rows.day)))
+        return {_named("shares", name): dollars / price for name, dollars in shown.items()}
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         return self.measured(rows.numbers("cross_size"))
@@ -389,28 +459,8 @@ def is_binary(values: np.ndarray) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
-def is_untraded(rows: AuctionRows) -> np.ndarray:
-    """Whether each row is stale or halted, so that nobody could have traded at its prices."""
-    return rows.stale | (rows.numbers("halted") == 1)
-
-
-def mid_prices(rows: AuctionRows) -> np.ndarray:
-    return (_positive(rows.numbers("bid_price")) + _positive(rows.numbers("ask_price"))) / 2
-
-
-def returns(rows: AuctionRows, prices: np.ndarray, seconds: int) -> np.ndarray:
-    """Each stock's return over the next seconds, in basis points. None spans an untraded row."""
-    prices = _positive(prices)
-    moves = BASIS_POINTS * (rows.later(prices, seconds) / prices - 1)
-    untraded = is_untraded(rows)
-    if untraded.any():
-        for ahead in range(0, seconds + 1, int(np.gcd.reduce(rows.second, initial=seconds))):
-            moves[rows.later(untraded, ahead) == 1] = np.nan
-    return moves
-
-
-def _positive(values: np.ndarray) -> np.ndarray:
-    return np.where(values > 0, values, np.nan)
+def _named(unit: str, column: str) -> str:
+    return unit if column == "forecast" else f"{unit}_{column}"
 
 
 def _typical(gaps: np.ndarray) -> float:

@@ -114,6 +114,7 @@ def test_every_default_feature_equals_pandas_on_real_days(shared):
 
 
 def test_directional_features_flip_in_the_mirror_and_even_ones_do_not(default, later):
+    later = later.drop("opening_wap")  # as only today's prices are turned
     prices = {
         name: 2 - pl.col(name) for name in ("wap", "reference_price", "near_price", "far_price")
     }

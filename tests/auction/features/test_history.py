@@ -67,3 +67,27 @@ def test_special_days_are_features_only_where_dates_are_known(later):
         (1, 0, 0, 1),
     ]
     assert "month_end" not in tr.auction_features(later)
+
+
+@pytest.mark.parametrize("mark", ["stale", "halted"])
+def test_summaries_leave_out_stale_and_halted_rows(later, mark):
+    is_marked = (pl.col("date_id") == 13) & pl.col("seconds_in_bucket").is_between(100, 200)
+    wide = pl.when(is_marked).then(pl.col("ask_price") + 0.01).otherwise("ask_price")
+    marked = later.with_columns(is_marked.alias(mark), ask_price=wide)
+    ours, without = (
+        tr.auction_features(rows)["typical_spread"].tail(660)
+        for rows in (marked, later.filter(~is_marked))
+    )
+    np.testing.assert_array_equal(ours, without)
+
+
+def test_a_split_is_no_return(later):
+    def returns(price_ratio):
+        is_changed = (pl.col("stock_id") == 0) & (pl.col("date_id") == 15)
+        price = pl.col("opening_wap") * pl.when(is_changed).then(price_ratio).otherwise(1)
+        equal = dict.fromkeys(range(12), 1.0)
+        features = tr.auction_features(later.with_columns(opening_wap=price), index=equal)
+        return features["relative_day_return"][-12]
+
+    assert returns(1.05) - returns(1) == pytest.approx(1e4 * np.log(1.05) * 11 / 12, rel=1e-3)
+    assert returns(1 / 2) == returns(4 / 5) == returns(10) == 0

@@ -176,7 +176,12 @@ def _one_forecast(
         notes += (wording.unlearnt_note(_last_learnt(model)),)
     own = _contributions(model, features.take([row], 1), block.second[[row]])
     *effects, base = target.scale * own[:, 0]
-    base += target.baseline(forecasts.known)[row]
+    start = target.start(forecasts.known)[row]
+    if np.isnan(start):
+        notes += ("Nothing is matched, so the forecast rests on the stock's earlier days alone.",)
+        effects, base = [0.0] * len(effects), forecast
+    else:
+        base += start
     columns = {"feature": model.space.names, "value": features[:, row].astype(float)}
     parts = pl.DataFrame(columns | {"contribution": np.array(effects)}, nan_to_null=True)
     parts = parts.sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
@@ -194,7 +199,7 @@ def _one_forecast(
     unexplained = "any networks that read other rows" if model.estimator is None else "interactions"
     note = (
         f"Contributions add up to {forecast:+.4g} with {base:+.4g} of base value, and {rest:+.3g} "
-        f"from centring, clipping and {unexplained}."
+        f"from centring, clipping, rounding and {unexplained}."
     )
     summary = {"forecast": shown, "unit": target.unit, "base": base, "rest": rest}
     summary["contributions"] = parts.to_dicts()

@@ -4,10 +4,11 @@ A directional feature changes sign when buying and selling swap places; an even 
 Lags are in seconds, but a number at the end of a name counts tens of seconds.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import reduce
 
 from tapereader.auction.features.formulas import (
+    SAMPLED_EVERY,
     Formula,
     column,
     earlier,
@@ -15,12 +16,14 @@ from tapereader.auction.features.formulas import (
     rough_mean_across,
     rough_mean_over,
 )
-from tapereader.market.day_types import DAY_TYPES
-from tapereader.market.spec import NASDAQ
+from tapereader.market.spec import AuctionSpec
 
 Features = dict[str, Formula]
 # The trees come in two halves. Each turns rows so that one of these is never negative.
 ANCHORS = ("imbalance_share", "wap_less_mid")
+# In basis points of the logarithm. A split of 6 for 5 is 1,823, and few true moves are as large.
+_SMALLEST_SPLIT = 1500
+_ROUNDING = 0.02  # basis points, in prices of six decimals
 
 second, weight = column("seconds_in_bucket"), column("stock_weights")
 bid, ask, wap, reference, near, far = (
@@ -34,9 +37,10 @@ mid, spread, quoted = (bid + ask) / 2, ask - bid, bid_size + ask_size
 signed, auction = unmatched * flag, matched + unmatched
 share, lean = signed / auction, imbalance(bid_size, ask_size)
 usual_quoted, usual_spread = rough_mean_over(quoted, 180), rough_mean_over(spread, 180)
+volatility = rough_mean_over(abs(wap.change(10)), 180)
 
 
-def present() -> tuple[Features, Features]:
+def present(spec: AuctionSpec) -> tuple[Features, Features]:
     directional = {
         "imbalance_share": share,
         "imbalance_to_quoted": signed / quoted,
@@ -55,13 +59,13 @@ def present() -> tuple[Features, Features]:
         "quoted_size": quoted,
         "matched_size": matched,
         "quoted_to_matched": quoted / matched,
-        "wap_volatility": rough_mean_over(abs(wap.change(10)), 180),
+        "wap_volatility": volatility,
         "usual_spread": usual_spread,
     }
     return directional, even
 
 
-def returns() -> tuple[Features, Features]:
+def returns(spec: AuctionSpec) -> tuple[Features, Features]:
     directional = {"wap_since_start": wap - 10_000}
     directional |= {f"wap_change_{lag // 10}": wap.change(lag) for lag in (10, 30, 60, 120)}
     directional |= {f"mid_change_{lag // 10}": mid.change(lag) for lag in (10, 30, 60)}
@@ -72,7 +76,7 @@ def returns() -> tuple[Features, Features]:
     return directional, {}
 
 
-def flow() -> tuple[Features, Features]:
+def flow(spec: AuctionSpec) -> tuple[Features, Features]:
     directional = {
         f"imbalance_change_{lag // 10}": signed.change(lag) / auction
         for lag in (10, 20, 30, 60, 120)
@@ -85,7 +89,7 @@ def flow() -> tuple[Features, Features]:
     return directional, {f"matched_growth_{lag // 10}": matched.growth(lag) for lag in (10, 30, 60)}
 
 
-def book() -> tuple[Features, Features]:
+def book(spec: AuctionSpec) -> tuple[Features, Features]:
     directional = {
         f"tightest_mid_less_wap_{lag // 10}": (bid.highest(lag) + ask.lowest(lag)) / 2 - wap
         for lag in (60, 180)
@@ -109,17 +113,19 @@ def book() -> tuple[Features, Features]:
     return directional, even
 
 
-def phase() -> tuple[Features, Features]:
+def phase(spec: AuctionSpec) -> tuple[Features, Features]:
     def at_start(value: Formula) -> Formula:
         """The value when the auction's rules last changed."""
-        starts = sorted([0, *NASDAQ.rule_changes], reverse=True)
+        starts = sorted({0, *spec.rule_changes}, reverse=True)
         return reduce(Formula.or_else, (value.at(second) for second in starts))
 
+    # Stored models know this feature by the second at which it falls on Nasdaq's present clock.
+    before_cutoff = max(spec.cutoff - SAMPLED_EVERY, 0)
     directional = {
         "wap_in_phase": wap - at_start(wap),
         "near_in_phase": near - at_start(near),
         "imbalance_in_phase": (signed - at_start(signed)) / auction,
-        "imbalance_since_290": (signed - signed.at(290)) / auction,
+        "imbalance_since_290": (signed - signed.at(before_cutoff)) / auction,
         "first_imbalance_share": share.at(0),
     }
     even = {
@@ -129,7 +135,7 @@ def phase() -> tuple[Features, Features]:
     return directional, even
 
 
-def index() -> tuple[Features, Features]:
+def index(spec: AuctionSpec) -> tuple[Features, Features]:
     compared = {
         "wap_change_1": wap.change(10),
         "wap_change_6": wap.change(60),
@@ -145,7 +151,7 @@ def index() -> tuple[Features, Features]:
     return directional, {}
 
 
-def history() -> tuple[Features, Features]:
+def history(spec: AuctionSpec) -> tuple[Features, Features]:
     """Today against the stock's earlier days. "Typical" is its median over the last 20."""
     closing, typical_quoted = earlier("closing_size"), earlier("quoted_size")
     opening_to_typical = (matched.at(0) / earlier("opening_size")).log()
@@ -182,21 +188,51 @@ def history() -> tuple[Features, Features]:
     return directional, even
 
 
-def calendar() -> tuple[Features, Features]:
+def yesterday(spec: AuctionSpec) -> tuple[Features, Features]:
+    """The return from yesterday's close to second 0. It is 0 without `opening_wap`."""
+    move = 10_000 * (column("opening_wap") / earlier("closing_price", 1)).log()
+    # Dividing by zero empties the move of a day on which the stock may have split.
+    move = move / (abs(move) < _SMALLEST_SPLIT)
+    market = rough_mean_across(move, weight)
+    directional = {
+        "index_day_return": market.or_else(0),
+        "relative_day_return": (move - market).or_else(0),
+    }
+    return directional, {}
+
+
+def ticks(spec: AuctionSpec) -> tuple[Features, Features]:
+    """Where the tick is large beside the stock's moves, its queues say far more of the next one."""
+    return {}, {
+        "mid_moving_share": rough_mean_over(abs(mid.change(10)) > _ROUNDING, 180),
+        "spread_to_volatility": (usual_spread / volatility).log(),
+    }
+
+
+def calendar(spec: AuctionSpec) -> tuple[Features, Features]:
     """Only for a table with dates."""
-    return {}, {name: column(name) for name in DAY_TYPES}
+    names = ("month_end", "quarter_end", "option_expiry", "half_day")
+    return {}, {name: column(name) for name in names}
 
 
-GROUPS: dict[str, Callable[[], tuple[Features, Features]]] = {
-    group.__name__: group for group in (returns, flow, book, phase, index, history, calendar)
+def rebalance(spec: AuctionSpec) -> tuple[Features, Features]:
+    """Only for a table with dates."""
+    return {}, {"quarterly_expiry": column("quarterly_expiry")}
+
+
+# A stored model lists its groups, so a group's features never change. A new one gets a new group.
+GROUPS: dict[str, Callable[[AuctionSpec], tuple[Features, Features]]] = {
+    group.__name__: group
+    for group in (returns, flow, book, phase, index, history, yesterday, ticks, calendar, rebalance)
 }
+DATED_GROUPS = ("calendar", "rebalance")
 
 
-def default_features(groups: Iterable[str]) -> tuple[Features, Features]:
+def default_features(groups: Collection[str], spec: AuctionSpec) -> tuple[Features, Features]:
     """The directional and the even features of the present instant and of `groups`."""
-    directional, even = present()
+    directional, even = present(spec)
     for name, group in GROUPS.items():
         if name in groups:
-            more_directional, more_even = group()
+            more_directional, more_even = group(spec)
             directional, even = directional | more_directional, even | more_even
     return directional, even

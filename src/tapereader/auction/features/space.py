@@ -81,7 +81,7 @@ class FeatureSpace:
                 "later days too. Name the days to take them from, with fit_on or --fit-until."
             )
         own = OwnFeatures.checked(choices, table, outcomes)
-        taken = list(_formulas(built_in)[0])
+        taken = list(_formulas(built_in, table.spec)[0])
         for name in own.names:
             if name in taken:
                 raise InputError(f"there is already a feature named {name}. Rename yours.")
@@ -95,7 +95,7 @@ class FeatureSpace:
         self, daily: DailyLike | None, aliases: AliasesLike | None, calendar: Calendar
     ) -> FeatureSpace:
         """With newer rows of the daily table, and further changes of ticker."""
-        own = self.own.extended(daily, aliases, calendar)
+        own = self.own.extended(daily, aliases, calendar, self.index.members)
         return replace(self, own=own, index=own.aliases.in_index(self.index))
 
     @property
@@ -117,7 +117,7 @@ class FeatureSpace:
     @cached_property
     def directional(self) -> np.ndarray:
         """Which features change sign when buying and selling swap places."""
-        return np.isin(self.names, _formulas(self.built_in)[1])
+        return np.isin(self.names, _formulas(self.built_in, self.spec)[1])
 
     @property
     def reads_history(self) -> bool:
@@ -126,7 +126,7 @@ class FeatureSpace:
     @cached_property
     def is_of_earlier_days(self) -> np.ndarray:
         """Which of our own features read the summaries of earlier days."""
-        formulas = _formulas(self.built_in)[0]
+        formulas = _formulas(self.built_in, self.spec)[0]
         return np.array([name in formulas and formulas[name].reads_history for name in self.names])
 
     def seeing(self, table: Snapshots, compute: Compute) -> FeatureSpace:
@@ -139,7 +139,8 @@ class FeatureSpace:
 
     def medians_before(self, day: int) -> Medians:
         # Training passes over a day many times, and with few stocks this would be a tenth of it.
-        if (medians := self._medians_kept.get(day)) is None:
+        medians = self._medians_kept.get(day)
+        if medians is None:
             medians = self.history.before(
                 day, list(self._summaries_read.values()), self.own.aliases
             )
@@ -193,7 +194,8 @@ class FeatureSpace:
         rows = day.rows
         if self.function and made is None:
             rows = [stacked([*rows, self.function.visible_rows(block)])]
-            made = {name: it[-len(block) :] for name, it in self.function.of_day(rows[0]).items()}
+            whole_day = self.function.of_day(rows[0])
+            made = {name: values[-len(block) :] for name, values in whole_day.items()}
         inputs = self._inputs(block, made or {}, day.medians_before)
         # Nothing can fail from here on, so a refused instant leaves the day as it was.
         day.rows = rows
@@ -221,7 +223,7 @@ class FeatureSpace:
         about = stored.metadata["features"]
         space = cls(
             built_in,
-            restored(AuctionSpec, about.get("spec", {})),
+            restored(AuctionSpec, about["spec"]),
             _restored_index(about["index"]),
             restored(dict[str, dict[str, float]], about["statistics"]),
             OwnFeatures.from_stored(stored, function),
@@ -235,19 +237,21 @@ class FeatureSpace:
     @cached_property
     def _statistics_by_ticker(self) -> dict[str, dict[str, float]]:
         """Under each ticker that a stock has had."""
-        lists = {
-            name: self.own.aliases.by_date({date.min: values}).values()
-            for name, values in self.statistics.items()
-        }
-        return {name: dict(ChainMap(*map(dict, it))) for name, it in lists.items()}
+        statistics = {}
+        for name, values in self.statistics.items():
+            under_each_ticker = self.own.aliases.by_date({date.min: values}).values()
+            statistics[name] = dict(ChainMap(*map(dict, under_each_ticker)))
+        return statistics
 
     @cached_property
     def _summaries_read(self) -> dict[int, tuple[str, int]]:
         """By place among the program's inputs: which summary, over how many days."""
-        named = (
-            name.split(":") if name.startswith(EARLIER) else None for name in self.program.inputs
-        )
-        return {place: (it[1], int(it[2])) for place, it in enumerate(named) if it}
+        read = {}
+        for place, name in enumerate(self.program.inputs):
+            if name.startswith(EARLIER):
+                summary, days = name.removeprefix(EARLIER).split(":")
+                read[place] = summary, int(days)
+        return read
 
     def _inputs(
         self, block: SnapshotBlock, made: Made, medians_before: Callable[[int], Medians]
@@ -255,9 +259,10 @@ class FeatureSpace:
         self.check_columns(block)
         inputs = np.empty((len(self.program.inputs), len(block)))
         own = self.own.program_inputs(block, made)
-        for day in block.day_spans() if self.reads_history else ():
-            by_stock = medians_before(int(block.day[day.start])).of_stocks(block.stock_names)
-            inputs[list(self._summaries_read), day] = by_stock[:, block.stock[day]]
+        if self.reads_history:
+            for day in block.day_spans():
+                by_stock = medians_before(int(block.day[day.start])).of_stocks(block.stock_names)
+                inputs[list(self._summaries_read), day] = by_stock[:, block.stock[day]]
         for values, name in zip(inputs, self.program.inputs, strict=True):
             if name.startswith(EARLIER):
                 continue
@@ -294,7 +299,8 @@ class DaySoFar:
 
     def slots_of(self, stocks: list[str]) -> np.ndarray:
         slots = [self._slots.setdefault(stock, len(self._slots)) for stock in stocks]
-        if len(self._slots) > (room := self.memory.shape[2]):
+        room = self.memory.shape[2]
+        if len(self._slots) > room:
             memory = self._program.blank_day(len(self._slots) * 9 // 8 + 8)
             memory[:, :, :room] = self.memory
             self.memory = memory
@@ -309,31 +315,29 @@ def _history_of(batch: Snapshots) -> History:
 def _place_in_calendar(name: str, is_dated: bool, day: int) -> int:
     if not is_dated:
         return {"dow": day % 5, "dom": day % 20}.get(name, 0)
-    date = as_date(day)
-    return (
-        {"dow": date.weekday(), "dom": date.day}[name]
-        if name not in DAY_TYPES
-        else day_types(date)[name]
-    )
+    when = as_date(day)
+    if name in DAY_TYPES:
+        return day_types(when)[name]
+    return when.weekday() if name == "dow" else when.day
 
 
 def _stored_index(index: Index) -> dict[str, Any]:
-    by_date = {} if index.is_fixed else {str(day): it for day, it in index.weights.items()}
+    by_date = {str(day): weights for day, weights in index.weights.items()}
     return asdict(index) | {"weights": index.latest, "by_date": by_date}
 
 
 def _restored_index(stored: dict[str, Any]) -> Index:
-    weights = stored.get("by_date") or {str(date.min): stored["weights"]}
+    weights = stored["by_date"]
     require(all(weights.values()), "the index has no weights")
     return restored(Index, stored | {"weights": weights})
 
 
 @lru_cache(maxsize=16)
-def _formulas(built_in: FeatureSet) -> tuple[dict[str, Formula], list[str]]:
+def _formulas(built_in: FeatureSet, spec: AuctionSpec) -> tuple[dict[str, Formula], list[str]]:
     """The features, and the names of those that have a direction."""
     if built_in.is_published:
         return published_features(built_in.version), []
-    directional, even = default_features(built_in.groups)
+    directional, even = default_features(built_in.groups, spec)
     return directional | even, list(directional)
 
 
@@ -341,4 +345,4 @@ def _formulas(built_in: FeatureSet) -> tuple[dict[str, Formula], list[str]]:
 def _program(
     built_in: FeatureSet, plain: tuple[str, ...], formulas: NamedSteps, spec: AuctionSpec
 ) -> Program:
-    return Program(_formulas(built_in)[0] | own_formulas(plain, formulas), spec)
+    return Program(_formulas(built_in, spec)[0] | own_formulas(plain, formulas), spec)

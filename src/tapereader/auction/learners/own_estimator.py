@@ -47,7 +47,8 @@ class Scaler:
     def fitted(cls, sample: np.ndarray) -> Scaler:
         centre, spread = np.zeros(len(sample)), np.ones(len(sample))
         for place, values in enumerate(sample):
-            if len(known := values[~np.isnan(values)]):
+            known = values[~np.isnan(values)]
+            if len(known):
                 centre[place] = np.median(known)
                 gaps = np.abs(known - centre[place])
                 spread[place] = np.quantile(gaps[gaps > 0], 0.68) if gaps.any() else 1

@@ -9,7 +9,7 @@ from tapereader.runtime.host import brief_spinning
 
 
 def learners_of(task: Task) -> list[type[Learner]]:
-    """PyTorch is imported only for a recipe that needs it."""
+    """The kinds of learner that the task blends. PyTorch is imported only if one needs it."""
     if task.estimator is not None:
         return [EstimatorLearner]
     recipe = task.recipe

@@ -56,10 +56,12 @@ class TrainingData:
         """Its table keeps only the days with a label to learn, and so may be empty."""
         data, last_second = cls(table, task, is_learnt), 0
         for block in table.blocks():
-            labels, own = data.labels_of(block).astype(np.float32), task.space.made_for(block)
+            labels = data.labels_of(block).astype(np.float32)
+            own = task.space.made_for(block)
             last_second = block.second[~np.isnan(labels)].max(initial=last_second)
             for day in block.day_spans():
-                if len(known := labels[day][~np.isnan(labels[day])]):
+                known = labels[day][~np.isnan(labels[day])]
+                if len(known):
                     number = int(block.day[day.start])
                     data.day_labels[number] = known
                     data.day_made[number] = {name: values[day] for name, values in own.items()}
@@ -112,6 +114,9 @@ class TrainingData:
 
     def huber_knee(self) -> float:
         """The error at which Huber's loss turns from squared to absolute."""
+        if self.task.target.binary:
+            # No error is larger, so the loss is always squared and a mean is learnt.
+            return 1 / self.task.target.scale
         share = _KNEE_OF_MOVES if self.task.target.directional else _KNEE_OF_VALUES
         return max(share * float(np.abs(self.labels()).mean(dtype=np.float64)), 1e-9)
 
@@ -121,7 +126,7 @@ class TrainingData:
         known = [names.index(name) for name in _VOLATILITIES if name in names]
         if not (known and self.task.target.directional):
             return np.ones(features.shape[1])
-        count = (features[known] == features[known]).sum(axis=0)
+        count = np.count_nonzero(~np.isnan(features[known]), axis=0)
         volatility = np.nansum(features[known], axis=0) / np.maximum(count, 1)
         return 1 / np.where(count, volatility, _USUAL_VOLATILITY).clip(*_VOLATILITY_RANGE)
 
@@ -139,9 +144,10 @@ class TrainingData:
         """The features and labels of the rows that have a label."""
         for _, features, labels in self.blocks():
             known = ~np.isnan(labels)
-            yield (
-                (features, labels) if known.all() else (features.compress(known, 1), labels[known])
-            )
+            if known.all():
+                yield features, labels
+            else:
+                yield features.compress(known, axis=1), labels[known]
 
     def sampled_blocks(
         self, rows: int, seed: int
@@ -152,8 +158,9 @@ class TrainingData:
         """
         days = self.table.days
         stride = int(np.clip(len(self.table) // (2 * rows), 1, max(1, len(days) // 20)))
-        # A stride that is a multiple of 5 would see only one weekday.
-        chosen = self.on_days(days[:: -(stride - (stride % 5 == 0))])
+        if stride % 5 == 0:  # which would see only one weekday
+            stride -= 1
+        chosen = self.on_days(days[::-stride])
         random, share = np.random.default_rng(seed), rows / len(chosen.labels())
         for block, features, labels in chosen.blocks():
             known = np.flatnonzero(~np.isnan(labels))
@@ -161,9 +168,12 @@ class TrainingData:
 
     def sample(self, rows: int, seed: int) -> np.ndarray:
         """The features of about that many labelled rows."""
-        return np.hstack([it.take(drawn, 1) for _, it, _, drawn in self.sampled_blocks(rows, seed)])
+        blocks = self.sampled_blocks(rows, seed)
+        return np.hstack([features.take(drawn, axis=1) for _, features, _, drawn in blocks])
 
     def _wildest_label(self) -> float:
+        if self.task.target.binary:
+            return np.inf
         limit = _WILDEST_LABEL * self.typical_label()
         if self.task.target.directional:
             return limit

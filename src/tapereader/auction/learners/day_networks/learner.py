@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,11 +32,18 @@ _RENAMED = {"recall": "gru", "ask": "qkv", "read": "input", "think": "hidden", "
 
 @dataclass(frozen=True)
 class DayNetworkLearner:
-    """The sum of its members' forecasts, each times its share."""
+    """The sum of its members' forecasts, each times its share.
+
+    `members` stay on the processor. Only the process that forecasts knows its device, as a
+    cluster's client may have no GPU, so that process makes its own copy there.
+    """
 
     members: tuple[DayNetwork, ...]
     compute: Compute = field(default_factory=Compute)
     usual_share: ClassVar[float] = 1
+
+    def __reduce__(self) -> tuple[type[DayNetworkLearner], tuple[Any, ...]]:
+        return DayNetworkLearner, (self.members, self.compute)
 
     @classmethod
     def fit(
@@ -51,7 +58,10 @@ class DayNetworkLearner:
     def update(
         self, new: TrainingData, version: int, seed: int, compute: Compute
     ) -> DayNetworkLearner:
-        members = (fine_tuned(it, new, compute, seed + n) for n, it in enumerate(self.members))
+        members = (
+            fine_tuned(member, new, compute, seed + number)
+            for number, member in enumerate(self.members)
+        )
         return DayNetworkLearner(tuple(members))
 
     def predict(
@@ -81,20 +91,18 @@ class DayNetworkLearner:
         return np.zeros((len(features) + 1, len(seconds)))
 
     def weighted(self, weight: float) -> DayNetworkLearner:
-        with torch_session(self.compute):
+        with torch_session(Compute(device="cpu")):
             members = copy.deepcopy(self.members)
             for member in members:
                 member.share *= weight
         return replace(self, members=members)
 
     def running_on(self, compute: Compute) -> DayNetworkLearner:
-        with torch_session(compute) as device:
-            members = tuple(copy.deepcopy(member).to(device) for member in self.members)
-        return DayNetworkLearner(members, compute)
+        return DayNetworkLearner(self.members, compute)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         weights = nn.ModuleList(self.members).state_dict()
-        on_cpu = {name: it.cpu().clone() for name, it in weights.items()}
+        on_cpu = {name: values.clone() for name, values in weights.items()}
         return {}, {_FILE: safetensors.torch.save(on_cpu)}
 
     @classmethod
@@ -102,17 +110,22 @@ class DayNetworkLearner:
         with torch_session(Compute(device="cpu")), seeded(0):
             members = [DayNetwork(task) for _ in range(task.recipe.networks)]
             weights = {
-                ".".join(_RENAMED.get(word, word) for word in name.split(".")): torch.tensor(it)
-                for name, it in finite_arrays(stored.files[_FILE]).items()
+                ".".join(_RENAMED.get(word, word) for word in name.split(".")): torch.tensor(array)
+                for name, array in finite_arrays(stored.files[_FILE]).items()
             }
             nn.ModuleList(members).load_state_dict(weights)
         return cls(tuple(members))
+
+    @cached_property
+    def _on_device(self) -> tuple[DayNetwork, ...]:
+        device = self.compute.torch_device()
+        return tuple(copy.deepcopy(member).to(device) for member in self.members)
 
     def _forward(
         self, rows: Tensor, index: PaddedIndex, before: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         total, after = rows.new_zeros(len(rows)), []
-        for number, member in enumerate(self.members):
+        for number, member in enumerate(self._on_device):
             inputs = member.scaled(rows)
             both = torch.cat([inputs, inputs * member.mirror])
             answers, state = member(both, index, None if before is None else before[number])

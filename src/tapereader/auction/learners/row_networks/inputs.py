@@ -62,7 +62,8 @@ class Inputs:
         """From training rows, with a row of `sample` for each feature."""
         centre, spread = np.zeros(len(sample), np.float32), np.full(len(sample), np.inf, np.float32)
         for place, values in enumerate(sample):
-            if len(known := values[~np.isnan(values)]):
+            known = values[~np.isnan(values)]
+            if len(known):
                 centre[place] = 0 if task.space.directional[place] else np.median(known)
                 gaps = np.abs(known - centre[place])
                 usual = gaps.clip(max=np.quantile(gaps, 0.95)).mean()

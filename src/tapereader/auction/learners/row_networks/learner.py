@@ -96,8 +96,8 @@ class RowNetworkLearner:
             span = slice(first, first + 16 * _TILE_ROWS)
             even, odd = self.inputs(np.ascontiguousarray(features[:, span]), block.second[span])
             tiles = (slice(row, row + _TILE_ROWS) for row in range(0, len(even), _TILE_ROWS))
-            passes = (forward(self._wide, even[it], odd[it], exact_product) for it in tiles)
-            forecasts[span] = np.concatenate([it.forecasts for it in passes])
+            passes = (forward(self._wide, even[tile], odd[tile], exact_product) for tile in tiles)
+            forecasts[span] = np.concatenate([done.forecasts for done in passes])
         return self.weight * self.unit * forecasts
 
     def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -146,11 +146,9 @@ class RowNetworkLearner:
             "linear": (count, odd),
             **dict.fromkeys(("centre", "spread"), (len(task.space.names),)),
         }
-        is_sound = {
-            name: it.shape for name, it in arrays.items() if it.dtype == np.float32
-        } == shapes
+        found = {name: array.shape for name, array in arrays.items() if array.dtype == np.float32}
         require(
-            is_sound and min(entry.values()) >= 0 and entry["bound"],
+            found == shapes and min(entry.values()) >= 0 and entry["bound"],
             "the row networks do not match the features",
         )
         members = map(Weights._make, zip(*(arrays[name] for name in Weights._fields), strict=True))

@@ -10,14 +10,13 @@ import numpy as np
 from tapereader.auction.learners.row_networks.inputs import Inputs
 from tapereader.auction.learners.row_networks.network import Weights, forward, gradients
 from tapereader.auction.learners.training_data import REFERENCE_ROWS, TrainingData
-from tapereader.market.target import ClosePrice, Target
+from tapereader.market.target import Target
 
 BATCH_ROWS = 512
 RATE = 2.2e-3
 _FEWEST_STEPS = 3
 _POOL_BYTES = 400 << 20
 _LEVELS = 127  # of an input's range on either side of zero, in a byte
-_HALF_LIFE_DAYS = 200  # a day is drawn half as often as the day this much later
 _ADAM_BETAS = 0.9, 0.999
 _NEW_STOCK_SHARE = 0.05  # of rows shown without earlier days, as a new stock's would be
 _DROPOUT_MASKS = 8 * BATCH_ROWS
@@ -44,9 +43,9 @@ class Tuning:
 
     @classmethod
     def of(cls, target: Target) -> Tuning:
-        if not target.directional:
-            return _VALUES
-        return _CLOSE_PRICE if isinstance(target, ClosePrice) else _MOVES
+        if target.directional:
+            return _CLOSE_PRICE if target.closing else _MOVES
+        return _CHANCES if target.binary else _VALUES
 
 
 # A move is nearly all noise, and a stock's rows of one day share one closing price. Other values
@@ -54,8 +53,10 @@ class Tuning:
 _MOVES = Tuning(
     bound=1.5, dropout=0.35, weight_decay=0.3, knee=0.3, epochs=4.5, noise=0.7, discount=0.6
 )
-_CLOSE_PRICE = replace(_MOVES, noise=1.5, discount=1)
+_CLOSE_PRICE = replace(_MOVES, dropout=0.15, noise=1.5, discount=1)
 _VALUES = Tuning(bound=4, dropout=0.05, weight_decay=2.5, knee=0.1, epochs=4.5, noise=0, discount=0)
+# Without a knee the loss is squared, and a mean is learnt.
+_CHANCES = replace(_VALUES, knee=math.inf)
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,12 @@ class Pool:
         size, seen, filled = int(is_kept.sum()), 0, 0
         even, odd = (np.empty((size, width), np.int8) for width in inputs.widths)
         labels, weights, days = (np.empty(size, kind) for kind in ("f4", "f4", "i4"))
-        for block, features, own_labels in replace(
-            data, discount=data.discount * Tuning.of(data.task.target).discount
-        ).blocks():
+        discount = data.discount * Tuning.of(data.task.target).discount
+        for block, features, own_labels in replace(data, discount=discount).blocks():
             rows = np.flatnonzero(~np.isnan(own_labels))
             rows, seen = rows[is_kept[seen : seen + len(rows)]], seen + len(rows)
-            span, features = slice(filled, filled := filled + len(rows)), features.take(rows, 1)
+            span, features = slice(filled, filled + len(rows)), features.take(rows, 1)
+            filled += len(rows)
             values = inputs(features, block.second[rows])
             for pooled, own, limits in zip((even, odd), values, inputs.limits, strict=True):
                 pooled[span] = np.rint(own * (_LEVELS / limits))
@@ -145,7 +146,7 @@ def train(
     for step in range(steps):
         drawn, even, odd = batches.draw()
         done = forward(weights, even, odd, np.matmul)
-        slopes = np.clip((done.forecasts - pool.labels[drawn]) / knee, -1, 1) * pool.weights[drawn]
+        slopes = np.clip(done.forecasts - pool.labels[drawn], -knee, knee) * pool.weights[drawn]
         # The rate rises over the first tenth of the steps, and then falls to zero.
         now = rate * min(10 * (step + 1) / steps, 1 - step / steps)
         optimiser.step(gradients(weights, even, odd, done, slopes / BATCH_ROWS), now)
@@ -153,13 +154,12 @@ def train(
 
 
 class _Batches:
-    """Draws rows, recent ones more often, and drops and blurs some of their inputs."""
+    """Draws rows at random, and drops and blurs some of their inputs."""
 
     def __init__(
         self, pool: Pool, rows: np.ndarray, tuning: Tuning, random: np.random.Generator
     ) -> None:
         self._pool, self._rows, self._random = pool, rows, random
-        self._growth = math.log(2) * len(np.unique(pool.days[rows])) / _HALF_LIFE_DAYS
         inputs, self._changes = pool.inputs, []
         is_new_stock = random.random(_DROPOUT_MASKS + BATCH_ROWS) < _NEW_STOCK_SHARE
         for chosen, limits in zip((inputs.even, inputs.odd), inputs.limits, strict=True):
@@ -180,8 +180,7 @@ class _Batches:
             self._changes.append((factors, noise))
 
     def draw(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        places = np.log1p(self._random.random(BATCH_ROWS) * math.expm1(self._growth)) / self._growth
-        drawn = self._rows.take((places * len(self._rows)).astype(np.int64), mode="clip")
+        drawn = self._rows.take(self._random.integers(len(self._rows), size=BATCH_ROWS))
         first = self._random.integers(_DROPOUT_MASKS)
         span = slice(first, first + BATCH_ROWS)
         even, odd = (
@@ -197,16 +196,17 @@ class _AdamW:
     """Updates `weights` in place. They are views of one vector, so a step is a few operations."""
 
     def __init__(self, start: Weights, weight_decay: float) -> None:
-        self._values = np.concatenate([it.ravel() for it in start])
-        parts = np.split(self._values, np.cumsum([it.size for it in start])[:-1])
+        self._values = np.concatenate([array.ravel() for array in start])
+        parts = np.split(self._values, np.cumsum([array.size for array in start])[:-1])
         self.weights = Weights(
-            *(part.reshape(it.shape) for part, it in zip(parts, start, strict=True))
+            *(part.reshape(array.shape) for part, array in zip(parts, start, strict=True))
         )
         self._mean, self._square = np.zeros_like(self._values), np.zeros_like(self._values)
         self._weight_decay, self._steps = weight_decay, 0
 
     def step(self, slopes: Weights, rate: float) -> None:
-        slope, (first, second) = np.concatenate([it.ravel() for it in slopes]), _ADAM_BETAS
+        slope = np.concatenate([array.ravel() for array in slopes])
+        first, second = _ADAM_BETAS
         self._steps += 1
         self._mean += (1 - first) * (slope - self._mean)
         self._square += (1 - second) * (slope * slope - self._square)

@@ -40,6 +40,8 @@ class BoostingRun:
         recipe, labels = self.training.task.recipe, self.training.labels()
         parameters = _tree_parameters(recipe, len(labels), self.seed, self.compute.cores)
         parameters["alpha"] = self.training.huber_knee()
+        if self.training.task.target.binary:
+            parameters |= {"objective": "l2", "metric": "l2", "boost_from_average": False}
         # Building on a base, a few new days' median error must not shift every forecast.
         parameters["boost_from_average"] &= self.base is None
         sample = self.mirror.apply(self.training.sample(_BINNING_ROWS, self.seed))[0]

@@ -46,7 +46,8 @@ class TreeModel:
         return side * sum(weight * forest.predict(seen) for weight, forest in self.forests)
 
     def scaled(self, factor: float) -> TreeModel:
-        return TreeModel(self.mirror, tuple((weight * factor, it) for weight, it in self.forests))
+        forests = tuple((weight * factor, forest) for weight, forest in self.forests)
+        return TreeModel(self.mirror, forests)
 
     def plus(self, weight: float, forest: Forest) -> TreeModel:
         return TreeModel(self.mirror, (*self.forests, (weight, forest)))
@@ -54,7 +55,8 @@ class TreeModel:
     def bounded(self) -> TreeModel:
         """Without the oldest refits, if they would let size and latency grow without end."""
         first, *refits = self.forests
-        while len(refits) > _MOST_REFITS or sum(len(it) for _, it in refits) > len(first[1]):
+        most = self.first_size
+        while len(refits) > _MOST_REFITS or sum(len(refit) for _, refit in refits) > most:
             refits.pop(0)
         return TreeModel(self.mirror, (first, *refits))
 
@@ -92,7 +94,7 @@ class TreeLearner:
         from tapereader.auction.learners.trees.boosting import BoostingRun, grow, sized_trees
 
         task, folds = data.task, data.folds()
-        mirrors = [Mirror.of(task, it if task.mirrored else None) for it in ANCHORS]
+        mirrors = [Mirror.of(task, anchor if task.mirrored else None) for anchor in ANCHORS]
         most = sized_trees(task.recipe, data.all_rows)
         runs = [
             BoostingRun(
@@ -117,8 +119,8 @@ class TreeLearner:
             added, *others = grow(runs, compute)
             members = [first.plus(1.0, added)]
             members += [
-                TreeModel(run.mirror, ((1.0, it),))
-                for run, it in zip(runs[1:], others, strict=True)
+                TreeModel(run.mirror, ((1.0, forest),))
+                for run, forest in zip(runs[1:], others, strict=True)
             ]
         return unseeing, cls(tuple(member.scaled(1 / len(members)) for member in members))
 
@@ -152,10 +154,10 @@ class TreeLearner:
             {"anchor": member.mirror.anchor, "weights": [weight for weight, _ in member.forests]}
             for member in self.members
         ]
-        files = {
-            f"trees-{number}.txt": _SEPARATOR.join(it.text for _, it in member.forests).encode()
-            for number, member in enumerate(self.members)
-        }
+        files = {}
+        for number, member in enumerate(self.members):
+            texts = [forest.text for _, forest in member.forests]
+            files[f"trees-{number}.txt"] = _SEPARATOR.join(texts).encode()
         return {"trees": entries, "tree_share": self.weight}, files
 
     @classmethod
@@ -174,7 +176,8 @@ class TreeLearner:
         return cls(tuple(members), weight)
 
     def _sum(self, features: np.ndarray) -> np.ndarray:
-        return sum((it.predict(features) for it in self.members), np.zeros(features.shape[1]))
+        forecasts = (member.predict(features) for member in self.members)
+        return sum(forecasts, np.zeros(features.shape[1]))
 
     def _unweighted(self, features: np.ndarray) -> np.ndarray:
         return self._sum(features) / self.weight

@@ -156,7 +156,8 @@ def _is_no_stock(section: TableSection) -> pl.Series:
 
 def _bare_list(file: NoHeader) -> TableSection:
     """Symbols one to a line, or separated as cells are."""
-    numbers, symbols = [], []
+    numbers: list[int] = []
+    symbols: list[str] = []
     for number, line in enumerate(file.lines, 1):
         if not line.isspace() and not line.startswith("#"):
             cells = (cell.strip().strip('"') for cell in re.split(f"[{SEPARATORS}]", line))

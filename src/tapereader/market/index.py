@@ -103,7 +103,8 @@ class Index:
         """Name the members of those `days` that match none of the `stocks` of `source`."""
         if self.source != "file":
             return
-        spellings, absent, most = Spellings(stocks), {}, 0.0
+        spellings, most = Spellings(stocks), 0.0
+        absent: dict[str, float] = {}
         dates = [date.min] if self.is_fixed else map(as_date, days)
         starts = {self._start_for(day) for day in dates if day >= min(self.weights)}
         for members in (self.weights[start] for start in sorted(starts)):

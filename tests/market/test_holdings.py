@@ -151,3 +151,10 @@ def test_a_feed_is_asked_for_a_class_and_for_nasdaqs_own_preferred_share():
     universe = read_universe("BRK/B,BAC-B,aapl")
     assert {"BRK.B", "BAC-B", "AAPL"} <= universe.on(date(2024, 1, 2))
     assert universe.absent(["BRK.B", "BAC-B"]) == ["AAPL"]
+
+
+def test_a_column_of_lists_stops_nothing_unless_it_is_needed():
+    fund = {"symbol": ["A"], "name": [["A Inc"]], "weight": [2]}
+    assert weights_by_date(fund, "symbol") == {None: {"A": 2}}
+    with pytest.raises(tr.InputError, match="weight holds List"):
+        weights_by_date(fund | {"weight": [[2]]}, "symbol")

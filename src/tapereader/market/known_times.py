@@ -78,7 +78,7 @@ def _moment(day: int, clock: str, calendar: Calendar) -> int | None:
     if found["zone"] in _IN_NEW_YORK:
         return day * DAY_SECONDS + seconds
     offset = _seconds_from_utc(found["zone"])
-    if offset is None or not calendar.dated:
+    if offset is None or not calendar.dated or not 1 < as_date(day).year < 9999:
         return None
     start = datetime.combine(as_date(day), time(), UTC)
     local = (start + timedelta(seconds=seconds - offset)).astimezone(NEW_YORK)

@@ -143,10 +143,15 @@ def typed(
         error.column, error.rows, error.cause = name, bad.fill_null(False), cause
         raise error
 
-    dtype = cells.dtype
-    if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration):
-        raise InputError(f"{where(0)}: {name} holds {dtype}, not plain values.")
+    if not is_plain(cells):
+        raise InputError(f"{where(0)}: {name} holds {cells.dtype}, not plain values.")
     return _typed(unnamed(cells), column, comma, refuse).alias(name)
+
+
+def is_plain(cells: pl.Series) -> bool:
+    """Whether each cell is one value that can be written as text."""
+    dtype = cells.dtype
+    return not (dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.Duration))
 
 
 def _typed(cells: pl.Series, column: Column, comma: bool, refuse: Refuse) -> pl.Series:

@@ -15,7 +15,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io import files
 from tapereader.io.tabular.chunks import CHUNK_ROWS, as_paths
-from tapereader.io.tabular.columns import NUMERIC, Layout, header_text, plain_name
+from tapereader.io.tabular.columns import NUMERIC, Layout, header_text, is_plain, plain_name
 from tapereader.io.tabular.csv_files import HEADER_WITHIN_LINES, refuse_other_formats
 from tapereader.io.tabular.frames import to_polars
 from tapereader.io.tabular.raw_chunks import Wanted, arrow_chunks
@@ -102,7 +102,7 @@ class TableSection:
 
     def text(self, name: str) -> pl.Series:
         """The same as plain text, which is blank where a cell or the whole column is absent."""
-        if name not in self.places:
+        if name not in self.places or not is_plain(self.cells(name)):
             return pl.repeat("", len(self.lines), eager=True)
         return self.cells(name).cast(pl.String).str.strip_chars().fill_null("")
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import data_name, stacked
-from tapereader.io.tabular.columns import NUMERIC, Column, Layout, plain_name, typed
+from tapereader.io.tabular.columns import NUMERIC, Column, Layout, is_plain, plain_name, typed
 from tapereader.io.tabular.ids import id_text
 from tapereader.io.tabular.number_text import (
     amounts,
@@ -110,8 +110,7 @@ def _checked_rows(section: TableSection, layout: Layout) -> pl.DataFrame:
 
 
 def _is_filled(section: TableSection, name: str) -> pl.Series:
-    dtype = section.cells(name).dtype
-    if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
+    if not is_plain(section.cells(name)):
         return section.cells(name).is_not_null()
     return ~section.text(name).is_in(["", "NaN"])
 

@@ -10,7 +10,13 @@ import polars as pl
 from tapereader.auction.features.own.daily import ALWAYS, TIME, DailyLike, DailyTable
 from tapereader.errors import DataWarning, InputError
 from tapereader.io.tabular.chunks import data_name
-from tapereader.io.tabular.columns import Column, own_numbers, plain_name, truths_as_digits
+from tapereader.io.tabular.columns import (
+    Column,
+    is_plain,
+    own_numbers,
+    plain_name,
+    truths_as_digits,
+)
 from tapereader.io.tabular.dates import Calendar, read_days
 from tapereader.io.tabular.number_text import unnamed, unread_amounts
 from tapereader.io.tabular.sections import Expected, TableSection, name_key, read_sections
@@ -125,7 +131,9 @@ def _own_columns(table: SmallTable, needs: DailyNeeds) -> list[str]:
         cells.name
         for section in table.sections
         for cells in section.columns
-        if cells.name and not cells.name.startswith("__") and not cells.dtype.is_nested()
+        if cells.name
+        and not cells.name.startswith("__")
+        and (is_plain(cells) or cells.name in needed)
     )
     names = [name for name in present if name_key(name) not in _OUR_KEYS]
     # A later file may have the model's columns in another letter case.
@@ -144,7 +152,7 @@ def _cells(section: TableSection, name: str) -> pl.Series:
     cells = found[0] if found else pl.repeat(None, len(section.lines), eager=True)
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return unnamed(cells)
-    if cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+    if not is_plain(cells):
         raise InputError(f"{section.source}: {name} holds {cells.dtype}, not plain values.")
     return unnamed(cells).cast(pl.String).str.strip_chars().replace("", None)
 

@@ -88,6 +88,7 @@ class AuctionFeatures(TransformerMixin, AuctionEstimator):
         index: The index weights, as a file, a frame or a dict, or "none" for raw returns. None
             takes them from a `weight` column, or else recovers them from the targets.
         columns: Names of your own numeric columns in the table, to use as further features.
+            Naming any of the daily table's leaves out its others.
         function: Your function that takes one day's rows and returns new feature columns.
         formulas: A dict of feature names and formulas, which you build with `column` and `earlier`.
         daily: A file or frame of each stock's daily or fixed values, to use as further features.

@@ -12,12 +12,13 @@ from datetime import date
 from typing import Any
 
 from tapereader.auction.calibration import BANDS, Calibration, Phase
+from tapereader.auction.checks.profile import MARKET_LEVELS
 from tapereader.auction.intervals import USUAL_SLOPE
 from tapereader.io.model_folder import StoredModel
 from tapereader.market.spec import CLOSE, AuctionSpec
 
-# Format 2 did not note how far a user's column had strayed, and allowed it this ratio.
-_REACH_OF_OWN_COLUMNS = math.log(50)
+# Format 2 did not note how far one stock's inputs had strayed. It allowed a column this ratio.
+_REACH = math.log(50)
 _BASELINES_OF_FORMAT_2 = {
     "close_price": "the mid",
     "close_size": "the matched size with its usual growth",
@@ -55,12 +56,12 @@ def _from_format_2(about: dict[str, Any]) -> None:
     if profile is None or "reach" in profile:
         return
     own = [name for name in about["features"]["columns"] if name in profile["filled"]]
-    reach = -_REACH_OF_OWN_COLUMNS, _REACH_OF_OWN_COLUMNS
+    reach = dict.fromkeys(about["stocks"], (-_REACH, _REACH))
     every_second = list(range(CLOSE + 1))
     about["profile"] = {
         "usual": profile["usual"],
         "by_second": {},
-        "reach": {name: dict.fromkeys(profile["usual"].get(name, ()), reach) for name in own},
+        "reach": dict.fromkeys((*MARKET_LEVELS, *own), reach),
         "empty_at": {name: [] if profile["filled"][name] == 1 else every_second for name in own},
         "label": profile["label"],
         "step": spec["step"],

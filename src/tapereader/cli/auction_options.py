@@ -178,7 +178,9 @@ class Training(Own):
     index: Index = None
     columns: Annotated[
         list[str] | None,
-        typer.Option("--column", metavar="NAME", help="Also use this column of DATA as a feature."),
+        typer.Option(
+            "--column", metavar="NAME", help="Use this column of DATA or --daily as a feature."
+        ),
     ] = None
 
     @property

@@ -19,8 +19,9 @@ from tapereader.io.tabular.chunks import CHUNK_ROWS, Chunk, data_name, scan, sta
 from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.dates import read_days
 from tapereader.io.tabular.frames import Data, FrameKind
-from tapereader.io.tabular.ids import id_order, typed_ids, warn_of_letter_case
+from tapereader.io.tabular.ids import id_order, typed_ids
 from tapereader.io.tabular.raw_chunks import Place
+from tapereader.market.tickers import warn_of_twins
 from tapereader.runtime.resources import require_memory
 from tapereader.tables.chunk_summary import ChunkSummary, spans_of, summarise
 from tapereader.tables.clock import spec_of
@@ -74,7 +75,7 @@ def _read(data: Data, columns: Collection[str] | None) -> Snapshots:
         if len(stocks) > MOST_STOCKS:
             raise InputError(f"{name} has more than {MOST_STOCKS:,} stocks, the limit.")
         summaries.append(replace(summary, stocks=[]))
-    warn_of_letter_case(stocks, name)
+    warn_of_twins(stocks, name)
     chunks = [summary.chunk for summary in summaries]
     spans = [span for summary in summaries for span in summary.spans]
     first_spans = {span.date_id: span for span in reversed(spans)}

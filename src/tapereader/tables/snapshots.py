@@ -46,7 +46,7 @@ LAYOUT = {
     **{name: _SIZE if name.endswith("size") else _PRICE for name in MARKET},
     "imbalance_size": replace(_SIZE, hint="Its side belongs in imbalance_buy_sell_flag"),
     "imbalance_buy_sell_flag": Column("number", gaps=True, low=-1, high=1),
-    "target": Column("number", required=False, gaps=True),
+    "target": Column("number", required=False, gaps=True, truths=True),
     "cross_price": replace(_PRICE, required=False),
     "cross_size": replace(_SIZE, required=False),
     "weight": replace(_SIZE, required=False),

@@ -1,11 +1,8 @@
 """Stock and window ids match by their text: 7, "7" and 7.0 are one id, and "0700" is another."""
 
-import warnings
 from collections.abc import Iterable
 
 import polars as pl
-
-from tapereader.errors import DataWarning
 
 _INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
@@ -86,11 +83,3 @@ def case_twins(ids: Iterable[str]) -> tuple[str, str] | None:
         if twin != text:
             return twin, text
     return None
-
-
-def warn_of_letter_case(stocks: Iterable[str], source: str) -> None:
-    """It may be a slip. But it is no error, as some tickers mark a class of share in lower case."""
-    twins = case_twins(stocks)
-    if twins:
-        message = f"{source} has both {twins[0]} and {twins[1]}, which count as two stocks."
-        warnings.warn(message, DataWarning, stacklevel=3)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tapereader.cli.shutdown import skip_teardown
+from tapereader.cli.shutdown import graceful_stops, skip_teardown
 from tapereader.errors import InputError
 from tapereader.io import outputs
 from tapereader.runtime.host import brief_spinning
@@ -46,7 +46,7 @@ def main() -> NoReturn:
     # thread, Ctrl-C is heard at once even inside a long compiled call.
     work = threading.Thread(target=lambda: status.append(run(sys.argv[1:])), daemon=True)
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda number, frame: _stop(128 + number))
+        signal.signal(stop, _on_signal)
     threading.stack_size(_STACK_BYTES)
     with brief_spinning():
         work.start()
@@ -54,6 +54,13 @@ def main() -> NoReturn:
         while work.is_alive():
             work.join(0.2)
     sys.exit(status[-1])
+
+
+def _on_signal(number: int, frame: object) -> None:
+    if graceful_stops:
+        graceful_stops.pop()()
+    else:
+        _stop(128 + number)
 
 
 def _stop(status: int) -> NoReturn:

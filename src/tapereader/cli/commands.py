@@ -13,9 +13,10 @@ from tapereader.cli import (
     demo,
     identify,
     live,
+    serve,
     simulate,
 )
-from tapereader.cli.options import group
+from tapereader.cli.options import command, group
 from tapereader.version import __version__
 
 app = group("Machine learning on exchange order flow.")
@@ -32,6 +33,7 @@ auction.app.command()(auction_nightly.status)
 auction.app.command()(auction_nightly.rollback)
 auction.app.command()(live.live)
 auction.app.command()(live.replay)
+auction.app.command()(command(serve.serve))
 app.add_typer(identify.app, name="identify")
 
 

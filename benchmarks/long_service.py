@@ -1,0 +1,30 @@
+"""The service's memory over 100 days of 200 stocks, with three models and 20 screens open."""
+
+import asyncio
+import tempfile
+
+import numpy as np
+import psutil
+
+from benchmarks.inputs import SEED
+from benchmarks.service import instants_and_outcomes, model_folders, served
+from tapereader.simulate.auction import auction_days
+
+
+def run(quick):
+    asyncio.run(_follow(model_folders(quick), days=5 if quick else 100))
+
+
+async def _follow(folders, days):
+    print("| days through one service | median latency | memory |\n|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as state:
+        async with served(folders, "--state", state) as service:
+            seconds = []
+            for number, day in enumerate(auction_days(200, days, SEED + 1), 1):
+                instants, outcomes = instants_and_outcomes(day)
+                seconds += [await service.post("rows", instant) for instant in instants]
+                await service.post("targets", outcomes)
+                if number % (days // 5) == 0:
+                    memory = psutil.Process(service.pid).memory_info().rss / 1e6
+                    print(f"| {number} | {1000 * np.median(seconds):.2f} ms | {memory:,.0f} MB |")
+                    seconds.clear()

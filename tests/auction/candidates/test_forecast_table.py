@@ -27,7 +27,9 @@ def test_a_models_forecasts_score_as_it_does_in_any_order_and_kind(default, rows
 )
 def test_our_own_file_says_what_it_forecasts(rows, tmp_path, asked):
     out = tmp_path / "out.csv"
-    expected = tr.evaluate_auction(rows, test_days=3, settings={"trees": 3}, out=out, **asked)
+    expected = tr.evaluate_auction(
+        rows, test_days=3, settings={"trees": 3, "row_networks": 0}, out=out, **asked
+    )
     result = tr.evaluate_auction(rows, forecasts=out)
     for name in ("target", "horizon", "rows", "mae", "baseline_mae"):
         assert result[name] == pytest.approx(expected["default"][name])

@@ -1,12 +1,14 @@
 """The closing price and size: by period, by the clock, and beside what is free."""
 
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 import tapereader as tr
+from benchmarks.real import real_table
 
 DAY, SECOND = pl.col("date_id"), pl.col("seconds_in_bucket")
 MID = (pl.col("bid_price") + pl.col("ask_price")) / 2
@@ -32,6 +34,33 @@ def sizes(rows):
     too_large = pl.when(SECOND == 0).then(1.13).when(SECOND < 300).then(1.07).otherwise(1.01)
     forecasts = rows.filter(DAY >= 13).with_columns(forecast=pl.col("cross_size") * too_large)
     return forecasts.with_columns(target_name=pl.lit("close_size"))
+
+
+def test_the_close_is_scored_against_the_reference_price_before_and_after_the_cutoff(prices):
+    result = tr.evaluate_auction(prices, forecasts=prices)
+    reference = pl.coalesce("reference_price", MID)
+    missed = (pl.col("cross_price") - reference).abs()
+    for period, part in (("before_cutoff", SECOND < 300), ("after_cutoff", SECOND >= 300)):
+        own, rows = result[period], prices.filter(part)
+        in_basis_points, in_cents = rows.select(
+            a=(1e4 * missed / MID).mean(), b=(100 * missed * pl.col("opening_wap")).mean()
+        ).row(0)
+        assert (own["rows"], own["gain"]) == (len(rows), pytest.approx(0.5))
+        assert own["baseline_mae"] == pytest.approx(in_basis_points)
+        assert own["mae_cents"] == pytest.approx(in_cents / 2)
+    assert result.headline.startswith(
+        "Forecasting the closing price against the mid before the 15:55 cutoff on 3 days, the "
+        "table given is 50.00% better than the reference price"
+    )
+    assert "cents at 15:50" in result.headline
+
+
+def test_the_reference_price_itself_gains_nothing(prices):
+    same = prices.with_columns(forecast=in_bp("reference_price").fill_null(0))
+    result = tr.evaluate_auction(same.drop("opening_wap"), forecasts=same)
+    assert result["gain"] == pytest.approx(0, abs=1e-9)
+    assert "is no better than the reference price" in result.headline
+    assert "% at 15:50" in result.headline
 
 
 def test_the_size_is_told_in_percent_beside_the_last_20_days_median(rows, sizes):
@@ -63,3 +92,27 @@ def test_days_on_which_every_row_is_after_the_cutoff_say_so(prices):
     assert (result["before_cutoff"], result["after_cutoff"]["rows"]) == (None, len(rows))
     assert "after the 15:50 cutoff" in result.headline
     assert result["trading"][0]["orders"] == 0
+
+
+def test_real_closes_are_scored_against_the_real_reference_price(shared):
+    rows = real_table().tail(3000).with_columns(forecast=0.0, target_name=pl.lit("close_price"))
+    result = tr.evaluate_auction(rows, forecasts=rows)
+    late = rows.filter(SECOND >= 300).to_pandas()
+    mid = (late.bid_price + late.ask_price) / 2
+    errors = [
+        ((late.cross_price - price) / mid).abs().mean() for price in (mid, late.reference_price)
+    ]
+    assert result["after_cutoff"]["gain"] == pytest.approx(1 - errors[0] / errors[1])
+    assert result["after_cutoff"]["gain"] < 0 and not result["stand_in_crosses"]
+
+
+def test_a_released_model_of_the_close_is_scored_against_the_reference_price_too():
+    folder = Path(__file__).parents[2] / "models" / "format-2"
+    model, rows = (
+        tr.load(folder / "auction-close_price"),
+        pl.read_parquet(folder / "auction.parquet"),
+    )
+    result = tr.evaluate_auction(rows, model=model)
+    scored = rows.filter(DAY.is_in([day["day"] for day in result["by_day"]]))
+    missed = (in_bp("cross_price") - in_bp("reference_price").fill_null(0)).abs().mean()
+    assert result["baseline_mae"] == pytest.approx(scored.select(missed).item())

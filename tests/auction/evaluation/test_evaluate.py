@@ -10,7 +10,7 @@ import tapereader as tr
 from benchmarks.plain.backtest import with_later_quotes
 from tapereader.auction.evaluation.folds import AuctionFold
 
-QUICK = {"trees": 8}
+QUICK = {"trees": 8, "row_networks": 0}
 
 
 def plain_scores(frame):
@@ -173,7 +173,7 @@ def test_fitted_models_in_a_dict_are_scored_as_they_are(models, rows, later):
         )
     assert result.tables["importance"]["recipe"].unique(maintain_order=True).to_list() == [*models]
     with pytest.raises(tr.InputError, match="all fitted, or all still to be trained"):
-        tr.evaluate_auction(rows, models | {"new": tr.AuctionForecaster()})
+        tr.evaluate_auction(rows, {**models, "new": tr.AuctionForecaster()})
 
 
 def test_loaded_models_are_named_by_their_folders(default, rows, tmp_path):
@@ -185,7 +185,7 @@ def test_loaded_models_are_named_by_their_folders(default, rows, tmp_path):
 
 def test_models_of_different_questions_are_not_compared(earlier, later):
     def fitted(**params):
-        return tr.AuctionForecaster(settings={"trees": 1}, horizon=30, **params).fit(earlier)
+        return tr.AuctionForecaster(settings=QUICK, horizon=30, **params).fit(earlier)
 
     relative = fitted()
     with pytest.raises(tr.InputError, match="b forecasts the mid's move over the next 30 s"):
@@ -271,10 +271,10 @@ def test_the_days_left_out_are_told_once(default, rows, run, tmp_path):
     assert (said.out + said.err).count("13 days") == 1
 
 
-def test_unusual_rows_get_one_warning_however_many_days_have_them(default, later):
+def test_unusual_rows_get_one_warning_however_many_models_meet_them(default, later):
     thin = later.with_columns(pl.col("bid_size", "ask_size") / 50)
     with pytest.warns(tr.DataWarning) as caught:
-        tr.evaluate_auction(thin, model={"a": default, "b": default}, refit_every=2)
+        tr.evaluate_auction(thin, model={"a": default, "b": default})
     assert sum("marked unusual" in str(warning.message) for warning in caught) == 1
 
 
@@ -299,7 +299,7 @@ def test_sizes_in_shares_and_in_another_unit_are_scored_when_the_caller_says(def
         (pl.col(f"{size}_size") / 500 / pl.col(price) for size, price in prices.items()),
         opening_wap=500.0,
     )
-    expected = tr.evaluate_auction(later, model=default)["mae"]
+    expected = tr.evaluate_auction(later.with_columns(opening_wap=500.0), model=default)["mae"]
     assert tr.evaluate_auction(in_shares, model=default, sizes="shares")["mae"] == pytest.approx(
         expected, rel=1e-4
     )

@@ -65,6 +65,7 @@ def test_the_calendar_counts_a_day_under_each_of_its_kinds(scored):
     assert dict(found.select("group", "days").rows()) == {
         "ordinary": 13,
         **dict.fromkeys(["month_end", "quarter_end", "option_expiry", "half_day"], 1),
+        "quarterly_expiry": 1,
     }
     expiry = rows.filter(date_id=date(2024, 6, 21)).to_pandas()
     assert found.filter(group="option_expiry")["gain"].item() == pytest.approx(gain(expiry))

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 import tapereader as tr
+from tests.auction.plan import desk
 
 HOSTILE = ['<b>&"x', "$x$", "=1+1", "トヨタ自動車", r"$\frac{$", "</script>"]
 HOSTILE_FILE = '<b>&"$x$ 株.parquet'
@@ -94,6 +95,12 @@ def backtest_hostile():
 def backtest_without_orders():
     rows = tr.simulate_auction(stocks=3, days=1)
     return tr.backtest_auction(rows, forecasts=rows.with_columns(forecast=0.0), policy="cross")
+
+
+def plan_with_fills():
+    price = desk.rows().filter(stock_id=0)["opening_wap"][-1]
+    fill = {"fill_id": 1, "order_id": 100, "seconds_in_bucket": 0, "kind": "market", "shares": 5}
+    return desk.planned(fills=[fill | {"price": price}])
 
 
 def auction_status():
@@ -208,7 +215,7 @@ SAMPLES = {
         *(identify_hostile, identify_3_stocks_no_times, identify_200_stocks),
         *(identify_2000_stocks, identify_empty_figures),
         *(profile_hostile, profile_unlabelled_40_venues, similar_hostile, similar_1_new_stock),
-        conversion,
+        *(plan_with_fills, conversion),
     )
 }
 

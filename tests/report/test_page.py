@@ -59,7 +59,9 @@ def test_a_chart_without_figures_says_why():
 def test_a_report_is_small_and_marks_simulated_data_and_no_other(name):
     html = html_of(name)
     assert len(html.encode()) < 5e6
-    assert (">Simulated data<" in html) == (name != "profile_unlabelled_40_venues")
+    assert (">Simulated data<" in html) == (
+        name not in ("profile_unlabelled_40_venues", "plan_with_fills")
+    )
     assert not re.search(r">[-+]?nan\b|>None<", html)
 
 

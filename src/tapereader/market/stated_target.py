@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapereader.market.index import Index
+from tapereader.market.prices import returns
 from tapereader.market.rows import AuctionRows
-from tapereader.market.target import HORIZON, ColumnValue, Target, WapMove, is_binary, returns
+from tapereader.market.target import HORIZON, ColumnValue, Target, WapMove, is_binary
 
 # A column is the wap move if, once scaled, it typically differs from it by less than this share.
 _SAME_MOVE_WITHIN = 0.25

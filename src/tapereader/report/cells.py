@@ -19,6 +19,7 @@ _COUNT = re.compile(
     r"(.*_)?(rows|windows|count|days|stocks|empty|targets|messages|orders|unresolved|scored"
     r"|shares|unfilled|breaches)"
 )
+_PRICE = re.compile(r"(.*_)?(bp|cents)(_low|_high)?|bp_per_order")
 # Control codes would drive a terminal, and lone surrogates, from file names, cannot be written.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _TURNED_ROWS, _TURNED_COLUMNS = 3, 7
@@ -120,7 +121,7 @@ def _texts(cells: pl.Series, is_fraction: bool) -> list[str]:
         return [number(value, "z.2%") for value in cells]
     if "dollars" in cells.name:
         return [number(value, "z,.0f") for value in cells]
-    if cells.name.endswith(("_bp", "_cents")):
+    if _PRICE.fullmatch(cells.name):
         return [number(value, "z,.2f") for value in cells]
     smallest = min((abs(value) for value in cells if exists(value) and value), default=0)
     decimals = 4 if smallest < 10 else 2 if smallest < 1000 else 0

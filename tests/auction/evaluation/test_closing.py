@@ -116,3 +116,10 @@ def test_a_released_model_of_the_close_is_scored_against_the_reference_price_too
     scored = rows.filter(DAY.is_in([day["day"] for day in result["by_day"]]))
     missed = (in_bp("cross_price") - in_bp("reference_price").fill_null(0)).abs().mean()
     assert result["baseline_mae"] == pytest.approx(scored.select(missed).item())
+
+
+def test_with_nothing_matched_yet_the_baseline_is_the_recent_median(rows, sizes):
+    blind = rows.with_columns(pl.when((DAY < 13) | (SECOND > 0)).then("matched_size"))
+    first, second, *_ = tr.evaluate_auction(blind, forecasts=sizes)["by_second"]
+    assert first["baseline_mae"] == pytest.approx(first["recent_median_mae"])
+    assert second["baseline_mae"] != pytest.approx(second["recent_median_mae"])

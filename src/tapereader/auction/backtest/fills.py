@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from tapereader.auction.candidates.forecast_columns import ForecastColumns
+from tapereader.market.prices import BASIS_POINTS
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import BASIS_POINTS
 from tapereader.tables.quality import Quality
 
 

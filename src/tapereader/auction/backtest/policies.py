@@ -9,7 +9,8 @@ import numpy as np
 
 from tapereader.auction.backtest.fills import Fills
 from tapereader.errors import InputError, suggest
-from tapereader.market.target import BASIS_POINTS, Target
+from tapereader.market.prices import BASIS_POINTS
+from tapereader.market.target import Target
 from tapereader.tables import SnapshotBlock
 
 # Each policy, and where its positions end.

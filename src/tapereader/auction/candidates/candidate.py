@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 import polars as pl
 
-from tapereader.auction.candidates.forecast_columns import ForecastColumns
+from tapereader.auction.candidates.forecast_columns import ForecastColumns, informed_baseline
 from tapereader.auction.candidates.forecast_table import ForecastTable
 from tapereader.auction.candidates.importance import NO_IMPORTANCE, importance
 from tapereader.auction.features.history import LONGEST_WINDOW
@@ -248,7 +248,7 @@ def _of_model(model: AuctionModel, work: Work[Answer], extras: Extras, batch: Sn
         block=forecasts.block,
         before_cutoff=before_cutoff(batch, forecasts.block),
         values=forecasts.values,
-        baseline=forecasts.target.baseline(forecasts.known),
+        baseline=informed_baseline(forecasts.target, forecasts.known),
         quality=forecasts.quality,
         interval=interval,
         quantiles={level: forecasts.quantile(level) for level in extras.quantiles},

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tapereader.market.target import Target
 from tapereader.tables import SnapshotBlock
 
 
@@ -30,3 +31,8 @@ class ForecastColumns:
     def without(self, rows: np.ndarray) -> ForecastColumns:
         """With no forecast where `rows` is true."""
         return replace(self, values=np.where(rows, np.nan, self.values))
+
+
+def informed_baseline(target: Target, rows: SnapshotBlock) -> np.ndarray:
+    """The baseline, or NaN where a row tells it nothing, as a size with nothing matched yet."""
+    return np.where(np.isnan(target.start(rows)), np.nan, target.baseline(rows))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapereader.auction.candidates.forecast_columns import ForecastColumns
+from tapereader.auction.candidates.forecast_columns import ForecastColumns, informed_baseline
 from tapereader.market.index import Index
 from tapereader.market.target import Target
 from tapereader.tables import SnapshotBlock, Snapshots
@@ -51,7 +51,7 @@ class ForecastTable:
             block=block,
             before_cutoff=before_cutoff(batch, block),
             values=own["forecast"],
-            baseline=self.target.baseline(block),
+            baseline=informed_baseline(self.target, block),
             quality=np.fmax(flagged, own.get("quality", flagged)).astype(np.int8),
             interval=(own["low"], own["high"]) if "low" in own and "high" in own else None,
             quantiles={level: own[name] for name, level in self.levels.items()},

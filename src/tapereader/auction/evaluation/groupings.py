@@ -13,7 +13,7 @@ from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.columns import own_numbers
 from tapereader.io.tabular.dates import as_date
 from tapereader.io.tabular.ids import id_text
-from tapereader.market.target import BASIS_POINTS, mid_prices
+from tapereader.market.prices import BASIS_POINTS, mid_prices
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.quality import QUALITY_NAMES
 from tapereader.tables.snapshots import KEY

@@ -72,6 +72,7 @@ class Scorer:
     def of_batch(self, forecasts: ForecastColumns) -> ScoredBatch:
         """Beside the scores' sums are those of calibration, of each quality, and of each policy."""
         block, target = forecasts.block, self.target
+        forecasts = replace(forecasts, baseline=self._baseline(forecasts))
         outcomes = target.outcomes(block, self.index)
         kept = ~np.isnan(outcomes + forecasts.values + forecasts.baseline)
         fills = Fills.of(forecasts, self.spec, target.horizon) if target.exit else None
@@ -95,6 +96,18 @@ class Scorer:
         keeps = self.scoring.keeps_forecasts
         frame = self._frame(forecasts, outcomes) if keeps else pl.DataFrame()
         return ScoredBatch(sums, frame, forecasts.warning)
+
+    def _baseline(self, forecasts: ForecastColumns) -> np.ndarray:
+        """Where a row tells it nothing, the stock's recent median: one size for all is no rival."""
+        baseline, block, recent = forecasts.baseline, forecasts.block, self.scoring.recent
+        if recent is not None:
+            baseline = np.where(np.isnan(baseline), recent.of_rows(block), baseline)
+        is_empty = np.isnan(baseline)
+        return (
+            np.where(is_empty, self.target.baseline(block), baseline)
+            if is_empty.any()
+            else baseline
+        )
 
     def _terms(self, forecasts: ForecastColumns, outcomes: np.ndarray) -> terms.Terms:
         found = terms.error_terms(forecasts, outcomes, self.scoring.binary)

@@ -10,7 +10,7 @@ import polars as pl
 from tapereader.auction.backtest.fills import Fills
 from tapereader.auction.candidates.forecast_columns import ForecastColumns
 from tapereader.market.extras import quantile_name
-from tapereader.market.target import BASIS_POINTS, mid_prices
+from tapereader.market.prices import BASIS_POINTS, mid_prices
 from tapereader.validation.sums import GroupSums, ratio
 
 Terms = dict[str, np.ndarray]

@@ -103,8 +103,8 @@ def test_scores_against_an_earlier_baseline_raise_no_alarm(first, table):
     model = copy.copy(first).update(table.filter(DAY == 5))
     [score] = model.model_.scores
 
-    def status(earlier_baseline):
-        gains = [0.03, 0.04] * 10 + [0.001, 0.002] * 5
+    def status(earlier_baseline, latest=0.001):
+        gains = [0.03, 0.04] * 10 + [latest, 2 * latest] * 5
         scores = [
             replace(score, day=day, error=(1 - gain) * score.baseline_error)
             for day, gain in enumerate(gains)
@@ -117,6 +117,7 @@ def test_scores_against_an_earlier_baseline_raise_no_alarm(first, table):
     quiet = status("the mid")
     assert (quiet["decayed"], quiet["scored_days"], quiet["days"]) == (False, 30, 10)
     assert quiet["gain"] == pytest.approx(0.0015)
+    assert "another baseline, so train it anew" in status("the mid", latest=-0.01).headline
 
 
 def test_a_yes_or_no_target_is_scored_by_squared_error(table):

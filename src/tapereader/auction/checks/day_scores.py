@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import msgspec
 
@@ -29,6 +30,11 @@ class DayScore:
     drift: dict[str, float]
     baseline: str
     trained_anew: bool = False
+
+
+def scores_since_training(scores: tuple[DayScore, ...]) -> list[DayScore]:
+    """Those of the days that the model has only been refitted on, the latest first."""
+    return list(takewhile(lambda score: not score.trained_anew, reversed(scores)))
 
 
 def scores_to_files(scores: tuple[DayScore, ...]) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.auction.candidates.wording import days_text
-from tapereader.auction.checks.day_scores import DayScore
+from tapereader.auction.checks.day_scores import DayScore, scores_since_training
 from tapereader.auction.checks.skipped import Skipped, skipped_sentences
 from tapereader.auction.monitoring.alarm import WINDOWS, find_decay
 from tapereader.auction.monitoring.track_record import TrackRecord
@@ -95,10 +95,13 @@ def decay_text(model: TrackRecord) -> str | None:
     if decay is None:
         return None
     level = f"{decay.floor:.2%}, half of what its earlier days showed" if decay.floor else "zero"
-    return (
+    text = (
         f"Its mean daily gain over the last {decay.days} scored days is {decay.gain:+.2%}, "
         f"which is clearly below {level}."
     )
+    if any(score.baseline != model.baseline for score in scores_since_training(model.scores)):
+        text += " It was trained to beat another baseline, so train it anew."
+    return text
 
 
 def skipped_table(skipped: Sequence[Skipped], calendar: Calendar) -> pl.DataFrame:

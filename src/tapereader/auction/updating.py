@@ -54,7 +54,7 @@ def learn(model: AuctionModel, days: SortedDays, compute: Compute) -> AuctionMod
     model = model.seeing(days.history, compute)
     model.check_table(table)
     new = TrainingData.of(table, model.task, record.rows, record.rows_learnt)
-    scored = _scored(model, new, compute)
+    scored = _scored(model, table, compute)
     updated = replace(scored, record=record.extended(new), version=model.version + 1, stored=None)
     updated = updated.with_history(model.space.history.latest())
     all_days = days_to_train_on(updated, days)
@@ -69,28 +69,28 @@ def learn(model: AuctionModel, days: SortedDays, compute: Compute) -> AuctionMod
     return replace(updated, learners=tuple(learners))
 
 
-def _scored(model: AuctionModel, new: TrainingData, compute: Compute) -> AuctionModel:
+def _scored(model: AuctionModel, new: Snapshots, compute: Compute) -> AuctionModel:
     """With the new days' scores, and with intervals that their errors have recalibrated."""
     running, target = model.running_on(compute), model.task.target
     scores, errors, warning = list(model.scores), [], None
-    for day in new.table.days:
-        block = new.table.on_days([day]).block()
-        forecasts, labels = running.forecasts(block), new.undiscounted().labels_of(block)
+    for day in new.days:
+        block = new.on_days([day]).block()
+        forecasts = running.forecasts(block)
         warning = warning or forecasts.verdict.warning
-        is_scored = ~np.isnan(labels + forecasts.values)
         outcomes = np.where(model.record.rows_learnt(block), np.nan, model.task.outcomes(block))
         errors.append(forecasts.errors(outcomes))
-        scores.append(_day_score(model, forecasts, is_scored))
+        scores.append(_day_score(model, forecasts, outcomes))
     if warning:
         warn_of_unusual(warning)
     intervals = model.intervals.calibrated(Errors.joined(errors), target.directional)
     return replace(model, scores=tuple(scores), intervals=intervals)
 
 
-def _day_score(model: AuctionModel, forecasts: Forecasts, is_scored: np.ndarray) -> DayScore:
-    """Of outcomes as they came, not clipped as labels are, so that it is an evaluation's score."""
+def _day_score(model: AuctionModel, forecasts: Forecasts, outcomes: np.ndarray) -> DayScore:
     target, block, profile = model.task.target, forecasts.block, model.record.profile
-    outcomes = model.task.outcomes(block)[is_scored]
+    baseline = target.baseline(forecasts.known)
+    is_scored = ~np.isnan(outcomes + forecasts.values + baseline)
+    outcomes = outcomes[is_scored]
     low, high = (forecasts.quantile(0.5 + side * COVERAGE / 2)[is_scored] for side in (-1, 1))
 
     def total_error(values: np.ndarray) -> float:
@@ -100,7 +100,7 @@ def _day_score(model: AuctionModel, forecasts: Forecasts, is_scored: np.ndarray)
         day=int(block.day[0]),
         rows=len(outcomes),
         error=total_error(forecasts.values),
-        baseline_error=total_error(target.baseline(forecasts.known)),
+        baseline_error=total_error(baseline),
         covered=int(np.count_nonzero((low <= outcomes) & (outcomes <= high))),
         drift=profile.drift(block) if profile else {},
         baseline=target.baseline_name,

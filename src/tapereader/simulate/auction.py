@@ -36,7 +36,7 @@ _DEPTH = {0: 0.55, 150: 1, 300: 1, 540: 3}
 _IMBALANCE = {0: 0.5, 290: 0.36, 300: 0.14, 480: 0.04}  # as a share of the matched size
 _BALANCED_BELOW = {0: 0.2, 290: 0.2, 300: 0.35, 480: 0.55}  # of the pressure's deviation
 _GROWTH_LEFT = {0: 1, 150: 0.9, 290: 0.38, 300: 0.08, 400: 0.05, 480: 0.01, CLOSE: 0}
-_NEAR_DISTANCE = {300: 20, 470: 14, 480: 2}  # in moves of ten seconds
+_NEAR_DISTANCE = {300: 20.0, 470: 14, 480: 2}  # in moves of ten seconds
 _IMPACT = {299: 0.04, 300: 0.075}  # the market follows an imbalance most once near prices are out
 
 

@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import VotingRegressor
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimators_unfitted
 
 import tapereader as tr
 
@@ -66,3 +68,15 @@ def test_features_without_fit_on_take_nothing_from_later_days(rows, earlier):
     np.testing.assert_allclose(early, equal, rtol=1e-6)
     with pytest.raises(tr.InputError, match="with fit_on or --fit-until"):
         tr.auction_features(rows, "published")
+
+
+def test_an_unfitted_estimator_raises_what_scikit_learn_expects(later):
+    check_estimators_unfitted("AuctionForecaster", tr.AuctionForecaster())
+    with pytest.raises(NotFittedError, match="not fitted"):
+        tr.AuctionFeatures().transform(later)
+
+
+def test_a_clone_keeps_the_kind_of_output_and_is_not_fitted(later):
+    twin = clone(tr.AuctionFeatures().set_output(transform="pandas").fit(later))
+    assert not hasattr(twin, "space_")
+    assert isinstance(twin.fit_transform(later), pd.DataFrame)

@@ -3,12 +3,18 @@
 scikit-learn takes a second to import, so the command line uses the fitted models directly.
 """
 
+from copy import deepcopy
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from tapereader.errors import InputError, suggest
 from tapereader.runtime.compute import Compute
+
+
+class NotFitted(InputError, NotFittedError):
+    """Both our error and the one that scikit-learn expects."""
 
 
 class Estimator(BaseEstimator):
@@ -49,7 +55,7 @@ class Estimator(BaseEstimator):
 
     def _require_fitted(self) -> None:
         if not any(name.endswith("_") for name in vars(self)):
-            raise InputError(f"this {type(self).__name__} is not fitted. Call fit first.")
+            raise NotFitted(f"this {type(self).__name__} is not fitted. Call fit first.")
 
     def __getstate__(self) -> dict[str, Any]:
         # A Dask client belongs to the process that made it.
@@ -57,4 +63,9 @@ class Estimator(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # The usual deep copy would refuse a Dask client, and copy frames of index weights.
-        return type(self)(**self.get_params(deep=False))
+        twin = type(self)(**self.get_params(deep=False))
+        # What is neither a parameter nor fitted was configured, as by `set_output`.
+        for name in vars(self).keys() - vars(twin).keys():
+            if not name.endswith("_"):
+                setattr(twin, name, deepcopy(getattr(self, name)))
+        return twin

@@ -6,9 +6,7 @@ import tempfile
 import numpy as np
 import psutil
 
-from benchmarks.inputs import SEED
-from benchmarks.service import instants_and_outcomes, model_folders, served
-from tapereader.simulate.auction import auction_days
+from benchmarks.service import closes, model_folders, served
 
 
 def run(quick):
@@ -20,8 +18,7 @@ async def _follow(folders, days):
     with tempfile.TemporaryDirectory() as state:
         async with served(folders, "--state", state) as service:
             seconds = []
-            for number, day in enumerate(auction_days(200, days, SEED + 1), 1):
-                instants, outcomes = instants_and_outcomes(day)
+            for number, (instants, outcomes) in enumerate(closes(200, days), 1):
                 seconds += [await service.post("rows", instant) for instant in instants]
                 await service.post("targets", outcomes)
                 if number % (days // 5) == 0:

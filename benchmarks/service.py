@@ -16,6 +16,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from websockets.asyncio.client import connect
 
 import tapereader as tr
@@ -39,9 +40,10 @@ def run(quick):
         alone, served = 1000 * np.array(asyncio.run(_timed(folders, stocks, days)))
         for level in (50, 99):
             base, ours = np.percentile(alone, level), np.percentile(served, level)
-            target, is_met = ("2 ms more", ours - base < 2)
-            if stocks > 200:
-                target, is_met = ("100 ms in all", ours < 100)
+            if stocks == 200:
+                target, is_met = "2 ms more", ours - base < 2
+            else:
+                target, is_met = "100 ms in all", ours < 100
             verdict = f"under {target}, {'met' if is_met else 'MISSED'}" if level == 99 else ""
             figures = " | ".join(f"{ms:.2f} ms" for ms in (base, ours, ours - base))
             print(f"| {stocks:,} | {level} | {figures} | {verdict} |", flush=True)
@@ -58,9 +60,12 @@ def model_folders(quick):
     return folders
 
 
-def instants_and_outcomes(day):
-    outcomes = day.select("stock_id", "date_id", "seconds_in_bucket", *OUTCOMES)
-    return day.drop(OUTCOMES).partition_by("seconds_in_bucket"), outcomes
+def closes(stocks, days):
+    """Each day's instants and outcomes. A simulated day lacks a few stocks, so more are made."""
+    for made in auction_days(stocks + stocks // 10, days, SEED + 1):
+        day = made.filter(pl.col("stock_id").rank("dense") <= stocks)
+        outcomes = day.select("stock_id", "date_id", "seconds_in_bucket", *OUTCOMES)
+        yield day.drop(OUTCOMES).partition_by("seconds_in_bucket"), outcomes
 
 
 @dataclass
@@ -120,8 +125,7 @@ async def _timed(folders, stocks, days):
     gc.freeze()  # as the command does
     alone, through_service = [], []
     async with served(folders) as service:
-        for day in auction_days(stocks, days, SEED + 1):
-            instants, outcomes = instants_and_outcomes(day)
+        for instants, outcomes in closes(stocks, days):
             for instant in instants:
                 alone += latencies(session.update, [instant])
                 through_service.append(await service.post("rows", instant))

@@ -23,6 +23,7 @@ from tapereader.serve.engine import Engine, encoded
 from tapereader.serve.hub import Hub
 from tapereader.serve.metrics import Metrics
 from tapereader.serve.page import screen_page
+from tapereader.serve.shared_session import Stopped
 
 # A message that is too large is still read up to here, so that its sender can hear why.
 MOST_BYTES_READ = 2 * LONGEST_LINE
@@ -123,6 +124,8 @@ class App:
             )
         except InputError as error:
             raise self._refusal(400, "bad_message", str(error)) from None
+        except Stopped:
+            raise HTTPException(503, "the service is stopping.") from None
         except Exception as error:
             # Such as a full disk. The next message may well succeed.
             cause = f"the message could not be answered: {error}"

@@ -71,10 +71,8 @@ class Engine:
             return Update(encoded(answer), None, self._orders())
 
     def answer_feed(self) -> Update:
-        """For the instant that a feed has just given the session."""
-        with self._session.turn():
-            answer = json_lines.answer_of(self._session)
-            return self._with_forecasts(answer, self._session.arrived)
+        """For the instant that a feed is giving the session, within its turn."""
+        return self._with_forecasts(json_lines.answer_of(self._session), self._session.arrived)
 
     def at_start(self) -> Update:
         """The day so far, if the session has resumed one."""

@@ -23,6 +23,9 @@ from tapereader.serve.metrics import Metrics
 from tapereader.tables import Origin
 from tapereader.tables.quality import QUALITY_NAMES
 
+# Instants are cut on whole seconds, and should not meet the screens' clocks there.
+_TICK_LAG = 0.2
+
 
 class Hub:
     def __init__(self, speed: float | None, metrics: Metrics) -> None:
@@ -90,7 +93,7 @@ class Hub:
         """Move the screens' clocks on each second. A screen that misses a few raises its alarm."""
         was_frozen = False
         while True:
-            await asyncio.sleep(1 - time.time() % 1)
+            await asyncio.sleep(1 - (time.time() - _TICK_LAG) % 1)
             status = self.status()
             self.clients.post_to_screens(encoded({"status": status}))
             is_frozen = status["state"] == "frozen"

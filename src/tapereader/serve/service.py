@@ -8,8 +8,9 @@ import asyncio
 import os
 import socket
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from ipaddress import ip_address
 from typing import Any
@@ -21,7 +22,7 @@ from tapereader.live.session import Models
 from tapereader.serve import logs, sources
 from tapereader.serve.access import Gate, Tokens
 from tapereader.serve.app import MOST_BYTES_READ, App
-from tapereader.serve.clock import AuctionClock
+from tapereader.serve.clock import AuctionClock, auction_start, new_york_date
 from tapereader.serve.engine import Engine, Update
 from tapereader.serve.hub import Hub
 from tapereader.serve.metrics import Metrics
@@ -77,36 +78,30 @@ class Service:
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until stopped. `on_ready` is called once the service is warm."""
         secrets = [self._tokens.program, self._tokens.viewer, os.getenv(sources.KEY_VARIABLE, "")]
-        with logs.json_logs(secrets), ExitStack() as cleanup:
-            stop_server = self._start_server()
-            cleanup.callback(stop_server)
-            cleanup.callback(self.stop)
+        with logs.json_logs(secrets), self._web_server():
             session = SharedSession(self._load_models(), **self._session_options)
-            # Clients go first, so that the answers under way are sent. The feed's link goes last,
-            # so that its end is not taken for the end of the day.
-            feed_cleanup = cleanup.enter_context(ExitStack())
-            cleanup.callback(session.close)
-            cleanup.callback(stop_server)
-            engine = self._warmed(session)
-            feed = self._feed(session)
-            self._app.engine = engine
-            logs.note("ready", f"Ready, on port {self.port} of {self._settings.host}.")
-            if not ip_address(self._listener.getsockname()[0]).is_loopback:
-                logs.warn("ready", "other machines can connect, and tokens travel without TLS.")
-            on_ready()
-            if feed:
-                feed_cleanup.callback(feed.close)
-                # A daemon, as a feed can be inside one call for minutes.
-                threading.Thread(target=self._follow, args=(feed, engine), daemon=True).start()
-            while not self._stopping.wait(LOOK_EVERY_SECONDS):
-                self._read_changed_orders(engine)
-                if self._hub.status()["state"] in ("waiting", "closed"):
-                    self._take_up_changed_models(session)
-            logs.note("stop", "stopping.")
+            feed = None
+            try:
+                engine = self._warmed(session)
+                feed = self._feed(session, engine)
+                self._open(engine)
+                on_ready()
+                if feed:
+                    # A daemon, as a feed can be inside one call for minutes.
+                    threading.Thread(target=self._follow, args=(feed,), daemon=True).start()
+                self._watch_files(session, engine)
+                logs.note("stop", "stopping.")
+            finally:
+                self.stop()
+                # The session first, so that it does not take the link's end for the day's.
+                session.close()
+                if feed:
+                    feed.close()
         if self._failure:
             raise self._failure
 
-    def _start_server(self) -> Callable[[], None]:
+    @contextmanager
+    def _web_server(self) -> Iterator[None]:
         config = uvicorn.Config(
             self._app,
             interface="asgi3",
@@ -131,13 +126,13 @@ class Service:
             finally:
                 self.stop()
 
-        def stop_server() -> None:
-            server.should_exit = True
-            thread.join()
-
         thread = threading.Thread(target=serve, name="tapereader-clients", daemon=True)
         thread.start()
-        return stop_server
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
 
     def _warmed(self, session: SharedSession) -> Engine:
         engine = Engine(session, self._settings, self._metrics)
@@ -146,22 +141,32 @@ class Service:
         self._hub.clock = AuctionClock(sources.spec_of(session), self._settings.replay_speed)
         for name, model in session.models.items():
             self._metrics.version.labels(name or model.given.target).set(model.version)
+        # The calendar loads its holidays when first asked, which must not fall among forecasts.
+        auction_start(new_york_date(time.time()))
         self._publish(engine.at_start())
         return engine
 
-    def _feed(self, session: SharedSession) -> sources.Replay | sources.Databento | None:
+    def _open(self, engine: Engine) -> None:
+        self._app.engine = engine
+        logs.note("ready", f"Ready, on port {self.port} of {self._settings.host}.")
+        if not ip_address(self._listener.getsockname()[0]).is_loopback:
+            logs.warn("ready", "other machines can connect, and tokens travel without TLS.")
+
+    def _feed(self, session: SharedSession, engine: Engine) -> sources.Feed | None:
         settings, stopping = self._settings, self._stopping
-        if settings.dataset is not None:
-            return sources.Databento(session, settings, stopping, self._metrics, self._set_link)
-        return sources.Replay(session, settings, stopping) if settings.files else None
+        if not settings.has_feed:
+            return None
+        session.after_instant = lambda: self._publish(engine.answer_feed())
+        if settings.files:
+            return sources.Replay(session, settings, stopping)
+        return sources.Databento(session, settings, stopping, self._metrics, self._set_link)
 
     def _set_link(self, is_up: bool) -> None:
         self._hub.is_feed_down = not is_up
 
-    def _follow(self, feed: sources.Replay | sources.Databento, engine: Engine) -> None:
+    def _follow(self, feed: sources.Feed) -> None:
         try:
-            for _ in feed.instants():
-                self._publish(engine.answer_feed())
+            feed.follow()
         except Stopped:
             pass
         except Exception as error:
@@ -171,6 +176,13 @@ class Service:
     def _publish(self, update: Update) -> None:
         with suppress(RuntimeError):  # the loop has closed, as the service is stopping
             self._loop.call_soon_threadsafe(self._hub.publish, update)
+
+    def _watch_files(self, session: SharedSession, engine: Engine) -> None:
+        while not self._stopping.wait(LOOK_EVERY_SECONDS):
+            self._read_changed_orders(engine)
+            # Loading models during the auction would hold up its forecasts.
+            if self._hub.status()["state"] in ("waiting", "closed"):
+                self._take_up_changed_models(session)
 
     def _take_up_changed_models(self, session: SharedSession) -> None:
         """They serve from the next day's first instant, which waits here if they are loading."""

@@ -19,12 +19,14 @@ class Stopped(Exception):
 class SharedSession(LiveSession):
     """Changed by one thread at a time. `forecast_feed` drives it like any other session.
 
-    `before_new_day` is called before the first instant of a day. `arrived` is when
-    the last instant was given, and `is_day_rewritten` says that it came with the rest of its day.
+    `before_new_day` and `after_instant` are called within an instant's turn, so that nothing can
+    come between them and it, not even a stop. `arrived` is when the last instant was given, and
+    `is_day_rewritten` says that it came with the rest of its day.
     """
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.before_new_day: Callable[[], None] = lambda: None
+        self.after_instant: Callable[[], None] = lambda: None
         self.arrived, self.is_day_rewritten = time.time(), False
         self._turn, self._is_stopped = threading.RLock(), False
         super().__init__(*arguments, **keywords)
@@ -65,3 +67,4 @@ class SharedSession(LiveSession):
                 self.before_new_day()
             yield
             self.arrived, self.is_day_rewritten = arrived, with_its_day
+            self.after_instant()

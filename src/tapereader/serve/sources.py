@@ -1,7 +1,4 @@
-"""The feeds that a service reads for itself: files at a chosen speed, and Databento's gateway.
-
-Each yields once for every instant that it has given the session.
-"""
+"""The feeds that a service reads for itself: files at a chosen speed, and Databento's gateway."""
 
 import datetime as dt
 import os
@@ -40,21 +37,20 @@ class Replay:
         self._session, self._stopping = session, stopping
         self._speed = settings.replay_speed or 1.0
 
-    def instants(self) -> Iterator[None]:
+    def follow(self) -> None:
         spec, day, began = spec_of(self._session), None, 0.0
         for _ in self._frames:
             last = self._session.last
             second = int(last.second[0])
             if last.day[0] != day:
                 day, began = last.day[0], time.monotonic() - second / self._speed
-            yield
             following = second + spec.step if second < spec.seconds[-1] else CLOSE
             if self._stopping.wait(began + following / self._speed - time.monotonic()):
                 return
         logs.note("feed", "the replay has ended. The service stays up until it is stopped.")
 
     def close(self) -> None:
-        pass
+        """Files need no word that the service has stopped."""
 
 
 class Databento:
@@ -76,7 +72,7 @@ class Databento:
         self._client: Any = None
         self._frames: Iterator[object] | None = self._subscribed()
 
-    def instants(self) -> Iterator[None]:
+    def follow(self) -> None:
         pause = _FIRST_PAUSE
         while True:
             began = time.time()
@@ -87,7 +83,7 @@ class Databento:
                 frames, self._frames = self._frames or self._subscribed(), None
                 self._on_link(True)
                 for _ in frames:
-                    yield
+                    pass  # the session itself has each instant answered
                 logs.note("feed", "the link to Databento has ended, and is made anew.")
             except Stopped:
                 return
@@ -139,6 +135,9 @@ class Databento:
                 return None
             last = clock.Moment.of(self._session.last, time.time())
         return last.born if last.is_live else None
+
+
+Feed = Replay | Databento
 
 
 def databento_key() -> str:

@@ -91,7 +91,7 @@ function drawTables() {
 function drawCharts() {
   find("#chosen").hidden = !(sheet && past);
   if (!(sheet && past)) return;
-  setText(find("#chosen h2"), past.stock);
+  setText(find("#chosen h2"), /^\d+$/.test(past.stock) ? `Stock ${past.stock}` : past.stock);
   const charts = chartsOf(sheet);
   const figures = charts.map(() => element("figure"));
   // Charts are drawn at their true width, so their figures are laid out first, at full height.

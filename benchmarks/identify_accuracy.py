@@ -10,7 +10,8 @@ import polars as pl
 
 import tapereader as tr
 from benchmarks.harness import CACHE, SHARED
-from tapereader.identify.evaluation.scorecard import outcomes, scorecard
+from tapereader.identify.evaluation.outcomes import outcomes
+from tapereader.identify.evaluation.scorecard import scorecard
 from tapereader.identify.features.encoding import Encoding
 from tapereader.identify.features.tokens import Token
 from tapereader.identify.labels import numbered_stocks

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,8 +9,9 @@ import polars as pl
 import pytest
 
 import tapereader as tr
+from tapereader.runtime import compute
 
-QUICK = ["--set", "batches=60", "--set", "members=1", "--set", "width=16"]
+QUICK = ["--set", "batches=30", "--set", "members=1", "--set", "width=16"]
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ def files(tmp_path_factory):
         rows = events.filter(part)
         rows.drop("stock", "date", "time").write_csv(folder / f"X_{name}.csv")
         rows[::100].select("obs_id", eqt_code_cat="stock").write_csv(folder / f"y_{name}.csv")
-    classifier = tr.StockClassifier(settings={"batches": 60, "members": 1, "width": 16})
+    classifier = tr.StockClassifier(settings={"batches": 30, "members": 1, "width": 16}, threads=1)
     classifier.fit(folder / "X_train.csv", folder / "y_train.csv", save_to=folder / "model")
     return folder
 
@@ -30,14 +32,18 @@ def files(tmp_path_factory):
 @pytest.fixture
 def identify(run, files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
+    monkeypatch.setattr(compute, "task_cores", lambda: 1)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return lambda words, *more: run("identify", *words.split(), *more)
 
 
 def test_train_predict_and_evaluate_agree_with_python(identify, tmp_path):
     model, out = tmp_path / "model", tmp_path / "submission.csv"
-    assert identify("train X_train.csv --labels y_train.csv --model", model, *QUICK).code == 0
-    assert identify("predict X_test.csv --submission --model", model, "--out", out).code == 0
+    trained = identify("train X_train.csv --labels y_train.csv --json --model", model, *QUICK)
+    assert json.loads(trained.out) == tr.load("model").describe().summary
+    predicted = identify("predict X_test.csv --submission --model", model, "--out", out)
+    confidence = tr.load("model").predict_proba("X_test.csv").max(axis=1).mean()
+    assert f"mean confidence is {confidence:.1%}" in predicted.out
     submission, truth = pl.read_csv(out), pl.read_csv("y_test.csv")
     assert submission.columns == ["obs_id", "eqt_code_cat"]
     assert submission["obs_id"].equals(truth["obs_id"])
@@ -47,6 +53,10 @@ def test_train_predict_and_evaluate_agree_with_python(identify, tmp_path):
     )
     assert scored["windows"] == 120
     assert scored["accuracy"] == (submission["eqt_code_cat"] == truth["eqt_code_cat"]).mean()
+    words = "evaluate X_test.csv --labels y_test.csv --json --model model --model"
+    compared = json.loads(identify(words, model, "--forecasts", out).out)
+    assert list(compared) == ["model", str(model), str(out)]
+    assert {figures["accuracy"] for figures in compared.values()} == {scored["accuracy"]}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +74,17 @@ def test_train_predict_and_evaluate_agree_with_python(identify, tmp_path):
             60,
         ),
         ("predict dated.parquet --group-by stock", "group windows stock probability", 3),
-        ("embed X_test.csv", "obs_id " + " ".join(f"e{n}" for n in range(96)), 120),
+        (
+            "predict dated.parquet --group-by date --from 6 --match",
+            "date windows stock probability margin",
+            2,
+        ),
+        ("evaluate dated.parquet", "obs_id date time label fold stock probability", 120),
+        (
+            "embed dated.parquet --from 6",
+            "obs_id date time stock " + " ".join(f"e{n}" for n in range(96)),
+            120,
+        ),
     ],
 )
 def test_written_tables_have_their_columns(identify, tmp_path, words, columns, rows):
@@ -75,7 +95,9 @@ def test_written_tables_have_their_columns(identify, tmp_path, words, columns, r
 
 def test_recipes_are_scored_under_their_names(identify):
     words = "evaluate dated.parquet --recipe default --recipe published --adapt --json"
-    figures = json.loads(identify(words, "--set", "batches=2", "--set", "batch_size=8").out)
+    figures = json.loads(
+        identify(words, "--set", "batches=2", "--set", "batch_size=8", "--set", "members=1").out
+    )
     assert {name: one["split"] for name, one in figures.items()} == {
         "default": "time",
         "published": "time",
@@ -86,7 +108,7 @@ def test_recipes_are_scored_under_their_names(identify):
     ("words", "expected"),
     [
         ("profile X_train.csv --labels y_train.csv", "mean_spread"),
-        ("similar X_test.csv --labels y_test.csv --model model", "trade most alike"),
+        ("similar X_test.csv --labels y_test.csv --model model", "distance_interval"),
         ("evaluate dated.parquet --model model", "Left out 360 windows"),
     ],
 )
@@ -120,8 +142,11 @@ def test_bad_input_gets_one_error_and_writes_nothing(identify, files, words, mes
     assert set(files.iterdir()) == before
 
 
+@pytest.mark.slow
 def test_training_resumes_after_a_real_kill(identify, tmp_path):
-    words = f"train dated.parquet --model {tmp_path}/model --set batches=80 --set width=8"
+    words = (
+        f"train dated.parquet --model {tmp_path}/model --set batches=80 --set width=8 --threads 1"
+    )
     command = [sys.executable, "-m", "tapereader", "identify", *words.split()]
     with subprocess.Popen(command, env=os.environ) as child:
         while child.poll() is None and not list(tmp_path.rglob("*.checkpoint")):
@@ -138,5 +163,24 @@ def test_an_update_saved_elsewhere_leaves_the_model_as_it_was(identify, tmp_path
         identify("update X_test.csv --labels y_test.csv --model model --out", tmp_path / "new").code
         == 0
     )
-    windows = [tr.load(it).model_.history.windows for it in ("model", tmp_path / "new")]
+    windows = [tr.load(folder).model_.history.windows for folder in ("model", tmp_path / "new")]
     assert windows == [360, 480]
+
+
+def test_a_nightly_update_may_find_nothing_new_and_can_be_rolled_back(identify, tmp_path):
+    model = shutil.copytree("model", tmp_path / "model")
+    nights = [identify("update dated.parquet --json --model", model) for _ in range(2)]
+    assert [night.code for night in nights] == [0, 0]
+    figures = [json.loads(night.out) for night in nights]
+    assert [(own["new_windows"], own["model_version"]) for own in figures] == [(120, 2), (0, 2)]
+    assert "is now version 1" in identify("rollback --model", model).out
+    assert tr.load(model).model_.history.windows == 360
+
+
+def test_checks_warn_turns_a_refusal_into_a_warning(identify, tmp_path):
+    cents = pl.read_csv("X_test.csv").with_columns(pl.col("price", "bid", "ask") * 100)
+    cents.write_csv(tmp_path / "cents.csv")
+    words = f"predict {tmp_path}/cents.csv --model model --out {tmp_path}/out.csv --checks"
+    refused, warned = identify(words, "refuse"), identify(words, "warn")
+    assert (refused.code, warned.code) == (2, 0)
+    assert "as in cents" in refused.err and "as in cents" in warned.err

@@ -3,8 +3,15 @@ import polars as pl
 import pytest
 
 import tapereader as tr
+from tapereader.runtime import compute
 
-QUICK = {"batches": 60, "members": 2, "width": 16, "rounds": 2}
+QUICK = {"batches": 60, "members": 1, "width": 16, "rounds": 2}
+
+
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """Threads that share so small a network only spin, and take cores from the other tests."""
+    monkeypatch.setattr(compute, "task_cores", lambda: 1)
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +31,17 @@ def later():
 
 @pytest.fixture(scope="session")
 def classifier(earlier):
-    return tr.StockClassifier(settings=QUICK).fit(earlier)
+    return tr.StockClassifier(settings=QUICK, threads=1).fit(earlier)
+
+
+@pytest.fixture(scope="session")
+def real_windows(shared):
+    """The morning's windows of three stocks, and the next two hours'."""
+    folder = shared / "windows"
+    return [
+        tr.read_windows(folder / f"X_{part}.csv", folder / f"y_{part}.csv")
+        for part in ("train", "test")
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,13 @@ import pytest
 import torch
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimators_unfitted
 
 import tapereader as tr
-from tapereader.runtime import resources
+from tapereader.runtime import compute, resources
 
 
 def test_later_windows_are_named_far_above_chance(classifier, later, truth):
@@ -18,10 +21,10 @@ def test_later_windows_are_named_far_above_chance(classifier, later, truth):
     assert np.allclose(classifier.predict_proba(later).sum(axis=1), 1)
 
 
-def test_default_is_accurate_and_calibrated_on_later_real_windows(shared):
-    folder = shared / "windows"
-    classifier = tr.StockClassifier().fit(folder / "X_train.csv", folder / "y_train.csv")
-    result = tr.evaluate_identify(folder / "X_test.csv", folder / "y_test.csv", model=classifier)
+def test_default_is_accurate_and_calibrated_on_later_real_windows(real_windows):
+    training, later = real_windows
+    classifier = tr.StockClassifier(settings={"members": 1}).fit(training)
+    result = tr.evaluate_identify(later, model=classifier)
     assert result["windows"] == 471
     assert result["accuracy"] > 0.82
     assert result["calibration_error_interval"][0] < 0.06
@@ -57,18 +60,25 @@ def test_the_hosts_pytorch_modes_change_nothing_and_are_left_alone(recipe, later
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 
-def test_a_seed_reproduces_a_model(classifier, earlier, later):
-    expected = classifier.predict_proba(later)
-    assert np.array_equal(clone(classifier).fit(earlier).predict_proba(later), expected)
-    other = clone(classifier).set_params(seed=1).fit(earlier)
-    assert not np.allclose(other.predict_proba(later), expected, atol=1e-3)
+def test_a_seed_reproduces_a_model_though_its_members_train_side_by_side(later, monkeypatch):
+    tiny, few = (
+        tr.StockClassifier(settings={"batches": 4, "members": 2, "width": 8}),
+        later.head(8000),
+    )
+    expected = tiny.fit(few).predict_proba(few)
+    other = clone(tiny).set_params(seed=1).fit(few)
+    assert not np.allclose(other.predict_proba(few), expected, atol=1e-3)
     assert is_classifier(other)
+    monkeypatch.setattr(compute, "task_cores", lambda: 2)
+    assert np.array_equal(clone(tiny).fit(few).predict_proba(few), expected)
 
 
 @pytest.mark.parametrize("recipe", ["default", "published"])
 def test_a_saved_model_answers_alike_even_for_new_venues_and_lengths(recipe, earlier, tmp_path):
-    settings = {"batch_size": 16, "batches": 3}
-    trained = tr.StockClassifier(recipe, settings, seed=4).fit(earlier, save_to=tmp_path / "model")
+    settings = {"batch_size": 16, "batches": 3, "members": 2}
+    trained = tr.StockClassifier(recipe, settings, seed=4).fit(
+        earlier.head(8000), save_to=tmp_path / "model"
+    )
     loaded = tr.load(tmp_path / "model")
     strange = tr.simulate_events(4, 1, length=7).with_columns(venue=pl.col("venue") * 400_000_000)
     assert np.array_equal(loaded.predict_proba(strange), trained.predict_proba(strange))
@@ -76,12 +86,13 @@ def test_a_saved_model_answers_alike_even_for_new_venues_and_lengths(recipe, ear
     assert loaded.get_params() == trained.get_params()
 
 
-def test_tickers_and_the_callers_kind_of_frame_come_back(earlier, later, quick):
+def test_tickers_and_the_callers_kind_of_frame_come_back(later):
     names = {0: "NA", 1: "0700", 2: "7", 3: "=1+1"}
-    named = earlier.with_columns(pl.col("stock").replace_strict(names)).to_pandas()
-    table = tr.StockClassifier(settings=quick).fit(named).predict_table(later.to_pandas())
+    named = later.with_columns(pl.col("stock").replace_strict(names)).to_pandas()
+    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(named)
+    table = classifier.predict_table(later.head(100).to_pandas(), top=4)
     assert isinstance(table, pd.DataFrame)
-    assert set(table["stock"]) == set(names.values())
+    assert set(table.filter(like="stock").iloc[0]) == set(names.values())
 
 
 def test_top_and_all_probabilities_agree_with_predict_proba(classifier, later):
@@ -141,6 +152,9 @@ def test_training_that_cannot_fit_is_refused_with_its_size(earlier, monkeypatch)
         (lambda c, e: clone(c).predict(e), "not fitted"),
         (lambda c, e: c.predict_table(e, group_by="dates"), 'Did you mean "date"'),
         (lambda c, e: c.predict_table(e, top=2, submission=True), "only obs_id"),
+        (lambda c, e: c.predict_table(e, match=True), "needs group-by"),
+        (lambda c, e: c.predict_table(e, group_by="obs_id", match=True), "at most 4"),
+        (lambda c, e: clone(c).set_params(checks="warning").fit(e), 'Did you mean "warn"'),
         (lambda c, e: c.predict_table(e, top=0), "at least 1"),
     ],
 )
@@ -152,7 +166,7 @@ def test_bad_requests_are_named(classifier, later, call, message):
 def test_what_was_fitted_is_saved_whatever_is_set_afterwards(classifier, later, tmp_path):
     changed = copy.copy(classifier).set_params(recipe="published", seed=9, settings__members=1)
     changed.save(tmp_path / "model")
-    assert tr.load(tmp_path / "model").get_params() == classifier.get_params()
+    assert tr.load(tmp_path / "model", threads=1).get_params() == classifier.get_params()
     assert "The default recipe" in tr.evaluate_identify(later, model=changed).headline
 
 
@@ -181,3 +195,37 @@ def test_scikit_learns_searches_and_ensembles_take_it(later, truth):
     assert search.best_params_ == {"settings__batches": 30}
     vote = VotingClassifier([("only", search.best_estimator_)], voting="soft").fit(windows, truth)
     assert np.array_equal(vote.predict(windows), search.predict(windows))
+
+
+def test_probabilities_soften_with_the_days_from_training_until_an_update(classifier, later):
+    def log_odds(model, day):
+        probabilities = model.predict_proba(later.head(100).with_columns(date=day))[0]
+        return np.log(probabilities[0] / probabilities[1])
+
+    fresh = log_odds(classifier, 8)
+    # Training ends on day 7, so the root of the weeks since is 1.5 near day 23, and 2 from day 35.
+    ratios = [fresh / log_odds(classifier, day) for day in (13, 23, 40, 400, -400)]
+    assert ratios == pytest.approx([1, 1.5, 2, 2, 2], abs=0.02)
+    updated = copy.copy(classifier).update(later.with_columns(date=399))
+    assert log_odds(updated, 400) == log_odds(updated, 8)
+
+
+def test_the_converters_times_and_prices_change_no_answer(classifier, later, tmp_path):
+    timed = later.with_columns(event_time=pl.col("time") + pl.int_range(pl.len()), base_price=9.5)
+    later.filter(date=8).write_parquet(tmp_path / "8.parquet")
+    timed.filter(pl.col("date") > 8).write_csv(tmp_path / "9.csv")
+    assert np.allclose(classifier.predict_proba(tmp_path), classifier.predict_proba(later))
+
+
+def test_embeddings_feed_a_pipeline_and_come_as_the_frame_asked_for(classifier, later, truth):
+    assert np.array_equal(classifier.transform(later), classifier.embed(later))
+    tiny = tr.StockClassifier(settings={"batches": 20, "members": 1, "width": 8})
+    pipeline = make_pipeline(clone(tiny.set_output(transform="pandas")), LogisticRegression())
+    assert pipeline.fit(later.to_pandas(), truth).score(later.to_pandas(), truth) > 0.5
+    frame = pipeline[0].transform(later)
+    assert isinstance(frame, pd.DataFrame)
+    assert (frame.shape, frame.columns[-1]) == ((240, 96), "e95")
+
+
+def test_an_unfitted_classifier_raises_scikit_learns_error():
+    check_estimators_unfitted("StockClassifier", tr.StockClassifier())

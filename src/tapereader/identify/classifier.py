@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, TransformerMixin
 
-from tapereader.errors import InputError
+from tapereader.errors import CHECKS, InputError, require_choice
+from tapereader.identify.description import describe
 from tapereader.identify.labels import known_stocks, numbered_stocks
 from tapereader.identify.model import Model
-from tapereader.identify.predictions import OutputOptions, predicted_stocks, prediction_table
+from tapereader.identify.predictions import OutputOptions, predict, predicted_stocks
 from tapereader.identify.recipes import RECIPES
 from tapereader.identify.storage import restore_model, save_model
 from tapereader.identify.training.adaptation import adapt_model, check_adaptable
@@ -23,14 +24,16 @@ from tapereader.identify.training.updating import update_model
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.io.files import PathLike
 from tapereader.io.model_folder import StoredModel, check_destination
+from tapereader.io.tabular.frames import FrameKind
 from tapereader.io.tabular.ids import typed_ids
+from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.estimator import Estimator
 from tapereader.settings import resolve
 from tapereader.tables import Data, Frame, Windows, read_windows
 
 
-class StockClassifier(ClassifierMixin, Estimator):
+class StockClassifier(ClassifierMixin, TransformerMixin, Estimator):
     """Names the stock behind each window of order-book events.
 
     It is a scikit-learn classifier whose `X` is anything that `read_windows` takes. The answer for
@@ -45,6 +48,7 @@ class StockClassifier(ClassifierMixin, Estimator):
             there is one.
         cluster: A Dask scheduler's address, or a `distributed.Client`, to share the work with.
             With None, the work stays on this machine.
+        checks: What to do with windows that are in other units than training's: "refuse" or "warn".
 
     >>> from tapereader.simulate.events import simulate_events
     >>> classifier = StockClassifier(settings={"batches": 20, "members": 1})
@@ -55,6 +59,19 @@ class StockClassifier(ClassifierMixin, Estimator):
     """
 
     model_: Model
+
+    def __init__(
+        self,
+        recipe: str = "default",
+        settings: dict[str, Any] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        device: str = "auto",
+        cluster: Any = None,
+        checks: str = "refuse",
+    ) -> None:
+        super().__init__(recipe, settings, seed, threads, device, cluster)
+        self.checks = checks
 
     def fit(
         self,
@@ -75,6 +92,7 @@ class StockClassifier(ClassifierMixin, Estimator):
         once the model is whole, or once it is saved if `save_to` names its folder.
         """
         recipe = resolve(RECIPES, self.recipe, self.settings)
+        require_choice("checks", self.checks, CHECKS)
         if save_to is not None:
             check_destination(save_to)
         windows = read_windows(X, y)
@@ -88,6 +106,7 @@ class StockClassifier(ClassifierMixin, Estimator):
         checkpoint = Checkpoint.at(checkpoints).of(stocks, recipe, self.seed)
         model = fit_model(windows, self.recipe, recipe, self.seed, self.compute, checkpoint)
         if later is not None:
+            model = model.with_checks(self.checks)
             model = adapt_model(model, windows, later, shares, self.compute, checkpoint)
         self.model_ = model
         if save_to is not None:
@@ -131,6 +150,7 @@ class StockClassifier(ClassifierMixin, Estimator):
         group_by: str | None = None,
         unknown: bool = False,
         submission: bool = False,
+        match: bool = False,
     ) -> Frame:
         """A frame with each window's `obs_id`, likeliest `stock` and its `probability`.
 
@@ -138,23 +158,45 @@ class StockClassifier(ClassifierMixin, Estimator):
         column `p_STOCK` for every stock. `group_by` names a column whose equal values mark windows
         of one stock, and gives one row for each group. `unknown` allows the answer "unknown", and
         adds each window's `novelty`. `submission` gives only CFM's `obs_id` and `eqt_code_cat`.
+        `match` gives each group a different stock, by the best assignment, and adds its `margin`.
         """
-        windows = read_windows(X)
-        options = OutputOptions(top, probabilities, group_by, unknown, submission)
-        return windows.like_input(prediction_table(self._model, windows, options, self._here))
+        model, windows = self._model, read_windows(X)
+        options = OutputOptions(top, probabilities, group_by, unknown, submission, match)
+        return windows.like_input(predict(model, windows, options, self._here).table)
 
     def embed(self, X: Data | Windows) -> np.ndarray:
         """An array with each window's embedding. Windows that trade alike lie close together."""
         return self._model.embeddings(read_windows(X), self._here)
 
+    def transform(self, X: Data | Windows) -> Any:
+        """`embed`, for pipelines. A pandas frame of events gives one with a row for each window."""
+        embeddings, kind = self.embed(X), FrameKind.of(X)
+        if kind.library != "pandas":
+            return embeddings
+        # Given an array, scikit-learn's pandas output would take the events' index for it.
+        return FrameKind("pandas").from_matrix(embeddings.T, list(self.get_feature_names_out()))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """The names of `transform`'s columns: e0, e1 and so on."""
+        return np.array(self._model.embedding_names, object)
+
+    def describe(self, name: PathLike = "the model") -> Result:
+        """A `Result` that says what this model was trained on. Its headline calls it `name`."""
+        return describe(self._model, name)
+
+    @property
+    def version_(self) -> int:
+        """1 after `fit`, and one more after each `update`."""
+        return self.model_.version
+
     def score(self, X: Data | Windows, y: Data | ArrayLike | None = None) -> float:
         """Accuracy. Unlike `evaluate_identify`, it also scores windows that it trained on."""
-        windows = read_windows(X, y)
-        truth = known_stocks(self._model.stocks, windows)
+        model, windows = self._model, read_windows(X, y)
+        truth = known_stocks(model.stocks, windows)
         return float(np.mean((truth >= 0) & (self.predict(windows) == self.classes_[truth])))
 
     def save(self, path: PathLike) -> None:
-        """Write the model to the folder `path`."""
+        """Write the model to the folder `path`. An update keeps the version that it replaces."""
         self.model_ = save_model(self._model, path)
 
     @classmethod
@@ -170,7 +212,7 @@ class StockClassifier(ClassifierMixin, Estimator):
     @property
     def _model(self) -> Model:
         self._require_fitted()
-        return self.model_
+        return self.model_.with_checks(self.checks)
 
     @property
     def _here(self) -> Compute:

@@ -32,3 +32,33 @@ def known_stocks(names: list[str], windows: Windows) -> np.ndarray:
     """Each window's place among a model's stocks, or -1 for a stock that it does not know."""
     refuse_twin_labels(windows.name, {*names, *numbered_stocks(windows)[0]})
     return places_among(names, windows.index["stock"])
+
+
+def origin_warning(windows: Windows) -> str | None:
+    """A sentence, if stocks' windows were made in different ways, which alone tells them apart."""
+    if "stock" not in windows.index.columns:
+        return None
+    found = []
+    for column in ("source", "depth"):
+        if column not in windows.index.columns:
+            continue
+        kinds = (
+            pl.col(column)
+            .cast(pl.String)
+            .str.strip_suffix(".0")
+            .fill_null("unstated")
+            .unique()
+            .sort()
+            .str.join("+")
+        )
+        stocks = windows.index.group_by("stock").agg(kinds).sort("stock")
+        examples = stocks.unique(column, keep="first", maintain_order=True).head(3).rows()
+        if len(examples) > 1:
+            cases = ", ".join(f"{stock} has {kind}" for stock, kind in examples)
+            found.append(f"{column} ({cases})")
+    if not found:
+        return None
+    return (
+        f"Beware: the stocks differ in {' and '.join(found)}, so the way in which their windows "
+        "were made may be what tells them apart."
+    )

@@ -8,7 +8,8 @@ import polars as pl
 from scipy.special import softmax
 
 from tapereader.errors import InputError, suggest
-from tapereader.identify.model import Model
+from tapereader.identify.matching import MOST_GROUPS, best_assignment
+from tapereader.identify.model import MOST_AGEING, Model
 from tapereader.identify.profile import Measurements
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.runtime.compute import Compute
@@ -32,6 +33,7 @@ class OutputOptions:
     group_by: str | None = None
     unknown: bool = False
     submission: bool = False
+    match: bool = False
 
     def check(self, model: Model) -> None:
         if self.top < 1:
@@ -39,7 +41,13 @@ class OutputOptions:
         if self.submission and self != OutputOptions(submission=True):
             raise InputError(
                 "a submission has only obs_id and eqt_code_cat, so it cannot also have top, "
-                "probabilities, group-by or unknown."
+                "probabilities, group-by, match or unknown."
+            )
+        if self.match and self.group_by is None:
+            raise InputError("match gives each group a different stock, so it needs group-by.")
+        if self.match and (self.unknown or self.top > 1):
+            raise InputError(
+                "match gives each group one known stock, so it takes no top or unknown."
             )
         if self.unknown and not len(model.familiarity):
             raise InputError(
@@ -50,9 +58,13 @@ class OutputOptions:
             raise InputError(f'this model has a stock named "{UNKNOWN}", so that answer is taken.')
 
 
-def prediction_table(
-    model: Model, windows: Windows, options: OutputOptions, compute: Compute
-) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Prediction:
+    table: pl.DataFrame
+    estimate: str | None  # a sentence on the accuracy to expect, unless windows were pooled
+
+
+def predict(model: Model, windows: Windows, options: OutputOptions, compute: Compute) -> Prediction:
     options.check(model)
     if options.probabilities:
         require_memory(12 * len(windows) * len(model.stocks), "A table of every probability")
@@ -60,26 +72,41 @@ def prediction_table(
         raise InputError(f"{windows.name} repeats an obs_id, and a submission needs each once.")
     evidence = _evidence(model, windows, options, compute)
     if options.group_by is not None:
-        return _pooled(model, windows, options, evidence)
+        return Prediction(_pooled(model, windows, options, evidence), None)
     places, parts = [], []
+    confidence = np.empty((len(windows), 2))  # as it is, and were the windows long after training
     for positions, logs, familiarity in evidence:
         part = _columns(model, options, np.exp(logs), _ranks(model, familiarity) < RAREST_WINDOW)
         places.append(positions)
+        aged = softmax(logs / MOST_AGEING, axis=1)
+        confidence[positions] = np.column_stack([np.exp(logs.max(axis=1)), aged.max(axis=1)])
         parts.append(
             part.with_columns(novelty=_novelty(model, familiarity)) if options.unknown else part
         )
     named = pl.concat(parts)[np.argsort(np.concatenate(places))]
-    table = window_keys(windows).hstack(named)
-    return table.select("obs_id", eqt_code_cat="stock") if options.submission else table
+    table = key_columns(windows.index).hstack(named)
+    if options.submission:
+        table = table.select("obs_id", eqt_code_cat="stock")
+    return Prediction(table, _estimate(model, windows, *confidence.mean(axis=0)))
+
+
+def _estimate(model: Model, windows: Windows, confidence: float, if_aged: float) -> str:
+    estimate = f"The mean confidence is {confidence:.1%}, which estimates the accuracy."
+    if not model.recipe.hold_out:
+        return f"The mean confidence is {confidence:.1%}, but this model was never calibrated."
+    is_dated = "date" in windows.index.columns and model.span_with(windows) is not None
+    if is_dated or model.history.adapted_to:
+        return estimate
+    return f"{estimate} If the windows are a month or more from training, expect {if_aged:.0%}."
 
 
 def predicted_stocks(model: Model, windows: Windows, compute: Compute) -> pl.Series:
-    return prediction_table(model, windows, OutputOptions(), compute)["stock"]
+    return predict(model, windows, OutputOptions(), compute).table["stock"]
 
 
-def window_keys(windows: Windows) -> pl.DataFrame:
+def key_columns(index: pl.DataFrame) -> pl.DataFrame:
     """The columns that join an answer back to its window, as separate files may repeat ids."""
-    return windows.index.select(it for it in ("obs_id", "date", "time") if it in windows.index)
+    return index.select(name for name in ("obs_id", "date", "time") if name in index)
 
 
 def groups_of(windows: Windows, column: str) -> tuple[pl.Series, np.ndarray]:
@@ -100,13 +127,14 @@ Evidence = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 def _evidence(model: Model, windows: Windows, options: OutputOptions, compute: Compute) -> Evidence:
     """Each block's positions, calibrated log probabilities, and familiarity if it is needed."""
-    measured = Measurements(windows, model.units)
+    measured, ageing = Measurements(windows, model.units), model.ageing(windows)
     for positions, logits, embeddings in model.outputs(measured, compute):
         familiarity = np.zeros(len(positions))
         if options.unknown:
             familiarity = model.familiarity_of(logits, embeddings)
             familiarity = _within_range(model, familiarity, measured.summaries[positions])
-        yield positions, model.log_probabilities(logits, windows.length), familiarity
+        logs = model.log_probabilities(logits, windows.length, ageing[positions])
+        yield positions, logs, familiarity
 
 
 def _within_range(model: Model, familiarity: np.ndarray, summaries: np.ndarray) -> np.ndarray:
@@ -138,6 +166,11 @@ def _pooled(
 ) -> pl.DataFrame:
     names, groups = groups_of(windows, str(options.group_by))
     counts = np.bincount(groups)
+    if options.match and len(names) > min(len(model.stocks), MOST_GROUPS):
+        raise InputError(
+            f"{windows.name} has {len(names):,} values of {names.name}. Each can have a different "
+            f"stock only if there are at most {min(len(model.stocks), MOST_GROUPS):,}."
+        )
     logs, ranks = np.zeros((len(names), len(model.stocks))), np.zeros(len(names))
     for positions, block_logs, familiarity in evidence:
         np.add.at(logs, groups[positions], block_logs)
@@ -147,6 +180,13 @@ def _pooled(
     logs = prior + (logs - counts[:, None] * prior) / (1 + (counts[:, None] - 1) * SHARED_ERROR)
     threshold = RAREST_GROUP - (RAREST_GROUP - RAREST_WINDOW) / np.sqrt(counts)
     table = _columns(model, options, softmax(logs, axis=1), ranks / counts < threshold)
+    if options.match:
+        # Each stock is given at most once, so its share of training says nothing here.
+        stocks, margins = best_assignment(logs - prior)
+        table = table.with_columns(
+            stock=typed_ids(model.stocks).gather(stocks),
+            probability=softmax(logs, axis=1)[np.arange(len(stocks)), stocks],
+        ).insert_column(2, pl.Series("margin", margins))
     key = "group" if names.name in (*table.columns, "windows") else names.name
     return pl.DataFrame({key: names, "windows": counts}).hstack(table)
 

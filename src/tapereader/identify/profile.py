@@ -16,7 +16,7 @@ from tapereader.identify.features.summaries import (
     summaries_of,
     summarise,
 )
-from tapereader.identify.features.symptoms import SYMPTOMS, refuse_symptoms, symptoms
+from tapereader.identify.features.symptoms import SYMPTOMS, symptoms
 from tapereader.identify.features.units import Units
 from tapereader.tables.windows import WindowBlock, Windows
 
@@ -48,17 +48,12 @@ class Measurements:
         self.summaries[block.positions] = summarise(block, self.units, ages)
         self.symptoms[block.positions] = symptoms(block, self.units, ages)
 
-    def check(self, profile: "TrainingProfile | None") -> None:
-        """Refuse windows that cannot mean what training's did."""
-        usual = {"order": 0.0} if profile is None else profile.symptom_shares
-        refuse_symptoms(self.windows, self.symptoms, usual, self.units)
-
 
 @dataclass(frozen=True)
 class TrainingProfile:
     means: np.ndarray  # of each stock's summaries
     deviations: np.ndarray  # of each summary, within a stock
-    symptom_shares: dict[str, float]
+    symptom_counts: np.ndarray  # how many of each stock's windows had each of `SYMPTOMS`
 
     @classmethod
     def of(cls, measured: Measurements, stocks: np.ndarray, weights: np.ndarray) -> Self:
@@ -66,8 +61,7 @@ class TrainingProfile:
         means /= np.bincount(stocks, weights)[:, None]
         least = [LEAST_DEVIATION[column.unit] for column in measured.columns]
         deviations = np.maximum((measured.summaries - means[stocks]).std(axis=0), least)
-        shares = measured.symptoms.mean(axis=0).tolist()
-        return cls(means, deviations, dict(zip(SYMPTOMS, shares, strict=True)))
+        return cls(means, deviations, _sums(measured.symptoms, stocks))
 
     def residuals(self, summaries: np.ndarray, stocks: np.ndarray) -> np.ndarray:
         """How far each window lies from its stock's means, in standard deviations."""
@@ -78,13 +72,16 @@ class TrainingProfile:
         usual, queues = self.means[:, QUEUE_SIZE], summaries[:, QUEUE_SIZE]
         return np.maximum(queues - usual.max(), usual.min() - queues) / self.deviations[QUEUE_SIZE]
 
-    def updated(self, summaries: np.ndarray, stocks: np.ndarray, places: np.ndarray) -> Self:
+    def updated(self, measured: Measurements, stocks: np.ndarray, places: np.ndarray) -> Self:
         """After learning from new windows. `places` are the old stocks' among all of them now."""
         count = max(stocks.max(), places.max()) + 1
         means, past = np.zeros((count, len(self.deviations))), np.zeros(count)
         means[places], past[places] = self.means, PAST_WINDOWS
-        sums = _sums(summaries, stocks, count) + means * past[:, None]
-        return replace(self, means=sums / (np.bincount(stocks, None, count) + past)[:, None])
+        sums = _sums(measured.summaries, stocks, count) + means * past[:, None]
+        means = sums / (np.bincount(stocks, None, count) + past)[:, None]
+        symptom_counts = _sums(measured.symptoms, stocks, count)
+        symptom_counts[places] += self.symptom_counts
+        return replace(self, means=means, symptom_counts=symptom_counts)
 
     def changes(
         self,
@@ -145,7 +142,7 @@ def warn_of_drift(name: str, changes: pl.DataFrame, labelled: bool) -> None:
     caveat = "" if labelled else " The true change may be larger."
     warnings.warn(
         f"{name} has drifted from the model's training: for the same stocks, {found}.{caveat} "
-        "Expect more errors than the probabilities say. Learn from newer labels with `identify "
+        "Expect more errors than in training. Learn from newer labels with `identify "
         "update`, or without labels with `identify train --adapt-to`.",
         DataWarning,
         stacklevel=4,

@@ -9,6 +9,7 @@ import numpy as np
 
 MOST, FEWEST_OF_A_STOCK = 2000, 5
 NEIGHBOURS = 10
+PERCENTILES = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,8 @@ class References:
 
         A window that is like no trained stock lies far from them, and stirs the network less.
         """
-        lengths, own_lengths = (
-            np.linalg.norm(it, axis=1) + 1e-9 for it in (embeddings, self.embeddings)
-        )
+        lengths = np.linalg.norm(embeddings, axis=1) + 1e-9
+        own_lengths = np.linalg.norm(self.embeddings, axis=1) + 1e-9
         cosines = (embeddings / lengths[:, None]) @ (self.embeddings / own_lengths[:, None]).T
         count = min(NEIGHBOURS, len(self.stocks))
         nearest = np.partition(cosines, -count, axis=1)[:, -count:]

@@ -39,9 +39,7 @@ def kept_versions(path: PathLike) -> list[int]:
     """
     present = read_model(path)
     others = [version for version in _numbers(path) if version != version_of(present)]
-    return [
-        version for version in others if _are_related(present, read_model(_folder(path, version)))
-    ]
+    return [version for version in others if _are_related(present, read_version(path, version))]
 
 
 def rollback(path: PathLike, to: int | None = None) -> int:
@@ -62,12 +60,17 @@ def rollback(path: PathLike, to: int | None = None) -> int:
     if to not in kept:
         others = ", ".join(str(version) for version in kept if version != present) or "no other"
         raise InputError(f"{path} is version {present}, and keeps {others}: it has no {to}.")
-    wanted = read_model(_folder(path, to))
+    wanted = read_version(path, to)
     if not _are_related(current, wanted):
         raise InputError(f"version {to} in {path} is of a model that has since been replaced.")
     _keep(path, current)
     write_model(path, wanted.kind, wanted.metadata, wanted.files, current.revision)
     return to
+
+
+def read_version(path: PathLike, version: int) -> StoredModel:
+    """One of the kept versions."""
+    return read_model(_folder(path, version))
 
 
 def version_of(stored: StoredModel) -> int:

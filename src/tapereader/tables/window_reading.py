@@ -17,7 +17,6 @@ from tapereader.io.tabular.frames import Data, FrameKind
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.io.tabular.runs import run_starts
 from tapereader.runtime.resources import require_memory
-from tapereader.tables import origin
 from tapereader.tables.labels import labels_of, refuse_twin_labels
 from tapereader.tables.origin import Origin
 from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
@@ -25,6 +24,7 @@ from tapereader.tables.windows import EVENTS, LAYOUT, LONGEST_WINDOW, Windows
 _CHUNK, _START, _LENGTH, _SOURCE = "__chunk", "__start", "__length", "__source"
 _OPENS, _GOES_BACK, _WINDOW = "__opens", "__goes_back", "__window"
 _SAME_IN_A_WINDOW = ("obs_id", "stock", "date")
+_NOT_IN_THE_INDEX = (*EVENTS, "event_time", "simulated")
 
 
 def read_windows(data: Data | Windows, labels: Data | ArrayLike | None = None) -> Windows:
@@ -79,7 +79,7 @@ def _runs(chunk: Chunk, rows: pl.DataFrame) -> pl.DataFrame:
     starts = run_starts(*(rows[name] for name in _SAME_IN_A_WINDOW if name in rows))
     starts = np.union1d(starts, file_starts[file_starts < len(rows)])
     sources = pl.Series(_SOURCE, [place.source for place in chunk.location.places])
-    kept = [cells.gather(starts) for cells in rows if cells.name not in (*EVENTS, *origin.COLUMNS)]
+    kept = [cells.gather(starts) for cells in rows if cells.name not in _NOT_IN_THE_INDEX]
     lengths = np.diff(starts, append=len(rows))
     opens = (rows["order_id"].gather(starts) == 0) & (rows["bid"].gather(starts) == 0)
     goes_back = pl.repeat(False, len(starts), eager=True)
@@ -119,7 +119,7 @@ def _merged(runs: pl.DataFrame) -> pl.DataFrame:
         return runs
     single = [name for name in ("stock", "date") if name in runs]
     return runs.group_by(_WINDOW, maintain_order=True).agg(
-        *(pl.when(pl.col(it).n_unique() == 1).then(pl.col(it).first()) for it in single),
+        *(pl.when(pl.col(name).n_unique() == 1).then(pl.col(name).first()) for name in single),
         pl.exclude(_LENGTH, *single).first(),
         pl.col(_LENGTH).sum(),
     )
@@ -143,7 +143,8 @@ def _check_index(index: pl.DataFrame, chunks: list[Chunk]) -> int:
     if "date" in index:
         faults.insert(0, (index["date"].is_null(), "does not have one date throughout"))
     # A few windows may run past midnight, but not most of them.
-    if (goes_back := index[_GOES_BACK].fill_null(False)).sum() > len(index) / 3:
+    goes_back = index[_GOES_BACK].fill_null(False)
+    if goes_back.sum() > len(index) / 3:
         faults.append((goes_back, "ends before it starts. Put its oldest event first"))
     if "time" in index:
         faults.append((index["time"].is_null(), "has no time, though others have"))
@@ -158,7 +159,8 @@ def _check_index(index: pl.DataFrame, chunks: list[Chunk]) -> int:
 def _with_dates(
     starts: pl.DataFrame, runs: list[pl.DataFrame], chunks: list[Chunk]
 ) -> pl.DataFrame:
-    if undated := [run[_SOURCE][0] for run in runs if "date" not in run]:
+    undated = [run[_SOURCE][0] for run in runs if "date" not in run]
+    if undated:
         raise InputError(f"{undated[0]} has no column date, though other files have.")
     text = pl.concat([run["date"].cast(pl.String) for run in runs])
     calendar, days = read_days(

@@ -11,7 +11,7 @@ import tapereader as tr
 from tapereader.identify.scores import best_temperature, calibration_gaps
 from tapereader.identify.training import splits
 
-TINY = {"batches": 3, "batch_size": 16, "members": 1}
+TINY = {"batches": 3, "batch_size": 16, "members": 1, "width": 8}
 
 
 def test_figures_and_tables_match_scikit_learns(classifier, later, truth):
@@ -75,10 +75,13 @@ def test_recipes_share_one_split_by_time(earlier):
     assert result.tables["comparison"]["gain"].item() == pytest.approx(gain)
 
 
+@pytest.mark.filterwarnings("error:.*has drifted")
 @pytest.mark.parametrize(("split", "words"), [(None, "thinnest books"), ("random", "overstates")])
 def test_without_times_the_result_says_what_it_is_worth(earlier, split, words):
     result = tr.evaluate_identify(earlier.drop("date", "time"), settings=TINY, split=split)
     assert words in result.notes[0]
+    assert result.headline.endswith("This is no estimate of accuracy in a later period.")
+    assert result.tables["drift"].is_empty()
     assert result.tables["over_time"].is_empty()
 
 
@@ -149,6 +152,9 @@ def test_an_option_that_a_saved_model_cannot_use_is_refused(classifier, later, o
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ({"by": "dates"}, 'Did you mean "date"'),
+        ({"forecasts": {"obs_id": [1], "guess": [2]}}, "no column stock"),
+        ({"forecasts": {"obs_id": [640, 640], "stock": [1, 2]}}, "repeats the obs_id 640"),
         ({"mix": "equal"}, "takes no mix"),
         ({"mix": "9=1", "adapt": True}, 'the mix has "9"'),
         ({"split": "random", "folds": 2}, "takes no folds"),
@@ -158,3 +164,55 @@ def test_an_option_that_a_saved_model_cannot_use_is_refused(classifier, later, o
 def test_options_that_do_not_go_together_are_refused(later, options, cause):
     with pytest.raises(tr.InputError, match=cause):
         tr.evaluate_identify(later, **options)
+
+
+def test_a_flickering_quote_is_not_taken_for_a_training_window(later):
+    def flickering(events):
+        """Events 25 to 74 of every window add and delete one lot, at the same queues."""
+        place = pl.int_range(pl.len()) % 100
+        is_add = place % 2 == 0
+        flicker = {
+            "action": pl.when(is_add).then(pl.lit("A")).otherwise(pl.lit("D")),
+            "side": pl.lit("B"),
+            "flux": pl.when(is_add).then(100).otherwise(-100),
+            "bid_size": pl.when(is_add).then(200).otherwise(100),
+            "ask_size": pl.lit(100),
+            "order_id": 100 + place // 2,
+        }
+        return events.with_columns(
+            pl.when(place.is_between(25, 74)).then(value).otherwise(name).alias(name)
+            for name, value in flicker.items()
+        )
+
+    events = flickering(later.head(16_000).cast({"action": pl.String, "side": pl.String}))
+    classifier = tr.StockClassifier(settings=TINY).fit(events.filter(date=8))
+    assert tr.evaluate_identify(events, model=classifier)["left_out"] == 80
+
+
+def test_models_and_files_of_answers_are_scored_on_the_same_windows(classifier, later, tmp_path):
+    answers = classifier.predict_table(later, probabilities=True).tail(200).reverse()
+    guesses = later[::100].select("obs_id", eqt_code_cat=0)
+    result = tr.evaluate_identify(
+        later,
+        model={"ours": classifier},
+        forecasts={"copy": answers, "zeros": guesses},
+        by=["date", "hour", "time"],
+        out=tmp_path / "out.csv",
+    )
+    for figure in ("windows", "accuracy", "confidence", "log_loss", "top3_accuracy"):
+        assert result["copy"][figure] == pytest.approx(result["ours"][figure])
+    assert result["zeros"]["accuracy"] == (later["stock"].tail(20_000) == 0).mean()
+    assert result["zeros"]["confidence"] is None
+    assert "Left out 40 windows that have no forecast." in result.notes
+    saved = pl.read_csv(tmp_path / "out.csv").to_pandas()
+    by_day = (saved["label"] == saved["stock_ours"]).groupby(saved["date"]).mean()
+    groups = result.tables["groups"].filter(recipe="ours")
+    assert np.allclose(groups.filter(by="date")["accuracy"], by_day)
+    assert groups.filter(by="time")["windows"].to_list() == [40] * 5
+    assert "zeros" in result.to_html()
+
+
+def test_top_three_among_three_stocks_is_neither_given_nor_shown(later):
+    result = tr.evaluate_identify(later.filter(pl.col("stock") < 3), settings=TINY)
+    assert result["default"]["top3_accuracy"] is None
+    assert "top3" not in str(result) + result.to_html()

@@ -52,3 +52,17 @@ def test_a_stray_window_makes_no_headline(classifier, later):
     assert result.tables["drift"]["drift"].is_null().to_list() == [False, False, False, True]
     assert " 3 " not in result.headline
     assert "No stock has the 10 windows" in tr.similar_stocks(stray, classifier).headline
+
+
+def test_a_pair_is_named_only_if_it_stands_out(classifier, later):
+    def halved(*stocks):
+        is_twin = pl.col("stock").is_in(stocks) & (pl.col("obs_id") % 2 == 0)
+        return tr.similar_stocks(later.with_columns(pl.col("stock") + 10 * is_twin), classifier)
+
+    assert halved(2).headline.startswith("Stocks 2 and 12 trade most alike")
+    both = halved(1, 2)
+    assert "too close to rank" in both.headline and "trade most alike" not in both.headline
+    pairs = both.tables["similar"]
+    assert (
+        (pairs["distance_low"] < pairs["distance"]) & (pairs["distance"] < pairs["distance_high"])
+    ).all()

@@ -17,7 +17,7 @@ from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.networks.lookup import summed_embeddings
 from tapereader.identify.training.augmentation import cropped, drifted
 
-PENNIES = Units(venues=list(range(6)), ticks=[0.01], lot=100.0)
+PENNIES = Units(venues=list(range(6)), ticks=[0.01], usual_tick=0.01, lot=100.0)
 PRICES, SIZES = pl.col("price", "bid", "ask"), pl.col("bid_size", "ask_size", "flux")
 LIMITS = [VALUES[token] for token in Token]
 
@@ -75,7 +75,7 @@ def test_real_windows_have_penny_ticks_and_lots_of_100_even_from_float32(shared)
 
 
 def test_unseen_and_huge_venues_share_one_spare_code():
-    units = Units(venues=[3, 2_000_000_000], ticks=[0.01], lot=100.0)
+    units = Units(venues=[3, 2_000_000_000], ticks=[0.01], usual_tick=0.01, lot=100.0)
     assert units.venue_codes(np.array([3, 2_000_000_000, 0, 4, 2**31 - 1])).tolist() == [
         0,
         1,
@@ -91,7 +91,7 @@ def test_any_finite_numbers_give_tokens_inside_their_tables(numbers):
     events = pl.DataFrame(dict(zip(names, np.reshape(numbers, (6, 3)), strict=True))).with_columns(
         obs_id=0, venue=9, order_id=0, action=pl.lit("U"), side=pl.lit("B"), trade=False
     )
-    tokens = tokens_of(events, Units([0], [1e-9, 0.01], 1e-8))
+    tokens = tokens_of(events, Units([0], [1e-9, 0.01], 0.01, 1e-8))
     assert (tokens < LIMITS).all()
     assert (drifted(torch.from_numpy(tokens), 4, torch.Generator()).numpy() < LIMITS).all()
 

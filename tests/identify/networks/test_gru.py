@@ -20,7 +20,7 @@ def test_outputs_and_gradients_are_those_of_torchs_gru(later, truth, scale):
         weights.data *= scale
     ours.load_state_dict(plain.state_dict())
     block = next(tr.read_windows(events).blocks())
-    inputs = torch.from_numpy(NUMBERS(block, Units(list(range(6)), [0.01], 100)))
+    inputs = torch.from_numpy(NUMBERS(block, Units(list(range(6)), [0.01], 0.01, 100)))
     expected, found = plain(*plain_inputs(events.to_pandas())), ours(inputs)[0]
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
     for logits in (expected, found):
@@ -41,9 +41,8 @@ def test_one_steps_state_is_right_from_tiny_inputs_to_huge():
     )
 
 
-def test_published_recipe_learns_real_windows(shared):
-    folder = shared / "windows"
-    classifier = tr.StockClassifier("published", {"batches": 80, "batch_size": 128})
-    classifier.fit(folder / "X_train.csv", folder / "y_train.csv")
-    assert classifier.score(folder / "X_test.csv", folder / "y_test.csv") > 0.65
+def test_published_recipe_learns_real_windows(real_windows):
+    training, later = real_windows
+    classifier = tr.StockClassifier("published", {"batches": 80, "batch_size": 128}).fit(training)
+    assert classifier.score(later) > 0.65
     assert np.isclose(classifier.model_.temperature, 1)

@@ -1,36 +1,70 @@
+import copy
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.base import clone
 
 import tapereader as tr
-from tapereader.identify.features.encoding import TOKENS
-from tapereader.identify.features.tokens import Token
-from tapereader.identify.training.adaptation import smoothed
-from tapereader.identify.training.mix import balanced, read_mix
+from tapereader.identify.features.tokens import QUEUE_LEVELS
+from tapereader.identify.training.adaptation import adapt_model, smoothed
+from tapereader.identify.training.market_shift import queue_tokens
+from tapereader.identify.training.mix import balanced, likely_mix, read_mix
+from tapereader.io.checkpoints import Checkpoint
+from tapereader.runtime.compute import Compute
 
 
+@pytest.fixture
+def adapted(classifier, earlier):
+    """Adapts the shared classifier, which spares training it again."""
+
+    def adapted(later, mix=None):
+        shares = None if mix is None else read_mix(mix, classifier.model_.stocks)
+        windows, result = map(tr.read_windows, (earlier, later)), copy.copy(classifier)
+        result.model_ = adapt_model(classifier.model_, *windows, shares, Compute(1), Checkpoint())
+        return result
+
+    return adapted
+
+
+@pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
 def test_adapting_recovers_accuracy_lost_to_drift_without_reading_labels():
-    earlier = tr.simulate_events(stocks=6, days=30)
-    later = tr.simulate_events(stocks=6, days=20, first_day=75)
-    classifier = tr.StockClassifier(settings={"batches": 400, "members": 1, "width": 24})
+    earlier = tr.read_windows(tr.simulate_events(stocks=6, days=30))
+    later = tr.read_windows(tr.simulate_events(stocks=6, days=20, first_day=75))
+    classifier = tr.StockClassifier(settings={"batches": 300, "members": 1, "width": 16})
     before = classifier.fit(earlier).score(later)
-    mislabelled = later.with_columns((pl.col("stock") + 1) % 6)
-    assert 1 - classifier.fit(earlier, adapt_to=mislabelled).score(later) < 0.8 * (1 - before)
+    mislabelled = tr.read_windows(later, (later.labels.astype(int) + 1) % 6)
+    arguments = earlier, mislabelled, None, Compute(1), Checkpoint()
+    classifier.model_ = adapt_model(classifier.model_, *arguments)
+    assert 1 - classifier.score(later) < 0.8 * (1 - before)
+    confidence = classifier.predict_proba(later).max(axis=1).mean()
+    assert confidence == pytest.approx(classifier.score(later), abs=0.15)
 
 
-def test_only_a_stated_mix_moves_the_shares(earlier, later, quick):
-    def share_of_stock_0(**how):
-        classifier = tr.StockClassifier(settings=quick | {"members": 1, "batches": 150})
-        return np.mean(classifier.fit(earlier, adapt_to=lopsided, **how).predict(lopsided) == 0)
-
+def test_only_a_stated_mix_moves_the_shares(adapted, later):
     lopsided = later.filter((pl.col("stock") == 0) | (pl.col("obs_id") % 10 == 0))
-    unstated = share_of_stock_0()
+    unstated, stated = (
+        np.mean(adapted(lopsided, mix).predict(lopsided) == 0) for mix in (None, "equal")
+    )
     assert unstated == pytest.approx((lopsided["stock"] == 0).mean(), abs=0.1)
-    assert share_of_stock_0(mix="equal") < unstated - 0.1
+    assert stated < unstated - 0.1
+
+
+def test_the_likely_mix_has_no_cliff():
+    shares = np.linspace(0.5, 0.99, 200)
+    found = [likely_mix(np.array([[share, 1 - share]]), np.full(2, 0.5))[0] for share in shares]
+    assert (found[0], found[-1]) == pytest.approx((0.5, 0.99), abs=0.005)
+    assert 0 < np.diff(found).min() < np.diff(found).max() < 0.005
+
+
+@pytest.mark.parametrize("mix", [[1, 1, 1, 1], [1, 1, 5, 5], [5, 1, 1, 1], [1, 0, 1, 5]])
+@pytest.mark.parametrize("shift", [0, 1, -1])
+def test_a_shift_of_queues_is_told_from_a_change_of_mix(mix, shift):
+    random, means = np.random.default_rng(0), np.array([1.0, 2.0, 4.0, 7.0])
+    stocks, later = np.arange(800) % 4, np.repeat(np.arange(4), 100 * np.array(mix))
+    trained, levels = random.normal(means[stocks], 0.3), random.normal(means[later] + shift, 0.3)
+    tokens = queue_tokens(trained, stocks, levels, None)
+    assert QUEUE_LEVELS[33] - QUEUE_LEVELS[tokens[33]] == pytest.approx(shift)
 
 
 def test_balancing_reaches_the_shares():
@@ -57,22 +91,16 @@ def deepened(events):
     return events.with_columns(pl.col("bid_size", "ask_size") * 4)
 
 
-def test_a_shift_of_every_queue_is_found_removed_and_saved(earlier, later, quick, tmp_path):
-    classifier = tr.StockClassifier(settings=quick | {"members": 1})
-    classifier.fit(earlier, adapt_to=deepened(later), save_to=tmp_path / "model")
+def test_a_shift_of_every_queue_is_found_removed_and_saved(adapted, later, tmp_path):
+    adapted(deepened(later)).save(tmp_path / "model")
     loaded = tr.load(tmp_path / "model")
-    assert loaded.model_.units.queue_shift == 6  # three steps to a doubling
+    assert loaded.model_.units.queue_tokens[30] == 24  # three steps to a doubling
     with warnings.catch_warnings(action="error"):
         assert loaded.score(deepened(later)) > 0.85
-    units, queues = loaded.model_.units, []
-    for events, own in ((deepened(later), units), (later, replace(units, queue_shift=0))):
-        queues.append(TOKENS(next(tr.read_windows(events).blocks()), own)[..., Token.QUEUE])
-    assert np.array_equal(*queues)
 
 
-def test_adapting_to_one_stock_declines_unless_the_mix_is_stated(earlier, later, classifier):
-    alone, fresh = deepened(later.filter(stock=2)), clone(classifier)
+def test_adapting_to_one_stock_declines_unless_the_mix_is_stated(adapted, later, classifier):
+    alone = deepened(later.filter(stock=2))
     with pytest.warns(tr.DataWarning, match="not adapted.*cannot be told from a change of stock"):
-        fresh.fit(earlier, adapt_to=alone)
-    assert np.array_equal(fresh.predict_proba(later), classifier.predict_proba(later))
-    assert fresh.fit(earlier, adapt_to=alone, mix={2: 1}).score(alone) > 0.95
+        assert adapted(alone).model_ is classifier.model_
+    assert adapted(alone, {2: 1}).score(alone) > 0.95

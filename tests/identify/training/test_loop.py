@@ -25,7 +25,7 @@ class Killed(Exception):
 @pytest.fixture
 def steps(monkeypatch):
     """Counts batches, checkpoints after each, and dies at `steps.fatal`."""
-    step = loop._Run.loss
+    step = loop._MemberRun.loss
 
     def counted(run, batch):
         counted.count += 1
@@ -34,49 +34,52 @@ def steps(monkeypatch):
         return step(run, batch)
 
     counted.count = counted.fatal = 0
-    monkeypatch.setattr(loop._Run, "loss", counted)
+    monkeypatch.setattr(loop._MemberRun, "loss", counted)
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
     return counted
 
 
-SHORT = {"batches": 10, "members": 2, "width": 8, "catch_up": 0.5}
+@pytest.fixture(scope="module")
+def few():
+    return tr.read_windows(tr.simulate_events(stocks=3, days=4, per_day=5, length=30))
+
+
+SHORT = {"batches": 10, "batch_size": 8, "members": 2, "width": 8, "catch_up": 0.5}
 
 
 @pytest.mark.parametrize("fatal", [4, 16, 28])
-def test_a_killed_run_resumes_to_the_same_model(earlier, later, steps, fatal, tmp_path):
-    unbroken = tr.StockClassifier(settings=SHORT, threads=1).fit(earlier)
+def test_a_killed_run_resumes_to_the_same_model(few, steps, fatal, tmp_path):
+    unbroken = tr.StockClassifier(settings=SHORT, threads=1).fit(few)
     steps.count, steps.fatal = 0, fatal
     with pytest.raises(Killed):
-        tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path / "work")
-    resumed = tr.StockClassifier(settings=SHORT, threads=1).fit(
-        earlier, checkpoints=tmp_path / "work"
-    )
+        tr.StockClassifier(settings=SHORT, threads=1).fit(few, checkpoints=tmp_path / "work")
+    resumed = tr.StockClassifier(settings=SHORT, threads=1).fit(few, checkpoints=tmp_path / "work")
     assert steps.count == 2 * (10 + 5) + 1
-    assert np.array_equal(resumed.predict_proba(later), unbroken.predict_proba(later))
+    assert np.array_equal(resumed.predict_proba(few), unbroken.predict_proba(few))
     assert resumed.curve_.equals(unbroken.curve_)
     assert not (tmp_path / "work").exists()
 
 
 @pytest.mark.parametrize("change", ["data", "damage"])
-def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(earlier, steps, change, tmp_path):
+def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(few, steps, change, tmp_path):
     steps.fatal = 8
     with pytest.raises(Killed):
-        tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path)
+        tr.StockClassifier(settings=SHORT, threads=1).fit(few, checkpoints=tmp_path)
     if change == "data":
-        earlier = earlier.with_columns(flux=earlier["flux"] * 2)
+        few = tr.simulate_events(stocks=3, days=4, per_day=5, length=30, seed=1)
     else:
         next(tmp_path.iterdir()).write_bytes(b"cut")
-    tr.StockClassifier(settings=SHORT, threads=1).fit(earlier, checkpoints=tmp_path)
+    tr.StockClassifier(settings=SHORT, threads=1).fit(few, checkpoints=tmp_path)
     assert steps.count == 8 + 30
 
 
-def test_a_killed_evaluation_keeps_its_finished_recipes(earlier, steps, tmp_path):
+def test_a_killed_evaluation_keeps_its_finished_recipes(few, steps, tmp_path):
     settings = {"batches": 4, "members": 1, "batch_size": 8, "catch_up": 0}
     request = {"recipes": ["default", "published"], "settings": settings, "checkpoints": tmp_path}
     steps.fatal = 6
     with pytest.raises(Killed):
-        tr.evaluate_identify(earlier, **request)
-    assert list(tr.evaluate_identify(earlier, **request).summary) == ["default", "published"]
+        tr.evaluate_identify(few, **request)
+    assert list(tr.evaluate_identify(few, **request).summary) == ["default", "published"]
     assert steps.count == 4 + 4 + 1
 
 
@@ -85,7 +88,9 @@ def test_training_stops_and_goes_back_when_held_out_windows_get_worse(classifier
     inputs = encode_all(windows, model.units, model.recipe, Compute()).inputs
     stocks, held = windows.labels.astype(np.int64), np.arange(len(windows)) >= 400
     wrong = np.where(held, stocks, (stocks + 1) % 4)
-    plan = loop.TrainingPlan("unlearning", model.recipe, model.config, inputs, wrong, ~held, 100, 0)
+    plan = loop.TrainingStage(
+        "unlearning", model.recipe, model.config, inputs, wrong, ~held, 100, 0
+    )
     plan = replace(plan, rate_share=0.1, validation=np.flatnonzero(held))
     members, curve = loop.train(plan, model.members, Compute(), Checkpoint())
     first = np.array([row[2:] for row in curve if row[1] == 0])
@@ -101,6 +106,7 @@ def test_training_grows_more_slowly_than_the_data():
     assert planned_batches(RECIPES["published"], 500, 3) == 10_000
 
 
+@pytest.mark.slow
 def test_members_trained_on_a_cluster_match_local_ones(earlier, later):
     distributed = pytest.importorskip("distributed")
     local = tr.StockClassifier(settings=SHORT, threads=1).fit(earlier)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
+from tapereader.io.versions import kept_versions, rollback
 
 pytestmark = pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
 
@@ -60,7 +61,7 @@ def test_a_real_model_refuses_simulated_windows(earlier, later):
 
 def test_of_two_updates_at_once_the_second_is_refused(mine, later, tmp_path):
     mine.save(tmp_path / "model")
-    first, second = (tr.load(tmp_path / "model").update(later.filter(date=it)) for it in (8, 9))
+    first, second = (tr.load(tmp_path / "model").update(later.filter(date=day)) for day in (8, 9))
     first.save(tmp_path / "model")
     with pytest.raises(tr.InputError, match="changed by another run"):
         second.save(tmp_path / "model")
@@ -73,5 +74,30 @@ def test_the_first_releases_models_can_be_updated(recipe, run, tmp_path):
     tr.simulate_events(4, 1, 10, length=20, first_day=4).write_parquet(tmp_path / "new.parquet")
     done = run("identify", "update", tmp_path / "new.parquet", "--model", model)
     assert "40 windows and 1 new stock" in done.out
-    table = tr.load(model).predict_table(saved / "identify.parquet", unknown=True, top=4)
-    assert table["probability_4"].is_between(0, 0.25).all()
+    old, updated = tr.load(saved / f"identify-{recipe}"), tr.load(model)
+    assert updated.classes_.tolist() == [0, 1, 2, 3]
+    new = tr.read_windows(tmp_path / "new.parquet")
+    # The new stock is learnt: its windows get more of its probability than the others' do.
+    of_new_stock = updated.predict_proba(new)[:, 3]
+    assert of_new_stock[new.labels == "3"].mean() > 1.2 * of_new_stock[new.labels != "3"].mean()
+    assert updated.score(new) > old.score(new)
+    assert updated.predict_table(new, unknown=True)["novelty"].median() < 1
+    rollback(model)
+    assert np.array_equal(tr.load(model).predict_proba(new), old.predict_proba(new))
+
+
+def test_saving_an_update_keeps_a_version_that_rollback_restores(mine, later, tmp_path):
+    model = tmp_path / "model"
+    mine.save(model)
+    answers = [mine.predict_proba(later)]
+    for day in (8, 9):
+        mine.update(later.filter(date=day)).save(model)
+        answers.append(mine.predict_proba(later))
+    assert (mine.version_, kept_versions(model)) == (3, [1, 2])
+    for wanted, version in ((None, 2), (3, 3), (1, 1)):
+        assert rollback(model, wanted) == version
+        assert np.array_equal(tr.load(model).predict_proba(later), answers[version - 1])
+    tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(later, save_to=model)
+    assert kept_versions(model) == []
+    with pytest.raises(tr.InputError, match="has since been replaced"):
+        rollback(model, 2)

@@ -17,21 +17,21 @@ MOST_DEFAULT_FOLDS = 4
 
 
 @dataclass(frozen=True)
-class Fold:
+class WindowFold:
     training: Windows
     scored: Windows
 
 
-def single_fold(windows: Windows, split: str, seed: int) -> Fold:
+def single_fold(windows: Windows, split: str, seed: int) -> WindowFold:
     held = splits.held_out(windows, numbered_stocks(windows)[1], split, SCORED_SHARE, seed)
     if not held.any():
         raise InputError(f"{windows.name} has too few windows to split: a stock needs at least 3.")
-    return Fold(windows.take(~held), windows.take(held))
+    return WindowFold(windows.take(~held), windows.take(held))
 
 
 def walk_forward_folds(
     windows: Windows, folds: int | None, test_days: int | None, gap: int | None
-) -> list[Fold]:
+) -> list[WindowFold]:
     """Each scores a block of days, after training on all of the days before it."""
     days = _days_of(windows, WALK_FORWARD)
     distinct = np.unique(days)
@@ -40,7 +40,7 @@ def walk_forward_folds(
     if test_days is not None and test_days < 1:
         raise InputError(f"test_days is {test_days}; it must be at least 1.")
     return [
-        Fold(windows.take(np.isin(days, training)), windows.take(np.isin(days, scored)))
+        WindowFold(windows.take(np.isin(days, training)), windows.take(np.isin(days, scored)))
         for training, scored in walk_forward(distinct, folds, gap or 0, test_days)
     ]
 

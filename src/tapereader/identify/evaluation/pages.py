@@ -8,7 +8,13 @@ from tapereader.report.canvas import GREY, Canvas, Scale
 from tapereader.report.cells import exists, number
 from tapereader.report.layout import Chart, Key, Layout, Section, Tile
 from tapereader.report.line_charts import by_recipe, draw_lines, floats, has_points, line_chart
-from tapereader.report.row_charts import bar_chart, range_chart, recipes_bar_chart, share_chart
+from tapereader.report.row_charts import (
+    bar_chart,
+    interval_chart,
+    range_chart,
+    recipes_bar_chart,
+    share_chart,
+)
 from tapereader.report.square_charts import confusion_chart, map_chart
 from tapereader.result import Result
 
@@ -17,6 +23,7 @@ Tables = Mapping[str, pl.DataFrame]
 _ACCURACY = Scale("Accuracy (%)", percent=True)
 _DISTANCE = "(1 = typical distance)"
 _SCORE_TERMS = (
+    ("confidence", "The mean probability of the stock named, which is the accuracy expected."),
     ("top3_accuracy", "How often the true stock is among the three likeliest."),
     ("log_loss", "The mean of minus the log of the true stock's probability. Lower is better."),
     ("calibration_error", "The mean gap between stated probability and accuracy, over ten bins."),
@@ -24,12 +31,9 @@ _SCORE_TERMS = (
     ("precision", "The share of the windows given a stock's name that are its own."),
 )
 _PROFILE_TERMS = (
-    (
-        "mean_spread",
-        "The best ask less the best bid, in the data's price units, without wild quotes.",
-    ),
-    ("median_order", "The size of a new order, in shares. So is mean_order."),
-    ("mean_quote_size", "The shares at the best bid or ask."),
+    ("mean_spread", "The geometric mean of the best ask less the best bid, in price units."),
+    ("median_order", "The shares that an event adds or removes. mean_order is the geometric mean."),
+    ("mean_quote_size", "The geometric mean of the shares at the best bid or ask."),
     ("trade_share", "The share of events that are trades."),
 )
 _DEVIATIONS = "Standard deviations of one stock's windows"
@@ -44,7 +48,6 @@ _ASPECT_CHARTS = {
         "Beyond 0.5 either way, accuracy suffers.",
         _DEVIATIONS,
     ),
-    "evidence": ("Evidence in the summaries", "Above 0, it favours the stock named.", "Log odds"),
     "reliance": (
         "What the network relies on",
         "What it loses when this aspect is taken from another stock's window.",
@@ -56,32 +59,41 @@ _ASPECT_CHARTS = {
 def evaluation(result: Result) -> Layout:
     tables = result.tables
     first = tables["scores"]["recipe"][0]
-    of_first = f" ({first})" * (len(tables["scores"]) > 1)
+    of_first = f" ({first})" if len(tables["scores"]) > 1 else ""
     by_stock = recipes_bar_chart(
         "Accuracy by stock",
         "Stocks at the top are the easiest to recognise.",
         tables["per_stock"].select("recipe", "stock", "recall"),
         _ACCURACY,
     )
-    confusion = confusion_chart(tables["confusion"].filter(recipe=first))
-    alike = map_chart(tables["map"].filter(recipe=first))
-    trust = [_calibration(tables["calibration"]), _over_time(tables["over_time"])]
-    for curve in tables["training_curve"].partition_by("recipe", maintain_order=True):
-        trust.append(_training_curve(curve, f" ({curve['recipe'][0]})" if of_first else ""))
+    apart = [confusion_chart(tables["confusion"].filter(recipe=first)), by_stock]
+    trust = []
+    if len(tables["calibration"]):
+        trust.append(_calibration(tables["calibration"]))
+    if has_points(by_recipe(tables["over_time"], "since_training", "accuracy")):
+        trust.append(_over_time(tables["over_time"]))
+    # Only a model has these. If there is one, it comes first.
+    if "map" in tables:
+        apart.append(map_chart(tables["map"].filter(recipe=first)))
+        for curve in tables["training_curve"].partition_by("recipe", maintain_order=True):
+            trust.append(_training_curve(curve, f" ({curve['recipe'][0]})" if of_first else ""))
+    sections = [
+        Section(f"Which stocks does it tell apart{of_first}?", apart),
+        Section("Can it be trusted?", trust),
+        Section("How do the scored stocks trade?", _profiles(tables)),
+    ]
+    listed = ("scores", "comparison", "folds", "groups", "drift", "per_stock", "profiles")
     return Layout(
         "Stock identification",
         _tiles(tables),
-        [
-            Section(f"Which stocks does it tell apart{of_first}?", [confusion, by_stock, alike]),
-            Section("Can it be trusted?", trust),
-            Section("How do the scored stocks trade?", _profiles(tables)),
-        ],
-        [
-            it
-            for it in ("scores", "comparison", "folds", "drift", "per_stock", "profiles")
-            if it in tables
-        ],
-        _SCORE_TERMS + _PROFILE_TERMS,
+        [section for section in sections if section.charts],
+        [name for name in listed if name in tables],
+        tuple(
+            term
+            for term in _SCORE_TERMS
+            if term[0] in (*tables["scores"].columns, "recall", "precision")
+        )
+        + _PROFILE_TERMS,
     )
 
 
@@ -108,41 +120,44 @@ def similar(result: Result) -> Layout:
         Scale(f"Drift {_DISTANCE}"),
     )
     section = Section("Which stocks are alike, and which have changed?", [*charts, drift])
-    return Layout("Similar stocks", (), [section], result.shown)
+    return Layout("Similar stocks", (), [section], (*result.shown, "values"))
 
 
 def explanation(result: Result) -> Layout:
     aspects = result.tables["aspects"]
     charts = [
-        bar_chart(title, caption, aspects.select("aspect", column), Scale(axis), "Aspect")
+        interval_chart(
+            title, caption, aspects.select("aspect", f"^{column}.*$"), Scale(axis), "Aspect"
+        )
         for column, (title, caption, axis) in _ASPECT_CHARTS.items()
         if column in aspects
     ]
-    sections = [Section("Which aspects of trading matter?", charts)]
-    if (table := result.tables.get("by_events")) is not None:
-        lines = {name: (table["events"], table[name]) for name in table.columns[1:]}
+    sections = [Section("Which aspects of trading matter?", charts)] if charts else []
+    if "by_events" in result.tables:
+        table = result.tables["by_events"]
+        lines = {name: (table["events"], table[name]) for name in (table.columns[1], "confidence")}
         caption = "Each window is cut short after this many events."
         axes = Scale("Events", whole=True), Scale("Share of windows (%)", percent=True)
         chart = line_chart("Accuracy against events", caption, lines, *axes)
         sections.append(Section("How many events give a stock away?", [chart]))
-    return Layout("What gives a stock away", (), sections, result.shown)
+    return Layout("What gives a stock away", (), sections, list(result.tables))
 
 
 def _tiles(tables: Tables) -> list[Tile]:
-    it = tables["scores"].row(0, named=True)
+    scores = tables["scores"].row(0, named=True)
 
     def with_interval(name: str) -> Tile:
-        low, high = it[f"{name}_low"], it[f"{name}_high"]
+        low, high = scores[f"{name}_low"], scores[f"{name}_high"]
         note = f"95% interval {low:.1%} to {high:.1%}" if exists(low) else "too few for an interval"
-        return Tile(number(it[name], ".1%"), name.replace("_", " "), note)
+        return Tile(number(scores[name], ".1%"), name.replace("_", " "), note)
 
-    scored = f"{it['windows']:,} windows of {len(tables['profiles']):,} stocks"
-    return [
-        with_interval("accuracy"),
-        Tile(number(it["top3_accuracy"], ".1%"), "among the three likeliest", scored),
-        Tile(number(it["log_loss"], ".3f"), "log loss", "lower is better"),
-        with_interval("calibration_error"),
-    ]
+    scored = f"{scores['windows']:,} windows of {len(tables['profiles']):,} stocks"
+    tiles = {
+        "confidence": Tile(number(scores["confidence"], ".1%"), "mean confidence", scored),
+        "log_loss": Tile(number(scores["log_loss"], ".3f"), "log loss", "lower is better"),
+        "calibration_error": with_interval("calibration_error"),
+    }
+    return [with_interval("accuracy"), *(tiles[name] for name in tiles if exists(scores[name]))]
 
 
 def _calibration(table: pl.DataFrame) -> Chart:
@@ -161,8 +176,6 @@ def _calibration(table: pl.DataFrame) -> Chart:
 
 def _over_time(table: pl.DataFrame) -> Chart:
     title, lines = "Accuracy over time", by_recipe(table, "since_training", "accuracy")
-    if not has_points(lines):
-        return Chart(title, "This needs dates or times on the training and the scored windows.")
     canvas = Canvas(Scale(f"{table['unit'][0].capitalize()} since training ended"), _ACCURACY)
     draw_lines(canvas, lines)
     canvas.axes.set_ylim(0, 1.03)
@@ -182,9 +195,11 @@ def _training_curve(table: pl.DataFrame, of_recipe: str) -> Chart:
     caption = "Loss should fall and level off."
     if "held-out windows" in lines:
         caption = "Loss should fall; a rise in held-out loss is overfitting."
+    if members > 1:
+        caption += f" This is the first of {members} networks."
     return line_chart(
         f"Training curve{of_recipe}",
-        caption + f" This is the first of {members} networks." * (members > 1),
+        caption,
         lines,
         Scale("Batches", whole=True),
         Scale("Log loss (nats)"),
@@ -202,19 +217,21 @@ def _profiles(tables: Tables) -> list[Chart]:
         ),
         range_chart(
             "Order size",
-            "A mean far right of the median shows a few large orders.",
+            "A long bar is a size that varies much.",
             tables["order_sizes"],
             Scale("Shares in an order"),
         ),
-        bar_chart(
+    ]
+    if profiles["trade_share"].n_unique() > 1:
+        trades = bar_chart(
             "Trade frequency",
             "At the top, more events are trades rather than orders or cancels.",
             profiles.select("stock", "trade_share"),
             Scale("Trades among events (%)", percent=True),
-        ),
-    ]
+        )
+        charts.append(trades)
     if venues["venue"].n_unique() == 1:
-        return [*charts, Chart("Venues", "Every event is on the same venue.")]
+        return charts
     return charts + [
         share_chart(
             f"Venues of {what}s",

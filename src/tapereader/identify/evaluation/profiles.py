@@ -9,6 +9,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from tapereader.identify.evaluation.results import finished
+from tapereader.identify.features.summaries import log_amounts
+from tapereader.identify.features.units import Units, find_units
 from tapereader.identify.labels import numbered_stocks
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.result import Result
@@ -20,8 +22,8 @@ Counts = tuple[np.ndarray, np.ndarray]
 # Amounts are counted without float32's last bits, so that memory stays flat. Four digits remain.
 DROPPED_BITS, DIGITS = 8, 4
 BLOCKS_BETWEEN_MERGES = 100
-# A mean leaves out values this many times a stock's 90th percentile, such as those of stub quotes.
-WILD = 100
+# The ticks and the lot are plain from this many windows of each stock.
+WINDOWS_FOR_UNITS = 20
 QUANTILES = {"p10": 0.1, "p25": 0.25, "median": 0.5, "p75": 0.75, "p90": 0.9}
 
 
@@ -34,24 +36,27 @@ def profile_stocks(data: Data | Windows, labels: Data | ArrayLike | None = None)
     tables = profile_tables(windows, Compute(pl.thread_pool_size()))
     profiles = tables["profiles"]
     narrow, wide = profiles.sort("mean_spread")[[0, -1]].iter_rows(named=True)
-    trades = profiles["trade_share"].to_numpy()
-    headline = (
-        f"Across {len(profiles):,} stocks, the mean spread runs from {narrow['mean_spread']:.3g} "
-        f"({narrow['stock']}) to {wide['mean_spread']:.3g} ({wide['stock']}), and trades are from "
-        f"{trades.min():.1%} to {trades.max():.1%} of events."
-        if len(profiles) > 1
-        else f"The mean spread is {wide['mean_spread']:.3g}, and trades are "
-        f"{wide['trade_share']:.1%} of events."
-    )
+    fewest, most = profiles["trade_share"].sort()[[0, -1]]
+    headline = f"The mean spread is {wide['mean_spread']:.3g}"
+    trades = f", and trades are {most:.1%} of events" if 0 < most < 1 else ""
+    if len(profiles) > 1:
+        headline = (
+            f"Across {len(profiles):,} stocks, the mean spread runs from "
+            f"{narrow['mean_spread']:.3g} ({narrow['stock']}) to {wide['mean_spread']:.3g} "
+            f"({wide['stock']})"
+        )
+    if fewest < most:
+        trades = f", and trades are from {fewest:.1%} to {most:.1%} of events"
     venues = tables["venues"].pivot("venue", index="stock", values="event_share").fill_null(0)
     shares = zip(profiles.to_dicts(), venues.drop("stock").to_dicts(), strict=True)
     stocks = [row | {"venue_shares": own} for row, own in shares]
     result = Result(
         kind="identify profile",
-        headline=headline,
+        headline=f"{headline}{trades}.",
         summary={"windows": len(windows), "stocks": stocks},
         tables=tables | {"venue_shares": venues},
-        shown=("profiles", "venue_shares"),
+        shown=("profiles", "venue_shares") if venues.width > 2 else ("profiles",),
+        notes=("Means of amounts are geometric, so a few wild values hardly move them.",),
     )
     return finished(result, windows)
 
@@ -61,19 +66,23 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
     names, stocks = ["all"], np.zeros(len(windows), np.int64)
     if "stock" in windows.index.columns:
         names, stocks = numbered_stocks(windows)
-    sums, parts = np.empty((len(windows), 3)), []
-    tallies = map_blocks(windows, partial(_tally, stocks), compute, "Profiling")
+    first = pl.int_range(pl.len()).over("stock") < WINDOWS_FOR_UNITS
+    sample = pl.DataFrame({"stock": stocks}).select(first).to_series().to_numpy()
+    units = find_units(windows.take(sample), stocks[sample])
+    sums, parts = np.empty((len(windows), 4)), []
+    tallies = map_blocks(windows, partial(_tally, stocks, units), compute, "Profiling")
     for positions, own_sums, counts in tallies:
         sums[positions] = own_sums
         parts.append(counts)
         if len(parts) > BLOCKS_BETWEEN_MERGES:
             parts = [list(map(_merged, *parts))]
     spreads, sizes, venues, trade_venues = map(_merged, *parts)
-    orders, trades = (np.bincount(stocks, column) for column in sums.T[:2])
+    trades, *logs = (np.bincount(stocks, column) for column in sums.T)
+    spread, size, queue = np.exp2(logs / np.bincount(stocks))
     events, ids = np.bincount(stocks) * windows.length, typed_ids(names).alias("stock")
     tables = {
-        "spreads": _distribution(ids, spreads, events),
-        "order_sizes": _distribution(ids, sizes, orders),
+        "spreads": _distribution(ids, spread * units.ticks[0], spreads, events),
+        "order_sizes": _distribution(ids, size, sizes, events),
         "venues": _venues(ids, venues, trade_venues, events, trades),
     }
     profiles = {
@@ -81,25 +90,25 @@ def profile_tables(windows: Windows, compute: Compute) -> dict[str, pl.DataFrame
         "windows": np.bincount(stocks),
         "mean_spread": tables["spreads"]["mean"],
         "median_order": tables["order_sizes"]["median"],
-        "mean_order": tables["order_sizes"]["mean"],
-        "mean_quote_size": _mean_depths(stocks, sums[:, 2]),
+        "mean_order": size,
+        "mean_quote_size": queue,
         "trade_share": trades / events,
     }
     return {"profiles": pl.DataFrame(profiles)} | tables
 
 
-def _tally(stocks: np.ndarray, block: WindowBlock) -> tuple[np.ndarray, np.ndarray, list[Counts]]:
-    """The block's positions, three sums for each of its windows, and its counts of values."""
+def _tally(
+    stocks: np.ndarray, units: Units, block: WindowBlock
+) -> tuple[np.ndarray, np.ndarray, list[Counts]]:
+    """The block's positions, each window's trades and `log_amounts`, and its counts of values."""
     stock = stocks[block.positions, None].astype(np.int64) << 32
-    spread, is_added = block.ask - block.bid, block.action == 0
-    size, depth = np.abs(block.flux), (block.bid_size + block.ask_size) / (2 * spread.shape[1])
-    sums = np.transpose([it.sum(axis=1) for it in (is_added, block.trade, depth)])
+    sums = np.column_stack([block.trade.sum(axis=1), *log_amounts(block, units)])
     spreads, sizes = (
         stock + (amounts.astype(np.float32).view(np.uint32) >> DROPPED_BITS << DROPPED_BITS)
-        for amounts in (spread, size)
+        for amounts in (block.ask - block.bid, np.abs(block.flux))
     )
     venues = (stock + block.venue).ravel()
-    keys = spreads, sizes.compress(is_added.ravel()), venues, venues.compress(block.trade.ravel())
+    keys = spreads, sizes, venues, venues.compress(block.trade.ravel())
     return block.positions, sums, [np.unique(own, return_counts=True) for own in keys]
 
 
@@ -109,26 +118,18 @@ def _merged(*parts: Counts) -> Counts:
     return distinct, np.bincount(places, counts, len(distinct))
 
 
-def _mean_depths(stocks: np.ndarray, depths: np.ndarray) -> pl.Series:
-    depth = pl.col("depth")
-    mean = depth.filter(depth.abs() <= WILD * depth.abs().median()).mean()
-    by_stock = pl.DataFrame({"stock": stocks, "depth": depths}).group_by("stock").agg(mean)
-    return by_stock.sort("stock")["depth"]
-
-
-def _distribution(ids: pl.Series, counts: Counts, n: np.ndarray) -> pl.DataFrame:
+def _distribution(
+    ids: pl.Series, means: np.ndarray, counts: Counts, events: np.ndarray
+) -> pl.DataFrame:
     amounts = counts[0].astype(np.uint32).view(np.float32)
     order = np.lexsort((amounts, counts[0] >> 32))
-    values = pl.Series(np.append(amounts[order], np.nan)).round_sig_figs(DIGITS).to_numpy()
-    stock, each = counts[0][order] >> 32, counts[1][order]
-    reached, columns = np.cumsum(each), {}
-    for name, level in QUANTILES.items():
-        places = np.searchsorted(reached, np.cumsum(n) - n + np.ceil((level * n).round(6)))
-        columns[name] = np.where(n > 0, values[places], np.nan)
-    limits = WILD * np.where(columns["p90"] > 0, columns["p90"], np.inf)
-    kept = each * (np.abs(values[:-1]) <= limits[stock])
-    mean = _shares(*(np.bincount(stock, it, len(n)) for it in (kept * values[:-1], kept)))
-    return pl.DataFrame({"stock": ids, "mean": mean} | columns, nan_to_null=True)
+    values = pl.Series(amounts[order], dtype=pl.Float64).round_sig_figs(DIGITS)
+    reached, before = np.cumsum(counts[1][order]), np.cumsum(events) - events
+    columns = {
+        name: values.gather(np.searchsorted(reached, before + np.ceil((level * events).round(6))))
+        for name, level in QUANTILES.items()
+    }
+    return pl.DataFrame({"stock": ids, "mean": means} | columns)
 
 
 def _venues(

@@ -1,102 +1,100 @@
 """Figures and tables on labelled windows, which the models that predicted them did not train on."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from tapereader.identify.evaluation.similarity import Centres, stock_map
-from tapereader.identify.labels import known_stocks, numbered_stocks, places_among
-from tapereader.identify.model import Model, time_since_training
-from tapereader.identify.profile import Measurements
+from tapereader.errors import InputError, suggest
+from tapereader.identify.evaluation.outcomes import Outcomes
+from tapereader.identify.labels import places_among
 from tapereader.identify.scores import BINS, calibration_gaps, confidence_bins
-from tapereader.io.tabular.ids import id_order, id_text, typed_ids
-from tapereader.runtime.compute import Compute
+from tapereader.io.tabular.ids import id_order, typed_ids
 from tapereader.tables import Windows
 from tapereader.validation.uncertainty import resampled_interval
 
 PERIODS = 10
 FEWEST_DAYS = 10
 STRETCHES = 40
+# A column of numbers with more values than this is grouped by its fifths.
+MOST_GROUPS = 24
+_FIFTH = (pl.col("value").rank("min").cast(pl.Int64) - 1) * 5 // pl.len()
+_GROUPS = {"by": str, "group": str, "windows": int} | dict.fromkeys(
+    ["accuracy", "accuracy_low", "accuracy_high"], float
+)
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class WindowScores:
     figures: dict[str, Any]
     tables: dict[str, pl.DataFrame]
-    correct: np.ndarray  # for each window
-    interval: Callable[[np.ndarray], tuple[float, float]]  # of the mean of a value for each window
+    rows: pl.DataFrame  # as in `Outcomes`, with `unit`, the day or stretch that is resampled
+    index: pl.DataFrame
+    seed: int
 
     def gain_over(self, other: Self) -> tuple[float, float, float]:
         """In accuracy, paired window by window, and its interval."""
-        gains = self.correct.astype(float) - other.correct
-        return gains.mean(), *self.interval(gains)
+        gains = self.rows["correct"].to_numpy().astype(float) - other.rows["correct"].to_numpy()
+        return gains.mean(), *_interval(self.rows, gains, self.seed)
+
+    def by_group(self, column: str) -> pl.DataFrame:
+        """Accuracy for each value of one of the windows' columns, or for each `hour`."""
+        values = (
+            self.index[column] if column in self.index else (self.index["time"] // 3600).cast(int)
+        )
+        if values.dtype.is_numeric() and values.n_unique() > MOST_GROUPS:
+            fifths = (
+                values.to_frame("value")
+                .select(low=pl.min("value").over(_FIFTH), high=pl.max("value").over(_FIFTH))
+                .select(pl.all().round_sig_figs(6))
+            )
+            names = fifths.select(pl.format("{} to {}", "low", "high")).to_series()
+        else:
+            names = values.cast(pl.String)
+        ordered = self.rows.with_columns(value=values, group=names).sort(
+            "value", maintain_order=True
+        )
+        groups = []
+        for rows in ordered.partition_by("group", maintain_order=True):
+            low, high = np.clip(_interval(rows, rows["correct"].to_numpy(), self.seed), 0, 1)
+            groups.append((column, rows["group"][0], len(rows), rows["correct"].mean(), low, high))
+        return pl.DataFrame(groups, _GROUPS, orient="row").fill_nan(None)
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """What one model made of some windows. `rows` has one for each window."""
-
-    rows: pl.DataFrame
-    tables: dict[str, pl.DataFrame]
-
-
-def outcomes(model: Model, windows: Windows, compute: Compute, fold: int = 1) -> Outcomes:
-    """Windows of a stock that the model does not know count as wrong, and have no log loss."""
-    (names, stocks), truth = numbered_stocks(windows), known_stocks(model.stocks, windows)
-    predicted, rank = np.empty((2, len(windows)), np.int64)
-    confidence, loss = np.empty((2, len(windows)))
-    centres, measured = Centres(len(names), model), Measurements(windows, model.units)
-    for positions, logits, embeddings in model.measured_outputs(measured, compute):
-        logs = model.log_probabilities(logits, windows.length)
-        of_truth = logs[np.arange(len(logs)), truth[positions]]
-        predicted[positions], confidence[positions] = logs.argmax(axis=1), np.exp(logs.max(axis=1))
-        loss[positions], rank[positions] = -of_truth, (logs > of_truth[:, None]).sum(axis=1)
-        centres.add(stocks[positions], embeddings)
-    nowhere, since = np.full(len(windows), np.nan), time_since_training(model.history, windows)
-    columns = {
-        "fold": np.full(len(windows), fold),
-        "stock": id_text(windows.index["stock"]),
-        "named": pl.Series(model.stocks).gather(predicted),
-        "correct": predicted == truth,
-        "top3": (truth >= 0) & (rank < 3),
-        "confidence": confidence,
-        "loss": np.where(truth >= 0, loss, np.nan),
-        "since": nowhere if since is None else since,
-        "seconds": nowhere if windows.times is None else windows.times,
-    }
-    rows = pl.DataFrame(columns, nan_to_null=True)
-    if "date" in windows.index.columns:
-        rows = rows.with_columns(date=windows.index["date"])
-    tables = {"training_curve": model.curve, "map": stock_map(model, names, centres)}
-    if model.profile and model.is_comparable(windows):
-        tables["changes"] = model.profile.changes(measured.summaries, truth, measured.columns)
-    return Outcomes(rows, tables)
+def check_groupings(windows: Windows, by: Sequence[str]) -> None:
+    choices = windows.index.columns + (["hour"] if "time" in windows.index.columns else [])
+    unknown = [column for column in by if column not in choices]
+    if unknown:
+        hint = suggest(unknown[0], choices)
+        raise InputError(f'{windows.name} has no column "{unknown[0]}" to score by. {hint}')
 
 
-def scorecard(parts: list[Outcomes], seed: int) -> Scorecard:
+def scorecard(parts: list[Outcomes], seed: int) -> WindowScores:
     """The tables that describe a model are those of the last."""
     rows = pl.concat(part.rows for part in parts)
-    correct, interval = rows["correct"].to_numpy(), _bootstrap(rows, seed)
-    gaps = calibration_gaps(rows["confidence"].to_numpy(), correct)
+    rows = rows.with_columns(unit=_resampled_units(rows))
+    correct, stated = rows["correct"].to_numpy(), rows.drop_nulls("confidence")
+    gaps = calibration_gaps(stated["confidence"].to_numpy(), stated["correct"].to_numpy())
+    loss = rows["loss"].mean()
     figures = {
         "windows": len(rows),
         "accuracy": float(correct.mean()),
-        "accuracy_interval": np.clip(interval(correct), 0, 1).tolist(),
+        "accuracy_interval": np.clip(_interval(rows, correct, seed), 0, 1).tolist(),
+        "confidence": rows["confidence"].mean(),
         "top3_accuracy": rows["top3"].mean(),
-        "log_loss": np.nan if (loss := rows["loss"].mean()) is None else loss,
-        "calibration_error": float(gaps.mean()),
-        "calibration_error_interval": np.clip(interval(gaps), 0, 1).tolist(),
+        "log_loss": np.nan if loss is None else loss,
+        "calibration_error": float(gaps.mean()) if len(gaps) else np.nan,
+        "calibration_error_interval": np.clip(_interval(stated, gaps, seed), 0, 1).tolist(),
         "commonest_stock_accuracy": float(
             rows["stock"].unique_counts().to_numpy().max() / len(rows)
         ),
-        "unseen_stock_windows": rows["loss"].null_count(),
+        "unseen_stock_windows": int(rows["is_unseen"].sum()),
     }
     tables = {
         **_by_stock(rows),
-        "calibration": _calibration(rows),
+        "calibration": _calibration(stated),
         "over_time": _over_time(rows.drop_nulls("since")),
         **parts[-1].tables,
     }
@@ -108,22 +106,28 @@ def scorecard(parts: list[Outcomes], seed: int) -> Scorecard:
             accuracy=pl.mean("correct"),
             log_loss=pl.mean("loss"),
         )
-    return Scorecard(figures, tables, correct, interval)
+    return WindowScores(figures, tables, rows, pl.concat(part.index for part in parts), seed)
 
 
-def _bootstrap(rows: pl.DataFrame, seed: int) -> Callable[[np.ndarray], tuple[float, float]]:
-    """Resamples days, or else stretches of neighbouring windows, whose errors come together."""
+def _resampled_units(rows: pl.DataFrame) -> np.ndarray:
+    """Days, or else stretches of neighbouring windows, whose errors come together."""
     if "date" in rows and rows["date"].n_unique() >= FEWEST_DAYS:
-        units = rows["date"].rank("dense").to_numpy() - 1
-    else:
-        times = rows["seconds"].fill_null(0).to_numpy()
-        units = times.argsort(kind="stable").argsort() * min(STRETCHES, len(times)) // len(times)
-    return lambda values: resampled_interval(np.bincount(units, values), np.bincount(units), seed)
+        return rows["date"].rank("dense").to_numpy() - 1
+    ranks = rows["seconds"].to_numpy().argsort(kind="stable").argsort()
+    return ranks * min(STRETCHES, len(rows)) // len(rows)
+
+
+def _interval(rows: pl.DataFrame, values: np.ndarray, seed: int) -> tuple[float, float]:
+    """Of the mean of a value for each row."""
+    units = np.unique(rows["unit"].to_numpy(), return_inverse=True)[1]
+    return resampled_interval(np.bincount(units, values), np.bincount(units), seed)
 
 
 def _by_stock(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     names = sorted({*rows["stock"].unique(), *rows["named"].unique()}, key=id_order)
-    pairs = rows.with_columns(**{it: places_among(names, rows[it]) for it in ("stock", "named")})
+    pairs = rows.with_columns(
+        stock=places_among(names, rows["stock"]), named=places_among(names, rows["named"])
+    )
     confusion = (
         pairs.group_by("stock", "named")
         .agg(windows=pl.len())

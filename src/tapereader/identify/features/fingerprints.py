@@ -3,6 +3,9 @@
 A fingerprint is a hash of a run of 25 events. A model keeps one for each run that its training
 windows divide into, and every run of a new window is looked up. So a window is recognised once it
 shares 49 events in a row with a training window.
+
+A quote that flickers gives the same few events again and again, at any hour. Such a run recurs by
+chance, so it only counts if the whole window is known.
 """
 
 import numpy as np
@@ -11,6 +14,8 @@ from tapereader.runtime.compute import Compute
 from tapereader.tables.windows import WindowBlock, Windows, map_blocks
 
 RUN = 25
+# A run with a smaller share of distinct events may be a flickering quote.
+LEAST_VARIETY = 0.5
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _UNDOING = np.uint64(pow(int(_ODD), -1, 2**64))
 
@@ -18,7 +23,7 @@ _UNDOING = np.uint64(pow(int(_ODD), -1, 2**64))
 def fingerprints(block: WindowBlock) -> np.ndarray:
     """What a model keeps of a block of training windows."""
     run = min(RUN, block.flux.shape[1])
-    return _run_hashes(block, run, step=run).ravel()
+    return _run_hashes(_event_hashes(block), run, step=run).ravel()
 
 
 def known_windows(
@@ -32,26 +37,35 @@ def known_windows(
     is_marked[(known >> shift).view(np.int64)] = True
 
     def look_up(block: WindowBlock) -> np.ndarray:
-        hashes = _run_hashes(block, run, step=1)
-        suspects = np.flatnonzero(is_marked[(hashes >> shift).view(np.int64)])
-        sought = hashes.ravel()[suspects]
-        matches = suspects[known.take(np.searchsorted(known, sought), mode="clip") == sought]
-        return block.positions[matches // hashes.shape[1]]
+        events = _event_hashes(block)
+        hashes = _run_hashes(events, run, step=1)
+        is_known = is_marked[(hashes >> shift).view(np.int64)]
+        sought = hashes[is_known]
+        is_known[is_known] = known.take(np.searchsorted(known, sought), mode="clip") == sought
+        is_found = is_known[:, ::run].all(axis=1)
+        owners, starts = np.nonzero(is_known & ~is_found[:, None])
+        runs = np.sort(events[owners[:, None], starts[:, None] + np.arange(run)])
+        distinct = 1 + np.count_nonzero(np.diff(runs), axis=1)
+        is_found[owners[distinct > LEAST_VARIETY * run]] = True
+        return block.positions[is_found]
 
-    for positions in (
-        map_blocks(windows, look_up, compute, "Checking") if run <= windows.length else ()
-    ):
-        found[positions] = True
+    if run <= windows.length:
+        for positions in map_blocks(windows, look_up, compute, "Checking"):
+            found[positions] = True
     return found
 
 
-def _run_hashes(block: WindowBlock, run: int, step: int) -> np.ndarray:
+def _event_hashes(block: WindowBlock) -> np.ndarray:
     # Prices and order ids count from a window's start, so they differ between two cuts of one day.
     events = (2 * block.action + block.side).astype(np.uint64)
     for size in (block.flux, block.bid_size, block.ask_size):
         # float32, so that a copy of the table saved in that type is still recognised.
         events = (events ^ (size + 0.0).astype(np.float32).view(np.uint32)) * _ODD
         events ^= events >> np.uint64(32)
+    return events
+
+
+def _run_hashes(events: np.ndarray, run: int, step: int) -> np.ndarray:
     # A run's hash is Σ event × _ODD ** place. It is a difference of running sums, scaled back.
     length = events.shape[1]
     sums = np.zeros((len(events), length + 1), np.uint64)

@@ -4,7 +4,7 @@ Drift is measured in them, and explanations are given in them.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,9 +28,10 @@ class Summary:
     unit: Literal["price", "shares", "events", "share"]
     scale: float = 1.0  # an amount is measured in multiples of this
 
-    def plain(self, value: float) -> float:
+    def plain(self, value: Any) -> Any:
         """A geometric mean in `unit`, or a share from 0 to 1."""
-        return float(np.clip(value, 0, 1) if self.unit == "share" else self.scale * 2**value)
+        value = np.asarray(value, np.float64)
+        return np.clip(value, 0, 1) if self.unit == "share" else self.scale * 2**value
 
 
 def amount_text(amount: float, unit: str) -> str:
@@ -54,13 +55,16 @@ _COMMON = (
     Summary("order life", LIVES, "events"),
     Summary("share of repeat events", LIVES, "share"),
 )
-QUEUE_SIZE = [it.name for it in _COMMON].index("queue size")
+QUEUE_SIZE = [column.name for column in _COMMON].index("queue size")
 
 
 def summaries_of(units: Units, origin: Origin) -> list[Summary]:
     """What the columns of `summarise` are. The venues' shares come last, in order."""
     names = (venue_name(venue, origin) for venue in units.venues)
-    common = [replace(it, scale=units.ticks[0]) if it.unit == "price" else it for it in _COMMON]
+    common = [
+        replace(column, scale=units.ticks[0]) if column.unit == "price" else column
+        for column in _COMMON
+    ]
     return common + [Summary(f"share of {name}", VENUES, "share") for name in names]
 
 
@@ -77,23 +81,33 @@ def summarise(block: WindowBlock, units: Units, ages: np.ndarray) -> np.ndarray:
     """`ages` are the block's `order_ages`."""
     tick, windows = units.ticks[0], len(block.positions)
     lots, seen = np.abs(block.flux) / units.lot, np.count_nonzero(ages, axis=1)
-    # An empty queue or a crossed quote counts as the least that a real one can be.
-    queues = [_mean_log(it, units.lot / 100) for it in (block.bid_size, block.ask_size)]
+    spread, size, queue = log_amounts(block, units)
     moves = np.diff(block.bid + block.ask, prepend=block.bid[:, :1] + block.ask[:, :1])
     slots = len(units.venues) + 1
     places = units.venue_codes(block.venue) + slots * np.arange(windows)[:, None]
     venues = np.bincount(places.ravel(), minlength=windows * slots).reshape(windows, slots)
     columns = [
-        _mean_log((block.ask - block.bid) / tick, 1),
+        spread,
         (np.abs(moves) > tick / 2).mean(axis=1),
-        _mean_log(lots, 1 / 100) + np.log2(units.lot),
+        size,
         (np.abs(lots - np.rint(lots)) > 1e-6).mean(axis=1),
         block.trade.mean(axis=1),
-        np.mean(queues, axis=0),
+        queue,
         _mean_log(ages, 1) * lots.shape[1] / np.maximum(seen, 1),
         seen / lots.shape[1],  # a repeat event is one of an order seen before in the window
     ]
     return np.column_stack([*columns, venues[:, :-1] / lots.shape[1]])
+
+
+def log_amounts(block: WindowBlock, units: Units) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each window's mean base-2 logarithm of its spread in ticks, order size and queue size.
+
+    An empty queue or a crossed quote counts as the least that a real one can be.
+    """
+    spread = _mean_log((block.ask - block.bid) / units.ticks[0], 1)
+    size = _mean_log(np.abs(block.flux) / units.lot, 1 / 100) + np.log2(units.lot)
+    bids, asks = (_mean_log(side, units.lot / 100) for side in (block.bid_size, block.ask_size))
+    return spread, size, (bids + asks) / 2
 
 
 def _mean_log(amounts: np.ndarray, least: float) -> np.ndarray:

@@ -60,6 +60,8 @@ BLUR = {
 TABLE_ROWS = sum(VALUES.values())
 TABLE_STARTS = np.cumsum([0, *(VALUES[token] for token in Token)])[:-1]
 SIZES_PER_DOUBLING, QUEUES_PER_DOUBLING = 6, 3
+# What each queue token stands for, in doublings above one lot.
+QUEUE_LEVELS = np.arange(QUEUES) / QUEUES_PER_DOUBLING - 7
 # A roundness token below this is that of a size in whole lots.
 NOT_IN_LOTS = 6
 FARTHEST = 28
@@ -82,10 +84,11 @@ def blurring() -> np.ndarray:
     return mixing
 
 
-def shift_queues(tokens: np.ndarray, steps: int) -> None:
-    """Scale both queues in place, by `QUEUES_PER_DOUBLING` steps to a doubling."""
-    for token in (Token.QUEUE, Token.OTHER_QUEUE) if steps else ():
-        tokens[..., token] = (tokens[..., token].astype(np.int16) + steps).clip(0, QUEUES - 1)
+def replace_queues(tokens: np.ndarray, replacements: list[int]) -> None:
+    """Change each token of both queues, in place, to the one at its place in `replacements`."""
+    table = np.array(replacements, np.uint8)
+    for token in (Token.QUEUE, Token.OTHER_QUEUE):
+        tokens[..., token] = table[tokens[..., token]]
 
 
 @formula

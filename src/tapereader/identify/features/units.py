@@ -20,20 +20,28 @@ SIZES_PER_BLOCK = 5000
 class Units:
     """`ticks` ascend: there are several where stocks have different ones.
 
-    `queue_shift` is how far the market's queues had risen when a model adapted, in queue tokens.
+    `usual_tick` is the one that most stocks have.
+
+    `queue_tokens` undo the shift of the market's queues that a model found when it adapted.
     """
 
     venues: list[int]
     ticks: list[float]
+    usual_tick: float
     lot: float
-    queue_shift: int = 0
+    queue_tokens: list[int] | None = None
 
     def __post_init__(self) -> None:
         # These become tokens, which kernels trust to lie inside the table of embeddings.
         require(0 < len(self.venues) <= MOST_VENUES, "there are no venues, or too many")
         require(0 < len(self.ticks) <= MOST_TICKS, "there are no ticks, or too many")
-        require(min(*self.ticks, self.lot) > 1e-100, "a tick or the lot is not above zero")
-        require(abs(self.queue_shift) < 10 * QUEUES, "the shift of queues is absurd")
+        require(
+            min(*self.ticks, self.usual_tick, self.lot) > 1e-100,
+            "a tick or the lot is not above zero",
+        )
+        if self.queue_tokens is not None:
+            is_inside = all(0 <= token < QUEUES for token in self.queue_tokens)
+            require(is_inside and len(self.queue_tokens) == QUEUES, "the shift of queues is absurd")
 
     def venue_codes(self, venues: np.ndarray) -> np.ndarray:
         """Each venue's place in `venues`; one past the end for a venue that is not there."""
@@ -52,9 +60,11 @@ def find_units(windows: Windows, stocks: np.ndarray) -> Units:
         round_shares += _round_shares(block.flux) * len(block.positions) / len(windows)
     counts = pl.concat(venues).group_by("venue").sum().sort("count", "venue", descending=True)
     lots = LOTS[round_shares >= ROUND_SHARE]
+    ticks = _ticks(steps, stocks)
     return Units(
         venues=sorted(counts["venue"][:MOST_VENUES]),
-        ticks=_ticks(steps, stocks),
+        ticks=sorted(ticks),
+        usual_tick=ticks[0],
         lot=float(lots[0]) if len(lots) else 1.0,
     )
 
@@ -68,7 +78,7 @@ def smallest_steps(prices: np.ndarray, spreads: np.ndarray) -> np.ndarray:
 
 
 def _ticks(steps: np.ndarray, stocks: np.ndarray) -> list[float]:
-    """The distinct ticks among the stocks, a stock's being its windows' median smallest step."""
+    """The stocks' ticks, commonest first. A stock's is its windows' median smallest step."""
     usual = (
         pl.DataFrame({"step": steps, "stock": stocks})
         .filter(pl.col("step").is_finite())
@@ -79,7 +89,7 @@ def _ticks(steps: np.ndarray, stocks: np.ndarray) -> list[float]:
     for step, _ in usual.value_counts().sort("count", "step", descending=[True, False]).rows():
         if all(abs(step / tick - 1) > 0.05 for tick in ticks):
             ticks.append(step)
-    return sorted(ticks[:MOST_TICKS]) or [1.0]
+    return ticks[:MOST_TICKS] or [1.0]
 
 
 def _round_shares(flux: np.ndarray) -> np.ndarray:

@@ -14,19 +14,20 @@ import torch
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.identify.features.encoding import TOKENS
-from tapereader.identify.features.tokens import QUEUES_PER_DOUBLING, shift_queues
+from tapereader.identify.features.summaries import QUEUE_SIZE
+from tapereader.identify.features.tokens import replace_queues
 from tapereader.identify.labels import numbered_stocks
 from tapereader.identify.model import Model
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.scores import temperature_for
 from tapereader.identify.training import fitting
 from tapereader.identify.training.encoded import encode_all, require_room
-from tapereader.identify.training.loop import TrainingPlan, train
-from tapereader.identify.training.mix import Correction, find_correction, is_of_one_kind
+from tapereader.identify.training.loop import TrainingStage, train
+from tapereader.identify.training.market_shift import queue_tokens
+from tapereader.identify.training.mix import balanced, is_of_one_kind, likely_mix
 from tapereader.identify.training.splits import lowest_of_each
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
-from tapereader.runtime.progress import log
 from tapereader.runtime.torch_training import torch_session
 from tapereader.tables import Windows
 
@@ -34,9 +35,6 @@ FEWEST_WINDOWS = 20
 # Of each stock's pseudo-labels, the least sure share is not trained on.
 DISCARDED = 0.35
 LABELLED_SHARE = 0.3
-# Agreeing with its own predictions is no evidence, so a model's doubt shrinks only by the share of
-# errors that adapting usually removes. A shifted market had also made the model too sure.
-ERRORS_REMOVED, DOUBT_PER_DOUBLING, MOST_DOUBLINGS = 0.2, 0.2, 1.5
 BATCHES_PER_ROUND = 0.2
 # Neighbours are sought within random pools of windows, so that time grows linearly.
 POOL, POOL_PER_STOCK, DIRECTIONS = 12_000, 60, 32
@@ -55,8 +53,8 @@ def adapt_model(
     recipe, profile, stocks = model.recipe, model.profile, numbered_stocks(labelled)[1]
     assert profile is not None
     require_room(2 * (len(labelled) + len(later)), labelled.length, recipe)
-    old, new = (encode_all(it, model.units, recipe, compute) for it in (labelled, later))
-    new.measured.check(profile)
+    old, new = (encode_all(windows, model.units, recipe, compute) for windows in (labelled, later))
+    model.check(new.measured, compute)
     summaries = new.measured.summaries
     if len(later) < FEWEST_WINDOWS:
         return _declined(model, f"{later.name} has only {len(later)} windows.")
@@ -66,38 +64,27 @@ def adapt_model(
             f"the windows of {later.name} are as alike as one stock's, so a shift of the market "
             "cannot be told from a change of stock. State the mix, if you know it.",
         )
-    before, every = (
-        Ensemble(model.config, model.members, compute),
-        1 + len(later) // fitting.CALIBRATING,
-    )
-
-    def predict(queue_shift: int) -> np.ndarray:
-        sample = new.inputs[::every].copy()
-        if recipe.encoding == TOKENS:
-            shift_queues(sample, -queue_shift)
-        return np.exp(model.log_probabilities(before(sample)[0], later.length))
-
-    trained_mix = model.stock_windows / model.stock_windows.sum()
-    correction = find_correction(predict, summaries[::every], profile, trained_mix, shares)
-    shift = correction.queue_shift if recipe.encoding == TOKENS else 0
-    doublings, doubt = shift / QUEUES_PER_DOUBLING, 1 - predict(shift).max(axis=1).mean()
-    doubt *= 1 - ERRORS_REMOVED + DOUBT_PER_DOUBLING * min(abs(doublings), MOST_DOUBLINGS)
-    if shift:
-        log.info(
-            "note: queues are %.2g times training's, and the model now allows for that.",
-            2**doublings,
-        )
-        shift_queues(new.inputs, -shift)
+    units = model.units
+    if recipe.encoding == TOKENS:
+        trained_levels = old.measured.summaries[:, QUEUE_SIZE] - np.log2(units.lot)
+        later_levels = summaries[:, QUEUE_SIZE] - np.log2(units.lot)
+        tokens = queue_tokens(trained_levels, stocks, later_levels, shares)
+        replace_queues(new.inputs, tokens)
+        units = replace(units, queue_tokens=tokens)
+    # Agreeing with its own predictions is no evidence, so the model will be no surer than this.
+    sample = new.inputs[:: 1 + len(later) // fitting.CALIBRATING]
+    logits = Ensemble(model.config, model.members, compute)(sample)[0]
+    expected = _rebalanced(model, logits, later.length, shares).max(axis=1).mean()
 
     anchors = fitting.recency_weights(labelled, stocks, recipe)
     batches = fitting.planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND
     inputs = np.concatenate([old.inputs, new.inputs])
-    plan = TrainingPlan(
+    plan = TrainingStage(
         "", recipe, model.config, inputs, stocks, anchors, max(1, round(batches)), 0, 0.5
     )
     for number in range(1, recipe.rounds + 1):
         random = np.random.default_rng([model.history.seed, number])
-        labels, confidence = _pseudo_labels(model, new.inputs, correction, compute, random)
+        labels, confidence = _pseudo_labels(model, new.inputs, shares, compute, random)
         trusted = ~lowest_of_each(confidence, labels, DISCARDED)
         weights = (
             anchors / anchors.sum() * LABELLED_SHARE,
@@ -118,11 +105,12 @@ def adapt_model(
     centres, noise = fitting.stock_centres(after, inputs, stocks)
     return replace(
         model,
-        units=replace(model.units, queue_shift=shift),
-        temperature=temperature_for(after(new.inputs[::every])[0], 1 - doubt),
+        units=units,
+        temperature=temperature_for(after(sample)[0], expected),
+        calibrated_span=model.span_with(later),
         centres=centres,
         centre_noise=noise,
-        profile=profile.updated(summaries, labels, np.arange(len(model.stocks))),
+        profile=profile.updated(new.measured, labels, np.arange(len(model.stocks))),
         references=fitting.sampled_references(after, plan),
     )
 
@@ -142,7 +130,8 @@ def check_adaptable(labelled: Windows, later: Windows) -> None:
 
 def smoothed(probabilities: np.ndarray, embeddings: np.ndarray, neighbours: int) -> np.ndarray:
     """Each window's probabilities, mixed again and again with those of its nearest neighbours."""
-    if not (neighbours := min(neighbours, len(embeddings) - 1)):
+    neighbours = min(neighbours, len(embeddings) - 1)
+    if not neighbours:
         return probabilities
     points = torch.from_numpy(embeddings - embeddings.mean(axis=0))
     widest = torch.linalg.eigh((points.T @ points).double())[1][:, -DIRECTIONS:].float()
@@ -155,10 +144,20 @@ def smoothed(probabilities: np.ndarray, embeddings: np.ndarray, neighbours: int)
     return mixed.numpy()
 
 
+def _rebalanced(
+    model: Model, logits: np.ndarray, length: int, shares: np.ndarray | None
+) -> np.ndarray:
+    """Probabilities whose means are the stated `shares`, or else the likeliest ones."""
+    probabilities = np.exp(model.log_probabilities(logits, length))
+    if shares is None:
+        shares = likely_mix(probabilities, model.stock_windows / model.stock_windows.sum())
+    return balanced(probabilities, shares)
+
+
 def _pseudo_labels(
     model: Model,
     inputs: np.ndarray,
-    correction: Correction,
+    shares: np.ndarray | None,
     compute: Compute,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -168,8 +167,7 @@ def _pseudo_labels(
     pools = 1 + len(inputs) // max(POOL, POOL_PER_STOCK * len(model.stocks))
     for pool in np.array_split(random.permutation(len(inputs)), pools):
         logits, embeddings = ensemble(inputs[pool])
-        probabilities = np.exp(model.log_probabilities(logits, inputs.shape[1]))
-        probabilities = correction.rebalanced(probabilities).astype(np.float32)
+        probabilities = _rebalanced(model, logits, inputs.shape[1], shares).astype(np.float32)
         # With few windows of a stock, most of a window's neighbours would be other stocks'.
         neighbours = min(model.recipe.neighbours, len(pool) // len(model.stocks) // 10)
         with torch_session(compute):

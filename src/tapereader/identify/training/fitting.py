@@ -7,9 +7,10 @@ import numpy as np
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.identify import references
+from tapereader.identify.checks import check_order
 from tapereader.identify.features.units import Units, find_units
 from tapereader.identify.labels import numbered_stocks
-from tapereader.identify.model import History, Model, clock_of
+from tapereader.identify.model import Model, TrainingHistory, clock_of
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.profile import TrainingProfile
 from tapereader.identify.recipes import Recipe
@@ -17,7 +18,7 @@ from tapereader.identify.references import References
 from tapereader.identify.scores import best_temperature
 from tapereader.identify.training import splits
 from tapereader.identify.training.encoded import encode_all, require_room, shortened
-from tapereader.identify.training.loop import TrainingPlan, train
+from tapereader.identify.training.loop import TrainingStage, train
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
 from tapereader.tables.windows import Windows
@@ -31,7 +32,6 @@ CALIBRATING, CALIBRATING_SHORT = 5000, 600
 MOST_PER_CENTRE, CENTRES_AT_ONCE = 200, 100
 # With fewer held-out windows, their accuracy says too little to warn about.
 FEWEST_TO_JUDGE = 20
-PERCENTILES = np.linspace(0, 1, 101)
 
 
 def fit_model(
@@ -43,7 +43,7 @@ def fit_model(
     compute.torch_device()  # which refuses an absent device before any work
     units = find_units(windows, stocks)
     encoded = encode_all(windows, units, recipe, compute)
-    encoded.measured.check(None)
+    check_order(encoded.measured)
     split = splits.choose_split(windows)
     held = splits.held_out(windows, stocks, split, recipe.hold_out, depths=encoded.top_depth)
     # A stock that only the held-out windows have says nothing about calibration.
@@ -52,7 +52,7 @@ def fit_model(
     batches = planned_batches(recipe, len(windows), len(names))
     weights = np.zeros(len(windows))
     weights[~held] = recency_weights(windows.take(~held), stocks[~held], recipe)
-    plan = TrainingPlan("training", recipe, config, encoded.inputs, stocks, weights, batches, seed)
+    plan = TrainingStage("training", recipe, config, encoded.inputs, stocks, weights, batches, seed)
     members, curve = train(replace(plan, validation=validation), None, compute, checkpoint)
 
     ensemble, temperature, familiarity = Ensemble(config, members, compute), 1.0, np.empty(0)
@@ -62,26 +62,29 @@ def fit_model(
         _warn_if_at_chance(windows, logits, stocks[calibrating])
         temperature = best_temperature(logits, stocks[calibrating])
         known = sampled_references(ensemble, plan)
-        familiarity = np.quantile(known.familiarity(embeddings), PERCENTILES)
+        familiarity = np.quantile(known.familiarity(embeddings), references.PERCENTILES)
     few = calibrating[:: 1 + len(calibrating) // CALIBRATING_SHORT]
     softening = _softening(ensemble, windows.take(few), stocks[few], units, recipe, temperature)
 
     plan = replace(plan, sample_weights=recency_weights(windows, stocks, recipe))
-    if more := round(recipe.catch_up * batches):
+    more = round(recipe.catch_up * batches)
+    if more:
         plan = replace(plan, stage="fine-tuning", batches=more, seed=seed + 2**32, rate_share=0.5)
         members, further = train(plan, members, compute, checkpoint)
         ensemble, curve = Ensemble(config, members, compute), curve + further
 
-    history = History(
+    times = windows.times
+    history = TrainingHistory(
         data=windows.name,
         windows=len(windows),
         length=windows.length,
         seed=int(seed),
         split=split if len(validation) else None,
-        last_time=None if windows.times is None else float(windows.times.max()),
+        last_time=None if times is None else float(times.max()),
         clock=clock_of(windows),
         adapted_to=None,
         curve=curve,
+        updated_with=[],
     )
     centres, noise = stock_centres(ensemble, encoded.inputs, stocks)
     return Model(
@@ -101,6 +104,7 @@ def fit_model(
         profile=TrainingProfile.of(encoded.measured, stocks, plan.sample_weights),
         references=sampled_references(ensemble, plan),
         softening=softening,
+        calibrated_span=None if times is None else (float(times.min()), float(times.max())),
     )
 
 
@@ -123,7 +127,8 @@ def recency_weights(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.
 
     A stock's latest behaviour says most about its next, and its long past says what lasts.
     """
-    if (times := windows.times) is None or recipe.recency == 1:
+    times = windows.times
+    if times is None or recipe.recency == 1:
         return np.ones(len(windows))
     age = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
     counts = np.bincount(stocks)
@@ -133,7 +138,7 @@ def recency_weights(windows: Windows, stocks: np.ndarray, recipe: Recipe) -> np.
     return weights * counts[stocks] / np.bincount(stocks, weights)[stocks]
 
 
-def sampled_references(ensemble: Ensemble, plan: TrainingPlan) -> References:
+def sampled_references(ensemble: Ensemble, plan: TrainingStage) -> References:
     drawn = references.sample(plan.stocks, plan.sample_weights)
     return References(ensemble(plan.inputs[drawn])[1], plan.stocks[drawn])
 
@@ -148,7 +153,7 @@ def stock_centres(
     for start in range(0, len(samples), CENTRES_AT_ONCE):
         some = samples[start : start + CENTRES_AT_ONCE]
         embeddings = ensemble(inputs[np.concatenate(some)])[1]
-        centres += map(centre_of, np.split(embeddings, np.cumsum([len(it) for it in some])[:-1]))
+        centres += map(centre_of, np.split(embeddings, np.cumsum([len(own) for own in some])[:-1]))
     means, noise = zip(*centres, strict=True)
     return np.array(means), np.array(noise)
 

@@ -35,7 +35,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 10.0
 
 
 @dataclass(frozen=True)
-class TrainingPlan:
+class TrainingStage:
     """Batches are drawn from `inputs` in proportion to `sample_weights`."""
 
     stage: str
@@ -51,7 +51,7 @@ class TrainingPlan:
 
 
 def train(
-    plan: TrainingPlan, starts: list[Arrays] | None, compute: Compute, checkpoint: Checkpoint
+    plan: TrainingStage, starts: list[Arrays] | None, compute: Compute, checkpoint: Checkpoint
 ) -> tuple[list[Arrays], list[CurveRow]]:
     """Each member's weights and their learning curves, from `starts` or from random weights."""
     begun = [start[name] for start in starts or () for name in sorted(start)]
@@ -76,7 +76,7 @@ def train(
             places[number].write(state)
             advance(0 if local else plan.batches)
     curve: list[Any] = [
-        (plan.stage, number, int(batch), *(None if np.isnan(it) else it for it in scores))
+        (plan.stage, number, int(batch), *(None if np.isnan(score) else score for score in scores))
         for number, state in enumerate(states)
         for batch, *scores in state["curve"].tolist()
     ]
@@ -92,7 +92,7 @@ class _Job:
 
 
 def _side_by_side(
-    plan: TrainingPlan, compute: Compute, jobs: list[_Job], advance: Callable[[int], object]
+    plan: TrainingStage, compute: Compute, jobs: list[_Job], advance: Callable[[int], object]
 ) -> Iterator[Arrays]:
     """A member to each core. The layers are so small that threads sharing one would mostly wait."""
     at_once = min(compute.cores, plan.recipe.members) if compute.is_on_cpu else 1
@@ -111,12 +111,12 @@ def _side_by_side(
             stopping.set()
 
 
-def _train_member(plan: TrainingPlan, compute: Compute, job: _Job) -> Arrays:
+def _train_member(plan: TrainingStage, compute: Compute, job: _Job) -> Arrays:
     rates = np.full(plan.batches, plan.recipe.learning_rate * plan.rate_share)
     if plan.recipe.anneal:
         rates = warm_up_then_decay(rates[0], plan.batches, WARM_UP)
     with torch_session(compute, gradients=True) as device:
-        run, saved = _Run(plan, job, device), time.monotonic()
+        run, saved = _MemberRun(plan, job, device), time.monotonic()
         job.advance(run.batch)
         for loss in run.trainer.steps(rates[run.batch :], range(run.batch, plan.batches), run.loss):
             run.record(loss)
@@ -131,17 +131,18 @@ def _train_member(plan: TrainingPlan, compute: Compute, job: _Job) -> Arrays:
     return {"finished": np.ones(1), "curve": run.curve, **prefixed("weights", weights)}
 
 
-class _Run:
+class _MemberRun:
     """One network in training, with the plan's windows held on its device."""
 
-    def __init__(self, plan: TrainingPlan, job: _Job, device: torch.device) -> None:
+    def __init__(self, plan: TrainingStage, job: _Job, device: torch.device) -> None:
         self.plan, self.recipe = plan, plan.recipe
         self.seed = int(np.random.SeedSequence([plan.seed, job.number]).generate_state(1)[0])
         self.inputs = torch.from_numpy(np.require(plan.inputs, requirements="W")).to(device)
         self.stocks = torch.tensor(plan.stocks, device=device)
         self.cumulative = torch.tensor(plan.sample_weights, dtype=torch.float64).cumsum(0)
         self.network = build_network(plan.config, self.seed).to(device)
-        if weights := under("weights", job.state):
+        weights = under("weights", job.state)
+        if weights:
             self.network.with_weights(weights)
         self.trainer = Trainer(self.network, self.recipe.weight_decay, under("adam", job.state))
         epochs = plan.batches * self.recipe.batch_size / np.count_nonzero(plan.sample_weights)

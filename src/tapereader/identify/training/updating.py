@@ -13,9 +13,8 @@ from torch import nn
 
 from tapereader.errors import InputError
 from tapereader.identify import references
-from tapereader.identify.features.fingerprints import known_windows
 from tapereader.identify.labels import known_stocks, numbered_stocks, places_among
-from tapereader.identify.model import CurveRow, History, Model, time_since_training
+from tapereader.identify.model import CurveRow, Model, TrainingHistory, time_since_training
 from tapereader.identify.networks.base import as_array
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.networks.registry import NETWORKS
@@ -23,7 +22,8 @@ from tapereader.identify.references import References
 from tapereader.identify.scores import temperature_for
 from tapereader.identify.training import fitting
 from tapereader.identify.training.encoded import encode_all, require_room
-from tapereader.identify.training.loop import TrainingPlan, train
+from tapereader.identify.training.loop import TrainingStage, train
+from tapereader.identify.upgrade import with_references
 from tapereader.io.checkpoints import Arrays, Checkpoint
 from tapereader.io.tabular.ids import id_order
 from tapereader.runtime.compute import Compute
@@ -46,21 +46,26 @@ MOST_EMBEDDED = 10_000
 LEAST_ACCURACY_TO_JUDGE, FEWEST_TO_JUDGE = 0.7, 50
 
 
+class AlreadyLearnt(InputError):
+    """An update has nothing to learn, which is no failure of a nightly job."""
+
+
 def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
     """A model that has also learnt from `windows`. `model` is left as it was."""
     windows = _checked(model, windows, compute)
     recipe, history = model.recipe, model.history
     encoded = encode_all(windows, model.units, recipe, compute)
-    encoded.measured.check(model.profile)
+    model.check(encoded.measured, compute)
     names = sorted({*model.stocks, *numbered_stocks(windows)[0]}, key=id_order)
     fitting.require_stocks(windows, len(names))
-    stocks, places = (
-        places_among(names, it) for it in (windows.index["stock"], pl.Series(model.stocks))
-    )
+    stocks = places_among(names, windows.index["stock"])
+    places = places_among(names, pl.Series(model.stocks))
     weights = fitting.recency_weights(windows, stocks, recipe)
     drawn = references.sample(stocks, weights, MOST_EMBEDDED)
     logits, before = Ensemble(model.config, model.members, compute)(encoded.inputs[drawn])
-    past = model.references or _stand_ins(model, before, stocks[drawn])
+    model = with_references(model, before, stocks[drawn])
+    past = model.references
+    assert past is not None
     layer = NETWORKS[recipe.network].output_layer
     was = model.log_probabilities(_logits(model.members, layer, past.embeddings), history.length)
     if np.mean(was.argmax(axis=1) == past.stocks) > LEAST_ACCURACY_TO_JUDGE:
@@ -68,14 +73,14 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
 
     counts, past_counts = np.bincount(stocks, None, len(names)), np.zeros(len(names), np.int64)
     past_counts[places] = model.stock_windows
-    members = [_with_rows(it, layer, places, len(names)) for it in model.members]
+    members = [_with_rows(member, layer, places, len(names)) for member in model.members]
     config = recipe.config(len(model.units.venues), len(names))
     curve: list[CurveRow] = []
     now, carried = before, past.embeddings
     if past_counts[counts > 0].sum() >= LEAST_COVERAGE * history.windows:
         batches, rate = _fine_tuning(model, len(windows), len(names))
         seed, inputs = history.seed + history.windows, encoded.inputs
-        plan = TrainingPlan(
+        plan = TrainingStage(
             "updating", recipe, config, inputs, stocks, weights, batches, seed, rate
         )
         members, curve = train(plan, members, compute, Checkpoint())
@@ -92,7 +97,9 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
     known = References(known.embeddings[kept], known.stocks[kept])
     # With nothing held out, the model is made as sure of what it learnt as it was before.
     confidence = np.exp(was.max(axis=1)).mean()
-    centres = [fitting.centre_of(known.embeddings[known.stocks == it]) for it in range(len(names))]
+    centres = [
+        fitting.centre_of(known.embeddings[known.stocks == stock]) for stock in range(len(names))
+    ]
     return replace(
         model,
         stocks=names,
@@ -100,13 +107,13 @@ def update_model(model: Model, windows: Windows, compute: Compute) -> Model:
         history=_continued(history, windows, curve),
         members=members,
         temperature=temperature_for(_logits(members, layer, known.embeddings), confidence),
-        familiarity=model.familiarity if model.references else _familiarity(now),
         stock_windows=past_counts + counts,
         centres=np.array([mean for mean, _ in centres]),
         centre_noise=np.array([noise for _, noise in centres]),
         fingerprints=np.union1d(model.fingerprints, encoded.fingerprints),
-        profile=model.profile and model.profile.updated(encoded.measured.summaries, stocks, places),
+        profile=model.profile and model.profile.updated(encoded.measured, stocks, places),
         references=known,
+        calibrated_span=model.span_with(windows),
     )
 
 
@@ -130,9 +137,9 @@ def _checked(model: Model, windows: Windows, compute: Compute) -> Windows:
         raise InputError(f"{windows.name} is simulated, and the model learnt from real windows.")
     model.origin.warn_if_other(windows.origin)
     require_room(len(windows), windows.length, model.recipe)
-    known = known_windows(windows, model.fingerprints, model.history.length, compute)
+    known = model.has_learnt(windows, compute)
     if known.all():
-        raise InputError(f"the model has already learnt from every window of {windows.name}.")
+        raise AlreadyLearnt(f"the model has already learnt from every window of {windows.name}.")
     if known.any():
         log.warning(
             "note: left out %d windows that the model has already learnt from.", known.sum()
@@ -144,32 +151,17 @@ def _refuse_if_mislabelled(
     windows: Windows, predicted: np.ndarray, stocks: np.ndarray, places: np.ndarray
 ) -> None:
     """Drift costs accuracy, but only labels that mean other stocks bring it down to chance."""
-    predicted, stocks = (it[np.isin(stocks, places)] for it in (predicted, stocks))
+    is_trained = np.isin(stocks, places)
+    predicted, stocks = predicted[is_trained], stocks[is_trained]
     if len(stocks) < FEWEST_TO_JUDGE or len(np.unique(stocks)) < 3:
         return
-    shares = [np.bincount(it, None, places.max() + 1) / len(it) for it in (predicted, stocks)]
+    shares = [np.bincount(side, None, places.max() + 1) / len(side) for side in (predicted, stocks)]
     accuracy, chance = np.mean(predicted == stocks), shares[0] @ shares[1]
     if accuracy <= chance + 2 * np.sqrt(chance * (1 - chance) / len(stocks)):
         raise InputError(
             f"on {windows.name} the model's accuracy is {accuracy:.1%}, no better than chance. Do "
             "its labels mean the same stocks as in training? If they do, train a new model."
         )
-
-
-def _stand_ins(model: Model, embeddings: np.ndarray, stocks: np.ndarray) -> References:
-    """For a model without references: its centres, scattered as the new windows are."""
-    scatter = embeddings.copy()
-    for stock in np.unique(stocks):
-        scatter[stocks == stock] -= embeddings[stocks == stock].mean(axis=0)
-    owners = np.arange(max(references.MOST, len(model.stocks))) % len(model.stocks)
-    offsets = np.random.default_rng(0).choice(scatter, len(owners))
-    return References(model.centres[owners] + offsets, owners)
-
-
-def _familiarity(embeddings: np.ndarray) -> np.ndarray:
-    """Percentiles for a model that had no references: one half against the other."""
-    half = References(embeddings[::2], np.zeros(len(embeddings[::2]), np.int64))
-    return np.quantile(half.familiarity(embeddings[len(embeddings) > 1 :: 2]), fitting.PERCENTILES)
 
 
 def _with_rows(weights: Arrays, layer: str, places: np.ndarray, stocks: int) -> Arrays:
@@ -201,8 +193,10 @@ def _replay_weights(
 
 
 def _logits(members: list[Arrays], layer: str, embeddings: np.ndarray) -> np.ndarray:
-    weight = np.hstack([it[f"{layer}.weight"] for it in members])
-    return (embeddings @ weight.T + sum(it[f"{layer}.bias"] for it in members)) / len(members)
+    weight = np.hstack([member[f"{layer}.weight"] for member in members])
+    return (embeddings @ weight.T + sum(member[f"{layer}.bias"] for member in members)) / len(
+        members
+    )
 
 
 def _with_refitted_outputs(
@@ -210,8 +204,8 @@ def _with_refitted_outputs(
 ) -> list[Arrays]:
     """The members' output layers act as one layer on their embeddings side by side."""
     random, count = np.random.default_rng(0), len(members)
-    weight = np.hstack([it[f"{layer}.weight"] for it in members])
-    bias = np.mean([it[f"{layer}.bias"] for it in members], axis=0)
+    weight = np.hstack([member[f"{layer}.weight"] for member in members])
+    bias = np.mean([member[f"{layer}.bias"] for member in members], axis=0)
     drawn = random.choice(len(weights), (OUTPUT_STEPS, OUTPUT_BATCH), p=weights / weights.sum())
     with torch_session(compute, gradients=True):
         with seeded(0):
@@ -232,7 +226,9 @@ def _with_refitted_outputs(
     ]
 
 
-def _continued(history: History, windows: Windows, curve: list[CurveRow]) -> History:
+def _continued(
+    history: TrainingHistory, windows: Windows, curve: list[CurveRow]
+) -> TrainingHistory:
     since, last = time_since_training(history, windows), None
     if since is not None and history.last_time is not None:
         last = history.last_time + max(0.0, float(since.max()))

@@ -1,5 +1,6 @@
 """A model refuses windows that cannot mean what training's did, and warns of a changed market."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -30,6 +31,8 @@ DAMAGE = {
     "dollars": (lambda e: e.with_columns(SIZES * 71.37), "far above the lot"),
     "newest first": (lambda e: e.reverse(), "out of time order"),
     "newest first, renumbered": (lambda e: renumbered(e.reverse()), "out of time order"),
+}
+DEAD = {
     "no sizes": (lambda e: e.with_columns(bid_size=0), "bid_size that never changes"),
     "no orders": (lambda e: e.with_columns(order_id=0), "order_id that never changes"),
     "no prices": (lambda e: e.with_columns(price=0), "price that never changes"),
@@ -42,23 +45,101 @@ DAMAGE = {
 
 @pytest.mark.parametrize(("damage", "cause"), DAMAGE.values(), ids=DAMAGE)
 def test_windows_that_mean_something_else_are_refused(classifier, later, damage, cause):
-    with pytest.raises(tr.InputError, match=cause):
-        classifier.predict(damage(later))
+    for events in (damage(later), damage(later).drop("stock")):
+        with pytest.raises(tr.InputError, match=cause):
+            classifier.predict(events)
 
 
-def test_one_window_is_enough_and_every_use_of_a_model_checks(classifier, later):
-    cents = later.with_columns(PRICES * 100)
+@pytest.mark.filterwarnings("ignore:.*has drifted")
+@pytest.mark.parametrize(("damage", "cause"), DEAD.values(), ids=DEAD)
+def test_a_dead_column_is_answered_with_a_warning(classifier, later, damage, cause):
+    with pytest.warns(tr.DataWarning, match=cause):
+        assert len(classifier.predict(damage(later))) == 240
+
+
+@pytest.mark.filterwarnings("ignore:.*has drifted")
+def test_every_use_of_a_model_checks_and_can_be_told_to_warn(classifier, earlier, later):
+    lenient = copy.copy(classifier).set_params(checks="warn")
+    cents = later.filter(date=8).with_columns(PRICES * 100)
     for use in (
-        lambda: classifier.predict_proba(cents.head(100)),
-        lambda: classifier.embed(cents),
-        lambda: tr.evaluate_identify(cents, model=classifier),
-        lambda: tr.similar_stocks(cents, classifier),
-        lambda: tr.explain_identify(cents, classifier),
+        lambda model: model.embed(cents),
+        lambda model: model.predict(earlier.head(8000).with_columns(PRICES * 100)),
+        lambda model: tr.evaluate_identify(cents, model=model),
+        lambda model: tr.similar_stocks(cents, model),
+        lambda model: tr.explain_identify(cents, model, since_training=True),
     ):
         with pytest.raises(tr.InputError, match="as in cents"):
-            use()
+            use(classifier)
+        with pytest.warns(tr.DataWarning, match="as in cents"):
+            use(lenient)
 
 
+# What the prices and sizes of an odd stock are multiplied by.
+ODD = {"at $500,000": (5000, 0.01), "at a penny": (0.01, 1000), "in lots of 10": (1, 0.02)}
+
+
+def with_odd_stocks(events):
+    """Stocks 0 to 2 become the odd ones."""
+    prices, sizes = (
+        pl.col("stock").replace_strict(range(3), factors, default=1, return_dtype=pl.Float64)
+        for factors in np.array(list(ODD.values())).T
+    )
+    return events.with_columns(PRICES * prices, (SIZES * sizes).ceil())
+
+
+@pytest.fixture(scope="module")
+def odd_market():
+    """Training windows of 24 stocks, three of them odd; later ones; and a model."""
+    training, later = (with_odd_stocks(tr.simulate_events(24, 1, 24, 0, 40, day)) for day in (0, 1))
+    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1, "width": 8}, threads=1)
+    with warnings.catch_warnings(action="ignore"):
+        return training, later, classifier.fit(training)
+
+
+@pytest.mark.filterwarnings("ignore:.*has drifted")
+@pytest.mark.filterwarnings("error:.*The answers may be wrong")
+def test_a_classifier_accepts_any_subset_of_its_training_windows(odd_market):
+    training, _, classifier = odd_market
+    labelled, unlabelled = tr.read_windows(training), tr.read_windows(training.drop("stock"))
+    stocks, random = labelled.labels.astype(int), np.random.default_rng(0)
+    subsets = [stocks == odd for odd in range(3)] + [stocks < 3]
+    for _ in range(12):
+        chosen = random.choice(6, random.integers(1, 5), replace=False)
+        subsets.append(
+            np.isin(stocks, chosen) & (random.random(len(stocks)) < random.uniform(0.2, 1))
+        )
+    for subset in subsets:
+        for windows in (labelled, unlabelled):
+            assert len(classifier.predict(windows.take(subset))) == subset.sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*has drifted")
+@pytest.mark.filterwarnings("error:.*The answers may be wrong")
+@pytest.mark.parametrize("stock", range(3), ids=ODD)
+def test_an_odd_stock_alone_is_answered_and_learnt(odd_market, stock):
+    _, later, classifier = odd_market
+    alone = later.filter(stock=stock)
+    assert len(classifier.predict(alone.drop("stock"))) == 24
+    assert copy.copy(classifier).update(alone).version_ == 2
+
+
+def test_odd_stocks_in_training_do_not_hide_prices_in_cents(odd_market):
+    _, later, classifier = odd_market
+    for events in (later, later.drop("stock")):
+        with pytest.raises(tr.InputError, match="as in cents"):
+            classifier.predict(events.with_columns(PRICES * 100))
+
+
+@pytest.mark.filterwarnings("ignore:.*has drifted")
+def test_one_stock_whose_lot_has_shrunk_since_training_is_answered(classifier, later):
+    for stock in range(4):
+        alone = later.filter(stock=stock).with_columns(SIZES / 100)
+        for events in (alone, alone.drop("stock")):
+            with pytest.warns(tr.DataWarning, match="counted in lots"):
+                assert len(classifier.predict(events)) == 60
+
+
+@pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
 def test_training_refuses_events_out_of_order_and_takes_any_unit(later):
     classifier = tr.StockClassifier(settings={"batches": 2, "members": 1})
     with pytest.raises(tr.InputError, match="out of time order"):
@@ -107,12 +188,12 @@ def test_labels_that_cannot_be_learnt_are_warned_of(earlier, quick):
     direction = (pl.col("bid") + pl.col("ask")).last() > (pl.col("bid") + pl.col("ask")).first()
     labelled = earlier.with_columns(stock=direction.over("obs_id").cast(pl.Int8))
     with pytest.warns(tr.DataWarning, match="no better than the commonest.*direction"):
-        tr.StockClassifier(settings=quick | {"members": 1}).fit(labelled)
+        tr.StockClassifier(settings=quick | {"batches": 20}).fit(labelled)
 
 
 @pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
-def test_models_of_real_windows_take_each_others_windows(shared):
-    quotes = tr.read_windows(shared / "windows/X_test.csv", shared / "windows/y_test.csv")
+def test_models_of_real_windows_take_each_others_windows(shared, real_windows):
+    quotes = real_windows[1][::3]
     trades = tr.read_windows(shared / "trades/windows.parquet").between("2024-09-05")
     for training in (quotes, trades):
         classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(training)

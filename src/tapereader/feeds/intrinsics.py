@@ -20,25 +20,6 @@ def scatter(key: int) -> Any:
     return np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32))
 
 
-def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:
-    """`read(data, at)`: the unsigned integer of `width` bytes. Eight bytes wrap."""
-
-    @formula
-    def read(data: np.ndarray, at: int) -> Any:
-        # An unsigned place cannot count from the end, so LLVM makes the whole loop one load.
-        value, first = np.int64(0), np.uint64(at)
-        for byte in range(width):
-            shift = 8 * (width - 1 - byte if big_endian else byte)
-            value |= np.int64(data[first + np.uint64(byte)]) << shift
-        return value
-
-    return read
-
-
-big16, big32, big64 = (_reader(width, big_endian=True) for width in (2, 4, 8))
-little16, little32, little64 = (_reader(width, big_endian=False) for width in (2, 4, 8))
-
-
 def _as_pointer(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], _BYTE_POINTER)
@@ -57,6 +38,32 @@ def _prefetch_at(typing_context: Any, pointer: Any) -> Any:
 
 as_pointer = cast(Callable[[Any], Any], intrinsic(_as_pointer))
 prefetch_at = cast(Callable[[Any], None], intrinsic(_prefetch_at))
+
+
+def _reader(width: int, big_endian: bool) -> Callable[[np.ndarray, int], int]:
+    """`read(data, at)`: the unsigned integer of `width` bytes, in one load. Eight bytes wrap."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.bitcast(arguments[0], ir.IntType(8 * width).as_pointer())
+        value = builder.load(pointer, align=1)
+        return builder.zext(builder.bswap(value) if big_endian else value, ir.IntType(64))
+
+    def typed(typing_context: Any, pointer: Any) -> Any:
+        return types.int64(types.voidptr), generate
+
+    load = cast(Callable[[Any], int], intrinsic(typed))
+
+    @formula
+    def read(data: np.ndarray, at: int) -> int:
+        # These two cost nothing, unless Numba is asked to check bounds.
+        _ = data[np.uint64(at)], data[np.uint64(at + width - 1)]
+        return load(as_pointer(np.int64(data.ctypes.data) + at))
+
+    return read
+
+
+big16, big32, big64 = (_reader(width, big_endian=True) for width in (2, 4, 8))
+little16, little32, little64 = (_reader(width, big_endian=False) for width in (2, 4, 8))
 
 
 @formula

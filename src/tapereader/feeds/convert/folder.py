@@ -115,7 +115,7 @@ class Folder:
         note = self._note(name)
         if not note or self.replaces:
             return True
-        held = {"rows": note["counts"]["rows"], **self._outcomes(name, note)}
+        held = {"rows": note["counts"].get("rows", 0), **self._outcomes(name, note)}
         return any(stats.counts[what] > count for what, count in held.items())
 
     def _outcomes(self, name: str, note: Mapping[str, Any]) -> dict[str, int]:

@@ -12,7 +12,7 @@ def told_apart(sources: Sequence[Source]) -> list[Source]:
     """The sources, with those that claim the same quotes read through for what each holds."""
     alike = defaultdict(list)
     for source in sources:
-        alike[source.schema, source.start, source.end, source.symbols].append(source)
+        alike[source.venue, source.schema, source.start, source.end, source.symbols].append(source)
     narrowed: dict[Source, Source] = {}
     for group in alike.values():
         parts = [source for source in group if source.has_quotes and dbn.is_dbn(source.file)]
@@ -33,14 +33,8 @@ def _narrowed(parts: Sequence[Source]) -> list[Source]:
         others = {start for instrument in survey.instruments for start in starts[instrument]}
         last = max(survey.last_time, survey.first_time + 1)
         later = [start for start in others if start >= last]
-        narrowed.append(
-            replace(
-                part,
-                start=survey.first_time
-                if min(others, default=0) < survey.first_time
-                else part.start,
-                end=min(later, default=part.end),
-                instruments=survey.instruments,
-            )
-        )
+        follows_another = any(start < survey.first_time for start in others)
+        start = survey.first_time if follows_another else part.start
+        end = min(later, default=part.end)
+        narrowed.append(replace(part, start=start, end=end, instruments=survey.instruments))
     return narrowed

@@ -143,6 +143,9 @@ class AuctionModel:
         known = block
         if memory:
             known, features = last_known(block, features, verdict.is_carried, memory)
+        if known is not block and self.task.target.logarithmic:
+            # A size is forecast as of the second at which its matched size was last known.
+            features[self.space.clock] = known.second
         labels = np.zeros(len(block))
         for number, learner in enumerate(self.learners):
             labels += learner.predict(block, features, states[number] if states else None)

@@ -132,20 +132,19 @@ def explain(
     )
 
 
-def _contributions(model: AuctionModel, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    return np.sum([learner.contributions(features, seconds) for learner in model.learners], axis=0)
+def _contributions(model: AuctionModel, features: np.ndarray) -> np.ndarray:
+    return np.sum([learner.contributions(features) for learner in model.learners], axis=0)
 
 
 def _mean_effects(model: AuctionModel, table: Snapshots) -> np.ndarray:
     """All days' rows are explained in one call, as each call loads every tree into LightGBM."""
     random = np.random.default_rng(0)
-    features, seconds = [], []
+    features = []
     for day in random.permutation(table.days)[:_DAYS_SAMPLED]:
         block = table.on_days([day]).block()
         rows = random.permutation(len(block))[:_ROWS_A_DAY]
         features.append(model.forecasts(block).features.take(rows, 1))
-        seconds.append(block.second[rows])
-    return np.abs(_contributions(model, np.hstack(features), np.hstack(seconds))[:-1]).mean(axis=1)
+    return np.abs(_contributions(model, np.hstack(features))[:-1]).mean(axis=1)
 
 
 def _find_row(
@@ -174,7 +173,7 @@ def _one_forecast(
         notes += (f"The row's quality is {quality}.",)
     if block.second[row] > _last_learnt(model):
         notes += (wording.unlearnt_note(_last_learnt(model)),)
-    own = _contributions(model, features.take([row], 1), block.second[[row]])
+    own = _contributions(model, features.take([row], 1))
     *effects, base = target.scale * own[:, 0]
     start = target.start(forecasts.known)[row]
     if np.isnan(start):

@@ -115,6 +115,11 @@ class FeatureSpace:
         return self.program.names
 
     @cached_property
+    def clock(self) -> int:
+        """The place among the features of the row's second."""
+        return self.names.index("seconds_in_bucket")
+
+    @cached_property
     def directional(self) -> np.ndarray:
         """Which features change sign when buying and selling swap places."""
         return np.isin(self.names, _formulas(self.built_in, self.spec)[1])

@@ -34,7 +34,7 @@ class Learner(Protocol):
     ) -> np.ndarray:
         """For whole days; or, with `state`, for the next instant of a live day."""
 
-    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def contributions(self, features: np.ndarray) -> np.ndarray:
         """A row for each feature and a last for the base, which sum to `predict`; or zeros."""
 
     def weighted(self, weight: float) -> Self:

@@ -103,7 +103,7 @@ class EstimatorLearner:
     ) -> np.ndarray:
         return self.weight * self._unweighted(features)
 
-    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def contributions(self, features: np.ndarray) -> np.ndarray:
         """How far a forecast falls when one feature is put at its median.
 
         These sum to the forecast only for an estimator without interactions, such as a linear one.
@@ -121,7 +121,7 @@ class EstimatorLearner:
 
     def importance(self) -> np.ndarray:
         """Each feature's mean contribution, in size, to the forecasts of some training rows."""
-        return np.abs(self.contributions(self.sample, np.empty(0))[:-1]).mean(axis=1)
+        return np.abs(self.contributions(self.sample)[:-1]).mean(axis=1)
 
     def weighted(self, weight: float) -> EstimatorLearner:
         return replace(self, weight=weight)

@@ -86,9 +86,9 @@ class DayNetworkLearner:
                     state.update(zip(block.stock_names, by_stock.cpu().numpy(), strict=True))
         return forecasts
 
-    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def contributions(self, features: np.ndarray) -> np.ndarray:
         """None: these forecasts also rest on other rows."""
-        return np.zeros((len(features) + 1, len(seconds)))
+        return np.zeros((len(features) + 1, features.shape[1]))
 
     def weighted(self, weight: float) -> DayNetworkLearner:
         with torch_session(Compute(device="cpu")):

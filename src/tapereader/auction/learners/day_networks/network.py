@@ -95,7 +95,7 @@ class DayNetwork(nn.Module):
         gates_all = not (directional.any() and task.target.directional)
         gated = directional | np.isin(space.names, space.own_names) | gates_all
         self.mirrored = task.mirrored and not space.own_names
-        self.second = space.names.index("seconds_in_bucket")
+        self.second = space.clock
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
         self.register_buffer("share", torch.ones(()))

@@ -37,6 +37,7 @@ class Inputs:
     even: np.ndarray
     odd: np.ndarray
     is_mirrored: bool
+    clock: int  # the feature that holds the second
 
     @classmethod
     def of(
@@ -44,7 +45,16 @@ class Inputs:
     ) -> Inputs:
         space, every = task.space, np.arange(len(task.space.names))
         if not task.mirrored:
-            return cls(centre, spread, bound, last_second, every, every, is_mirrored=False)
+            return cls(
+                centre,
+                spread,
+                bound,
+                last_second,
+                every,
+                every,
+                is_mirrored=False,
+                clock=space.clock,
+            )
         # The user's features are of both kinds, as we cannot know whether they have a direction.
         is_odd = space.directional | np.isin(space.names, space.own_names)
         return cls(
@@ -55,6 +65,7 @@ class Inputs:
             every[~space.directional],
             every[is_odd],
             is_mirrored=True,
+            clock=space.clock,
         )
 
     @classmethod
@@ -82,12 +93,13 @@ class Inputs:
         even[-len(CLOCK_STEPS) :] = _CLOCK_SIZE
         return even, odd
 
-    def __call__(self, features: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The even and the odd inputs, with a row for each column of `features`."""
-        even, odd = (np.ones((len(seconds), width), np.float32) for width in self.widths)
+        even, odd = (np.ones((features.shape[1], width), np.float32) for width in self.widths)
         for chosen, out in ((self.even, even), (self.odd, odd)):
             _squash(features, chosen, self.centre, self.spread, np.float32(self.bound), out)
-        even[:, -len(CLOCK_STEPS) :] = _CLOCK[np.minimum(seconds, self.last_second)]
+        seconds = np.minimum(features[self.clock], self.last_second).astype(np.intp)
+        even[:, -len(CLOCK_STEPS) :] = _CLOCK[seconds]
         return even, odd
 
 

@@ -94,15 +94,15 @@ class RowNetworkLearner:
         forecasts = np.empty(len(block))
         for first in range(0, len(block), 16 * _TILE_ROWS):
             span = slice(first, first + 16 * _TILE_ROWS)
-            even, odd = self.inputs(np.ascontiguousarray(features[:, span]), block.second[span])
+            even, odd = self.inputs(np.ascontiguousarray(features[:, span]))
             tiles = (slice(row, row + _TILE_ROWS) for row in range(0, len(even), _TILE_ROWS))
             passes = (forward(self._wide, even[tile], odd[tile], exact_product) for tile in tiles)
             forecasts[span] = np.concatenate([done.forecasts for done in passes])
         return self.weight * self.unit * forecasts
 
-    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def contributions(self, features: np.ndarray) -> np.ndarray:
         """Each odd input's value, times the weight that the gates give it."""
-        even, odd = self.inputs(np.ascontiguousarray(features), seconds)
+        even, odd = self.inputs(np.ascontiguousarray(features))
         wide = self._wide
         terms = odd * (forward(wide, even, odd, np.matmul).gates @ wide.signal.T + wide.linear)
         shares = np.zeros((len(features) + 1, len(odd)))

@@ -78,14 +78,36 @@ def gradients(
     weights: Weights, even: np.ndarray, odd: np.ndarray, done: Pass, slopes: np.ndarray
 ) -> Weights:
     """Of a loss whose slope along each forecast is `slopes`."""
-    by_gate = done.signals * slopes[:, None]
-    by_straight, by_mirrored = by_gate * (done.straight > 0), by_gate * (done.mirrored > 0)
+    by_even, by_odd, by_signal = np.empty((3, *done.signals.shape), done.signals.dtype)
+    _through_gates(done.straight, done.mirrored, done.signals, slopes, by_even, by_odd, by_signal)
     return Weights(
-        even=even.T @ (by_straight + by_mirrored),
-        odd=odd.T @ (by_straight - by_mirrored) if len(weights.odd) else weights.odd,
-        signal=odd.T @ (done.gates * slopes[:, None]),
+        even=even.T @ by_even,
+        odd=odd.T @ by_odd if len(weights.odd) else weights.odd,
+        signal=odd.T @ by_signal,
         linear=slopes @ odd,
     )
+
+
+@kernel
+def _through_gates(
+    straight: np.ndarray,
+    mirrored: np.ndarray,
+    signals: np.ndarray,
+    slopes: np.ndarray,
+    by_even: np.ndarray,
+    by_odd: np.ndarray,
+    by_signal: np.ndarray,
+) -> None:
+    """The last three leave holding the loss's slope along e, along o and along each signal."""
+    for row in range(len(slopes)):
+        slope = slopes[row]
+        for unit in range(signals.shape[1]):
+            by_gate = signals[row, unit] * slope
+            by_straight = by_gate if straight[row, unit] > 0 else _ZERO
+            by_mirrored = by_gate if mirrored[row, unit] > 0 else _ZERO
+            by_even[row, unit] = by_straight + by_mirrored
+            by_odd[row, unit] = by_straight - by_mirrored
+            by_signal[row, unit] = (straight[row, unit] + mirrored[row, unit]) * slope
 
 
 def exact_product(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ class Pool:
             rows, seen = rows[is_kept[seen : seen + len(rows)]], seen + len(rows)
             span, features = slice(filled, filled + len(rows)), features.take(rows, 1)
             filled += len(rows)
-            values = inputs(features, block.second[rows])
+            values = inputs(features)
             for pooled, own, limits in zip((even, odd), values, inputs.limits, strict=True):
                 pooled[span] = np.rint(own * (_LEVELS / limits))
             labels[span], days[span] = own_labels[rows] / unit, block.day[rows]

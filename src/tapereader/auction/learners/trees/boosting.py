@@ -19,7 +19,7 @@ from tapereader.runtime.progress import bar
 with brief_spinning():
     import lightgbm
 
-_BINNING_ROWS = 30_000
+_BINNING_ROWS = 12_000  # which puts about 200 in each of the default's bins
 _SCALE_TREES = 50
 _STEPS_IN_ALL = 13  # trees times their learning rate, at the reference number of rows
 
@@ -140,6 +140,7 @@ def scale_model(features: np.ndarray, errors: np.ndarray, seed: int, compute: Co
         "objective": "poisson",
         "poisson_max_delta_step": 0.1,
         "boost_from_average": True,
+        "bin_construct_sample_cnt": _BINNING_ROWS,
     }
     dataset = lightgbm.Dataset(features.T, np.abs(errors) + 1e-6, params=parameters)
     return Forest(_boost(parameters, [dataset], _SCALE_TREES, lambda trees: None))

@@ -139,7 +139,7 @@ class TreeLearner:
     ) -> np.ndarray:
         return self._sum(features)
 
-    def contributions(self, features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def contributions(self, features: np.ndarray) -> np.ndarray:
         return np.sum([member.contributions(features) for member in self.members], axis=0)
 
     def weighted(self, weight: float) -> TreeLearner:

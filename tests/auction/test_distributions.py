@@ -2,6 +2,7 @@
 
 import datetime as dt
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -102,7 +103,7 @@ def test_the_low_decile_of_the_size_holds_for_each_stock_and_comes_in_shares(siz
     np.testing.assert_allclose(rows["shares_q10"] * price, rows["q10"])
 
 
-@pytest.mark.parametrize(("first", "last", "error"), [(0, 0, 0.5), (110, 400, 0.3)])
+@pytest.mark.parametrize(("first", "last", "error"), [(0, 0, 0.5), (110, 400, 0.25)])
 def test_a_size_without_imbalance_fields_is_the_stocks_own_and_says_how_unsure(
     size_model, unseen, first, last, error
 ):
@@ -110,6 +111,7 @@ def test_a_size_without_imbalance_fields_is_the_stocks_own_and_says_how_unsure(
     rows = answered(size_model, emptied(unseen, is_empty), interval=0.8).filter(is_empty)
     assert set(rows["quality"]) == {"missing"}
     assert (rows["forecast"] / rows["cross_size"]).log().abs().mean() < error
+    assert (rows["cross_size"] < rows["low"]).mean() < 0.13
     assert 0.72 < rows["cross_size"].is_between(rows["low"], rows["high"]).mean() < 0.95
 
 
@@ -124,6 +126,20 @@ def test_the_size_follows_an_auction_of_400_times_the_usual(size_model):
     rows = answered(size_model, real_days(220, 220).with_columns(sizes * 400))
     assert (rows["forecast"] / rows["cross_size"]).is_between(1 / 3, 3).all()
     assert (rows["forecast"] / rows["cross_size"]).median() == pytest.approx(1, abs=0.25)
+
+
+def test_a_size_model_of_the_last_release_also_forecasts_from_earlier_days():
+    stored = Path(__file__).parents[1] / "models" / "format-2"
+    rows = tr.read_snapshots(stored / "auction.parquet").to_frame()
+    sizes = pl.col("matched_size", "imbalance_size", "bid_size", "ask_size")
+    # For three weeks, stock 0's auctions are five times what they were.
+    larger = rows.with_columns(sizes * pl.when(stock_id=0).then(5).otherwise(1))
+    weeks = [larger.with_columns(date_id=day) for day in range(7, 27)]
+    blank = emptied(rows.filter(second == 0), pl.lit(True)).with_columns(date_id=27)
+    answers = tr.load(stored / "auction-close_size").predict_frame(pl.concat([*weeks, blank]), 0.8)
+    answers, closing = answers.tail(4), larger.filter(second == 540)["matched_size"]
+    np.testing.assert_allclose(answers["forecast"], closing, rtol=1e-6)
+    assert (answers["high"] / answers["low"]).is_between(2, 5).all()
 
 
 def test_a_quarterly_expiry_is_expected_to_be_large_before_any_imbalance(size_model):

@@ -93,8 +93,7 @@ class Calibration:
 
     def shape_at(self, level: float) -> np.ndarray:
         """For each phase, that quantile less the median, which the forecast stands for."""
-        ends = np.array([np.interp([level, 0.5], LEVELS, shape) for shape in self.shapes])
-        return ends[:, 0] - ends[:, 1]
+        return np.array([np.interp(level, LEVELS, shape) for shape in self._centred_shapes])
 
     def factors(self, groups: Groups) -> np.ndarray:
         """A row for the low side and one for the high side."""
@@ -170,6 +169,10 @@ class Calibration:
         """-1 for a stock with no errors yet."""
         places = self._places
         return np.array([places.get(stock, -1) for stock in stocks], np.int64)
+
+    @cached_property
+    def _centred_shapes(self) -> list[np.ndarray]:
+        return [shape - np.interp(0.5, LEVELS, shape) for shape in self.shapes]
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -111,7 +111,7 @@ class Intervals:
     def groups(
         self, is_late: np.ndarray, unmatched: np.ndarray, stock: np.ndarray, stocks: list[str]
     ) -> Groups:
-        phase = np.where(is_late, Phase.AFTER_CUTOFF, Phase.BEFORE_CUTOFF)
+        phase = np.where(is_late, Phase.AFTER_CUTOFF.value, Phase.BEFORE_CUTOFF.value)
         return Groups(phase, np.searchsorted(self.band_edges, unmatched), stock, stocks)
 
     def calibrated(self, errors: Errors, symmetric: bool) -> Intervals:

@@ -31,13 +31,13 @@ def positive(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0, values, np.nan)
 
 
-def in_dollars(rows: AuctionRows, moves: np.ndarray) -> np.ndarray:
-    """The price that many basis points from each row's mid. NaN without `opening_wap`."""
-    return mid_prices(rows) * rows.numbers("opening_wap") * (1 + moves / BASIS_POINTS)
+def mid_in_dollars(rows: AuctionRows) -> np.ndarray:
+    """NaN without `opening_wap`."""
+    return mid_prices(rows) * rows.numbers("opening_wap")
 
 
 def to_whole_cents(rows: AuctionRows, moves: np.ndarray) -> np.ndarray:
     """Moves from the mid, changed to end on the nearest cent. Under $1, prices are finer."""
-    mid = in_dollars(rows, np.zeros(len(moves)))
+    mid = mid_in_dollars(rows)
     price = np.round(mid * (1 + moves / BASIS_POINTS), 2)
     return np.where(mid >= 1, BASIS_POINTS * (price / mid - 1), moves)

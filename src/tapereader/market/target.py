@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from typing import ClassVar, Literal, get_args
+from typing import Annotated, ClassVar, Literal, get_args
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tapereader.market.index import Index
 from tapereader.market.prices import (
     BASIS_POINTS,
-    in_dollars,
     is_untraded,
+    mid_in_dollars,
     mid_prices,
     positive,
     returns,
@@ -27,6 +27,7 @@ OUTCOMES = ("target", "cross_price", "cross_size")  # columns that are unknown a
 # Most of a move that can be forecast happens in its first third, and most of its noise after.
 _EARLY_SHARE = 1 / 3
 _WINDOW = 120  # seconds over which leaving the reference price is judged
+_WINDOWS = CLOSE // _WINDOW + 1
 
 Days = Callable[[], Iterable[AuctionRows]]
 Columns = dict[str, np.ndarray]
@@ -260,7 +261,7 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
     baseline_name = "the reference price"
     from_reference: bool = False
     in_cents: bool = False
-    held: tuple[int, ...] = ()
+    held: tuple[Annotated[int, Meta(ge=0, lt=_WINDOWS)], ...] = ()
 
     @property
     def description(self) -> str:
@@ -291,7 +292,7 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
         return replace(self, from_reference=True, in_cents=whole > closes / 2)
 
     def judged(self, seconds: np.ndarray, gains: np.ndarray) -> Target:
-        by_window = np.bincount(seconds // _WINDOW, gains, minlength=CLOSE // _WINDOW + 1)
+        by_window = np.bincount(seconds // _WINDOW, gains, minlength=_WINDOWS)
         return replace(self, held=tuple(np.flatnonzero(by_window <= 0).tolist()))
 
     def forecasts(self, rows: AuctionRows, labels: np.ndarray) -> np.ndarray:
@@ -300,8 +301,9 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
         moves = start + self.scale * labels
         if self.in_cents:
             moves = to_whole_cents(rows, moves)
-        is_held = np.isin(rows.second // _WINDOW, self.held) & ~np.isnan(labels)
-        return np.where(is_held, start, moves)
+        is_held = np.zeros(_WINDOWS, bool)
+        is_held[list(self.held)] = True
+        return np.where(is_held[rows.second // _WINDOW], start, moves)
 
     def late_noise(self, rows: AuctionRows, index: Index) -> np.ndarray:
         """The whole market's move to the close, and the stock's own after its next minute."""
@@ -311,7 +313,10 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
         return np.nan_to_num(outcomes - np.where(np.isnan(early), own, early))
 
     def extra_columns(self, rows: AuctionRows, shown: Columns) -> Columns:
-        return {_named("price", name): in_dollars(rows, moves) for name, moves in shown.items()}
+        mid = mid_in_dollars(rows)
+        return {
+            _named("price", name): mid * (1 + moves / BASIS_POINTS) for name, moves in shown.items()
+        }
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:
         return BASIS_POINTS * (positive(rows.numbers("cross_price")) / mid_prices(rows) - 1)
@@ -376,7 +381,7 @@ class CloseSize(Target, frozen=True, tag="close_size"):
 
     def extra_columns(self, rows: AuctionRows, shown: Columns) -> Columns:
         """In shares, at the present mid."""
-        price = in_dollars(rows, np.zeros(len(rows.day)))
+        price = mid_in_dollars(rows)
         return {_named("shares", name): dollars / price for name, dollars in shown.items()}
 
     def _outcomes(self, rows: AuctionRows, index: Index) -> np.ndarray:

@@ -121,11 +121,14 @@ def exact_product(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _add_product_loop(rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Eight inputs at a time, so that each sum is loaded and stored an eighth as often."""
+    """Eight inputs at a time, so that each sum is loaded and stored an eighth as often.
+
+    Their weights then serve every row while they are in the processor's nearest cache.
+    """
     inputs, width = weights.shape
     whole = inputs - inputs % 8
-    for row in range(len(rows)):
-        for k in range(0, whole, 8):
+    for k in range(0, whole, 8):
+        for row in range(len(rows)):
             a, b, c, d = rows[row, k], rows[row, k + 1], rows[row, k + 2], rows[row, k + 3]
             e, f, g, h = rows[row, k + 4], rows[row, k + 5], rows[row, k + 6], rows[row, k + 7]
             for unit in range(width):
@@ -133,7 +136,8 @@ def _add_product_loop(rows: np.ndarray, weights: np.ndarray, out: np.ndarray) ->
                 total = total + c * weights[k + 2, unit] + d * weights[k + 3, unit]
                 total = total + e * weights[k + 4, unit] + f * weights[k + 5, unit]
                 out[row, unit] = total + g * weights[k + 6, unit] + h * weights[k + 7, unit]
-        for k in range(whole, inputs):
+    for k in range(whole, inputs):
+        for row in range(len(rows)):
             a = rows[row, k]
             for unit in range(width):
                 out[row, unit] += a * weights[k, unit]

@@ -12,14 +12,14 @@ from tapereader.identify.features.summaries import Summary
 from tapereader.io.tabular.ids import typed_ids
 from tapereader.tables import Windows
 
-STRETCHES = 10
+STRETCHES = 20
 LEVEL = 0.95
 # A mean of fewer windows has no interval, and is compared with no other.
 FEWEST_WINDOWS = 5
 
 
 def stretches_of(windows: Windows, groups: np.ndarray) -> np.ndarray:
-    """Which tenth of its own group's windows each one is in, by time or else as stored."""
+    """Which stretch of its own group's windows each one is in, by time or else as stored."""
     times = windows.times
     order = np.lexsort((np.arange(len(groups)) if times is None else times, groups))
     counts = np.bincount(groups)
@@ -71,9 +71,9 @@ def standard_error(estimates: np.ndarray) -> np.ndarray:
 def interval(estimates: np.ndarray, tries: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """The low and high ends. With several `tries`, it is widened so that all hold together.
 
-    >>> means = overall_means(np.arange(10), np.arange(10.0)[:, None])
+    >>> means = overall_means(np.arange(20), np.arange(20.0)[:, None])
     >>> np.round(interval(means), 2).ravel().tolist()
-    [2.33, 6.67]
+    [6.73, 12.27]
     """
     reach = stdtrit(STRETCHES - 1, 1 - (1 - LEVEL) / 2 / tries) * standard_error(estimates)
     return estimates[0] - reach, estimates[0] + reach

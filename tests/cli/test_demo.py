@@ -33,10 +33,13 @@ def test_the_demo_goes_from_a_raw_feed_to_its_reports(run, tmp_path, monkeypatch
     assert "better than a zero forecast" in said
     assert float(re.search(r"accuracy of ([\d.]+)%", said)[1]) > 50
     assert "the closing price" in said and "the closing size" in said
-    for job in ("auction", "close_price", "close_size", "identify"):
+    for job in ("auction", "close_price", "close_size", "identify", "plan"):
         assert f"Report: tapereader-demo/{job}.html" in said
         assert ">Simulated data<" in (folder / f"{job}.html").read_text(encoding="utf-8")
     assert pl.read_csv(folder / "forecasts.csv")["date_id"].n_unique() == 20
+    assert "Against the usual rule, the plan saved" in said
+    orders, children = (pl.read_csv(folder / f"{name}.csv") for name in ("orders", "children"))
+    assert len(orders) == 24 * 20 and children["shares"].sum() == orders["shares"].sum()
     assert len(pl.read_csv(folder / "names.csv")) == 24 * 20 * 8
     suggested = re.findall(r"^ +tapereader (.*)", outcome.out.replace("\\\n", ""), re.MULTILINE)
     assert len(suggested) == 6

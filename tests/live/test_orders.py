@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 import sys
@@ -62,6 +63,21 @@ def test_troubled_stocks_and_a_restart_give_the_replays_children(tmp_path):
     assert live == planned(table, orders).tables["children"].to_dicts()
     assert {"order_id": 2, "note": "halted: it waits"} in session.orders.notes
     assert (session.orders.progress()["left"] > 0).arg_true().to_list() == [1]
+
+
+def test_dates_and_other_spellings_of_tickers_match_as_in_a_replay():
+    table = desk.rows().filter(pl.col("date_id") < 4, pl.col("stock_id") < 3)
+    tickers = pl.col("stock_id").replace_strict({0: "AAPL", 1: "BRK.B", 2: "C"})
+    table = table.with_columns(tickers, (pl.col("date_id") + 19_730).cast(pl.Date))
+    earlier, today = table.head(-3 * 55), table.tail(3 * 55)
+    size = tr.AuctionForecaster(settings=desk.QUICK, target="close_size").fit(earlier)
+    orders = {"symbol": ["brk-b", "BRK.B", "XYZ"], "shares": [90_000, -90_000, 5]}
+    orders["date"] = ["11 Jan 2024"] * 3
+    answers = served(size.live(orders=orders), replay(today, reveal=False))
+    children = tr.plan_orders(table, orders, size).tables["children"]
+    live = [child for answer in answers for child in answer["orders"]]
+    assert live == children.cast({"date_id": pl.String}).to_dicts()
+    assert answers[-1]["order_notes"][-1]["note"].startswith("no rows for its stock")
 
 
 def test_fills_correct_what_is_done_and_survive_a_restart(tmp_path):
@@ -150,6 +166,11 @@ def test_a_bad_message_changes_nothing(message, error):
     assert session.orders.progress().equals(before) and session.last.second[0] == 0
 
 
+def test_an_empty_list_is_no_error():
+    answers = served(size_session(), ['{"orders": []}', '{"fills": []}'])
+    assert [(answer["orders"], answer["added"]) for answer in answers] == [([], 0)] * 2
+
+
 def test_orders_need_a_size_model_and_a_day_that_is_not_over():
     with pytest.raises(tr.InputError, match="needs a model of close_size"):
         desk.models()["mid"].live(orders=[ORDER])
@@ -160,7 +181,7 @@ def test_orders_need_a_size_model_and_a_day_that_is_not_over():
 
 
 def test_the_live_command_takes_a_file_of_orders(run, tmp_path, monkeypatch):
-    desk.models()["size"].save(tmp_path / "size")
+    copy.copy(desk.models()["size"]).save(tmp_path / "size")
     (tmp_path / "orders.csv").write_text('Ticker,Side,Qty\n2,SHORT,"900,000"\n')
     lines = "\n".join(replay(desk.rows().filter(date_id=FIRST_DAY)))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))

@@ -7,22 +7,51 @@ one process, where their two copies of OpenMP can clash.
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tapereader.cli import options
+from tapereader.cli.serve import require_extra, serve_demo
 from tapereader.errors import InputError
 
 MARKER = ".tapereader-demo"
 _EARLIER, _LATER = "--until 2024-02-29", "--from 2024-03-01"
 _QUICK = "--set trees=150"
+_FIRST_LATER_DAY = date(2024, 3, 1)
+# As large as the default cap, so that the cross can take most of each order and seldom all.
+_PART_OF_A_CROSS = 0.1
+
+Step = str | Callable[[Path], None]
+
+
+def _write_orders(folder: Path) -> None:
+    """For each stock and later day, buys and sells in turn, sized by its earlier crosses."""
+    import polars as pl
+
+    from tapereader.tables import read_snapshots, write_table
+
+    rows = pl.concat(block.frame() for block in read_snapshots(folder / "snapshots").blocks())
+    is_earlier = pl.col("date_id") < _FIRST_LATER_DAY
+    usual_cross = (pl.col("cross_size") / pl.col("opening_wap")).filter(is_earlier).median()
+    turn = pl.col("stock_id").rank("dense") + pl.col("date_id").rank("dense")
+    orders = rows.select(
+        date="date_id",
+        symbol="stock_id",
+        side=pl.when(turn % 2 == 0).then(pl.lit("buy")).otherwise(pl.lit("sell")),
+        shares=(_PART_OF_A_CROSS * usual_cross.over("stock_id")).cast(pl.Int64),
+    )
+    later = orders.filter(pl.col("date") >= _FIRST_LATER_DAY).drop_nulls()
+    write_table(later.unique(maintain_order=True), folder / "orders.csv")
+
+
 FEED = "simulate feed --out raw --stocks 24 --days 61 --events 2000"
-JOBS = {
+JOBS: dict[str, Sequence[Step]] = {
     "identify": (
         "convert events raw --out windows --per-day 8",
         f"identify train windows {_EARLIER} --model classifier --set members=1 --set batches=300",
@@ -42,6 +71,10 @@ JOBS = {
                 f"auction evaluate snapshots {_LATER} --model {target} --report {target}.html",
             )
         ),
+        f"auction train snapshots {_EARLIER} --model mid --target mid {_QUICK}",
+        _write_orders,
+        "auction plan snapshots --orders orders.csv --model close_size --model mid "
+        "--out children.csv --report plan.html",
     ),
 }
 _NEXT = """\
@@ -70,12 +103,15 @@ class _Steps:
         self.is_stopped = False
         self.lock = threading.RLock()
 
-    def run(self, commands: Sequence[str], threads: int) -> None:
+    def run(self, commands: Sequence[Step], threads: int) -> None:
         """Run `commands` in turn, and keep the headline of each that writes a report."""
         for command in commands:
             with self.lock:
                 if self.is_stopped:
                     break
+                if callable(command):
+                    command(self.folder)
+                    continue
                 if not self.quiet:
                     print(_as_typed(command), file=sys.stderr, flush=True)
                 words = [*command.split(), "--threads", str(threads), "--quiet"]
@@ -112,6 +148,15 @@ def demo(
     out: Annotated[
         str, typer.Option("--out", metavar="DIR", help="A new folder, or an earlier demo's.")
     ] = "tapereader-demo",
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then replay a simulated close on the screen.")
+    ] = False,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="N", help="The port of --serve. By default, any free one."
+        ),
+    ] = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
 ) -> None:
@@ -119,6 +164,8 @@ def demo(
     from tapereader.io import outputs
     from tapereader.runtime.compute import Compute
 
+    if serve:
+        require_extra()
     steps, cores = _Steps(_claimed(out), quiet), Compute(threads).cores
     outputs.cleanups.insert(0, steps.stop)
     if not quiet:
@@ -133,6 +180,8 @@ def demo(
     for report, headline in sorted(steps.headlines.items()):
         print(f"\n{headline}\nReport: {Path(out, report)}")
     print(f"\n{_NEXT}")
+    if serve:
+        serve_demo(Path(out), port, options.OnDevice(threads, quiet))
 
 
 def _claimed(out: str) -> Path:
@@ -152,5 +201,5 @@ def _claimed(out: str) -> Path:
 
 def _as_typed(command: str) -> str:
     line = f"$ tapereader {command}"
-    cut = line.rfind(" --", 0, 80)
+    cut = line.rfind(" --", 0, 79)
     return line if len(line) <= 80 else f"{line[:cut]} \\\n     {line[cut:]}"

@@ -14,7 +14,7 @@ from tapereader.execution.planner import Planner, fallback_note
 from tapereader.execution.sharing import OrderSet
 from tapereader.market.spec import AuctionSpec
 from tapereader.market.tickers import Spellings
-from tapereader.tables import SnapshotBlock
+from tapereader.tables import Day, SnapshotBlock
 
 
 class Seen(NamedTuple):
@@ -71,9 +71,7 @@ class DayPlan:
         columns = (step.moc, step.market, step.expected_in_cross, step.fallbacks)
         return Sent(second, *(column.tolist() for column in columns))
 
-    def children(self, sent: Sent) -> list[dict[str, Any]]:
-        block = self._seen[-1].block
-        date_id = block.calendar.written(pl.Series(block.day[:1]))[0]
+    def children(self, sent: Sent, date_id: Day) -> list[dict[str, Any]]:
         return [
             {
                 "order_id": order.order_id,

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from tapereader.errors import InputError
 from tapereader.io.tabular.chunks import as_paths
-from tapereader.io.tabular.columns import Column
+from tapereader.io.tabular.columns import Column, Layout
 from tapereader.io.tabular.dates import Calendar, read_days
-from tapereader.io.tabular.frames import Data, to_polars
+from tapereader.io.tabular.frames import Data
 from tapereader.io.tabular.ids import id_text, typed_ids
 from tapereader.io.tabular.small_tables import SmallTable, read_small_table
 
@@ -73,7 +74,7 @@ class DeskTable:
             calendar.require_like(self.calendar, self.source.name)
 
 
-def read_orders(data: Data, max_share: float) -> DeskTable:
+def read_orders(data: Data, max_share: float, may_be_empty: bool = False) -> DeskTable:
     """Rows of `order_id`, `day`, `symbol`, `is_buy`, `shares` and `max_share`.
 
     Ids are null where the source has none.
@@ -82,7 +83,7 @@ def read_orders(data: Data, max_share: float) -> DeskTable:
     >>> read_orders(orders, 0.1).rows.select("symbol", "is_buy", "shares").rows()
     [('A', True, 1200), ('B', False, 50)]
     """
-    source = read_small_table(data, _ORDER_LAYOUT, _ORDER_NAMES)
+    source = _read(data, _ORDER_LAYOUT, _ORDER_NAMES, may_be_empty)
     calendar, days = _days(source)
     rows = pl.DataFrame(
         {
@@ -101,7 +102,7 @@ def read_orders(data: Data, max_share: float) -> DeskTable:
         orders.refuse(rows["order_id"].is_null(), "order_id is empty, and other orders have one.")
         is_again = ~rows.select(pl.struct("day", "order_id").is_first_distinct()).to_series()
         orders.refuse(is_again, "an earlier order of that day has the order_id {order_id} too.")
-    check_order_count(int(days.value_counts()["count"].to_numpy().max()), source.name)
+    check_order_count(max(days.value_counts()["count"], default=0), source.name)
     return orders
 
 
@@ -112,9 +113,9 @@ def check_order_count(orders: int, source: str) -> None:
         )
 
 
-def read_fills(data: Data) -> DeskTable:
+def read_fills(data: Data, may_be_empty: bool = False) -> DeskTable:
     """Rows of `fill_id`, `order_id`, `day`, `second`, `is_moc`, `shares` and `price`."""
-    source = read_small_table(data, _FILL_LAYOUT, _OTHER_NAMES)
+    source = _read(data, _FILL_LAYOUT, _OTHER_NAMES, may_be_empty)
     calendar, days = _days(source)
     rows = source.rows.select(
         "fill_id",
@@ -128,6 +129,15 @@ def read_fills(data: Data) -> DeskTable:
     fills = DeskTable(rows, calendar, source)
     fills.refuse(rows["price"].is_null() & (rows["shares"] > 0), "{shares} shares have no price.")
     return fills
+
+
+def _read(
+    data: Data, layout: Layout, other_names: Mapping[str, Sequence[str]], may_be_empty: bool
+) -> SmallTable:
+    # An empty list, as a message may hold, has no row to name its columns.
+    if isinstance(data, list | pl.DataFrame) and not len(data):
+        data = pl.DataFrame(schema=dict.fromkeys(layout, pl.String))
+    return read_small_table(data, layout, other_names, may_be_empty)
 
 
 def _cells(source: SmallTable, name: str, dtype: type[pl.DataType]) -> pl.Series:
@@ -150,7 +160,8 @@ def _days(source: SmallTable) -> tuple[Calendar | None, pl.Series]:
 def _order_ids(source: SmallTable, data: Data) -> pl.Series:
     """As integers if they all are, unless a frame gave them as text: children must join with it."""
     ids = _cells(source, "order_id", pl.String)
-    is_text = not as_paths(data) and to_polars(data).schema.get("order_id") == pl.String
+    given = (part.cells("order_id") for part in source.sections if "order_id" in part.places)
+    is_text = not as_paths(data) and any(cells.dtype == pl.String for cells in given)
     return ids if is_text else typed_ids(ids)
 
 
@@ -164,7 +175,7 @@ def _sides(source: SmallTable) -> pl.Series:
     table.refuse(stated & (shares < 0), 'side is "{side}", but shares is {shares}, as for a sale.')
     # Without a negative number, nothing shows that the shares are signed, and these may be sales.
     if not (shares < 0).any():
-        if "side" not in source.rows:
+        if len(shares) and "side" not in source.rows:
             raise InputError(f"{source.name} has no column side, and no negative shares to sell.")
         table.refuse(stated.is_null() & (shares > 0), "side is empty.")
     return stated.fill_null(shares >= 0)

@@ -9,16 +9,19 @@ import numpy as np
 
 
 class Groups:
-    """Orders with equal keys form a group. Every array has an entry for each order."""
+    """Orders with equal keys form a group. Arrays have an entry for each order.
+
+    `codes` number the groups in order of key, and `leaders` has one order of each.
+    """
 
     def __init__(self, keys: np.ndarray) -> None:
-        self._codes = np.unique(keys, return_inverse=True)[1]
-        self._in_turn = np.argsort(self._codes, kind="stable")
-        self._first = np.searchsorted(self._codes[self._in_turn], self._codes)
+        _, self.leaders, self.codes = np.unique(keys, return_index=True, return_inverse=True)
+        self._in_turn = np.argsort(self.codes, kind="stable")
+        self._first = np.searchsorted(self.codes[self._in_turn], self.codes)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum over each order's group."""
-        return np.bincount(self._codes, values)[self._codes]
+        return np.bincount(self.codes, values)[self.codes]
 
     def before(self, values: np.ndarray) -> np.ndarray:
         """The sum over the orders that stand before each one in its group."""
@@ -74,25 +77,24 @@ class OrderSet:
 
         An order's cap covers it and the stock's other orders with no higher cap, of either side.
         """
-        room = self.max_share * np.nan_to_num(cross_shares)
-        allowed = np.zeros(len(self), np.int64)
-        for tier in self._tiers:
-            taken = self.by_stock.total(in_cross + allowed)
-            allowed += self.by_stock.share_out(room - taken, np.where(tier, wanted, 0))
-        return allowed
+        room = self.max_share * np.nan_to_num(cross_shares) - self.by_stock.total(in_cross)
+        by_cap, first = self._by_cap, self._by_cap.leaders
+        rooms = np.floor(room[first]).clip(min=0)
+        given, taken = np.minimum(by_cap.total(wanted)[first], rooms).tolist(), [0] * len(first)
+        # A stock's higher caps get what its lower ones have left.
+        for group in (1 + np.flatnonzero(np.diff(self.stock[first]) == 0)).tolist():
+            taken[group] = taken[group - 1] + given[group - 1]
+            given[group] = min(given[group], rooms.item(group) - taken[group])
+        return by_cap.share_out(np.array(given)[by_cap.codes], wanted)
 
     def counted_against_cap(self, in_cross: np.ndarray) -> np.ndarray:
         """For each order, the shares in the cross of all the orders that its cap covers."""
-        covered, counted = np.zeros(len(self), bool), np.zeros(len(self))
-        for tier in self._tiers:
-            covered |= tier
-            counted[tier] = self.by_stock.total(np.where(covered, in_cross, 0))[tier]
-        return counted
+        first = self._by_cap.leaders
+        shares = self._by_cap.total(in_cross)[first]
+        return (Groups(self.stock[first]).before(shares) + shares)[self._by_cap.codes]
 
     @cached_property
-    def _tiers(self) -> list[np.ndarray]:
-        """Masks of the orders with their stock's lowest cap, with its second lowest, and so on."""
+    def _by_cap(self) -> Groups:
+        """The orders of one stock with one cap. A stock's groups run from its lowest cap up."""
         caps, cap_rank = np.unique(self.max_share, return_inverse=True)
-        pairs, pair = np.unique(self.stock * len(caps) + cap_rank, return_inverse=True)
-        tier = Groups(pairs // len(caps)).before(np.ones(len(pairs), np.int64))[pair]
-        return [tier == number for number in range(tier.max() + 1)]
+        return Groups(self.stock * len(caps) + cap_rank)

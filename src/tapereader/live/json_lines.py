@@ -85,9 +85,7 @@ def answer_of(session: LiveSession) -> dict[str, Any]:
             "forecasts": _by_row(columns),
         }
 
-    orders = session.orders
-    planned = {"orders": orders.children, "order_notes": orders.notes} if orders.is_used else {}
-    return _by_model(session, answer) | planned
+    return _by_model(session, answer) | session.orders.answer()
 
 
 def _by_model(

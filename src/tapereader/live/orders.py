@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from tapereader.tables import Data, SnapshotBlock
 from tapereader.tables.cutoff import delay_of
 
 # An answer has these beside the models' names.
-ANSWER_KEYS = ("orders", "order_notes")
+_ANSWER_KEYS = ("orders", "order_notes")
 
 _Taker = Callable[[Ledgers, DeskTable], dict[str, Any]]
 
@@ -48,18 +49,19 @@ class LiveOrders:
 
         Those without a date are for the day of the next instant.
         """
-        return self._take(Ledgers.add, read_orders(orders, self.limits.max_share))
+        return self._take(
+            Ledgers.add, read_orders(orders, self.limits.max_share, may_be_empty=True)
+        )
 
     def fill(self, fills: Data) -> dict[str, Any]:
         """Correct what is done by the desk's fills, and say how many were new."""
         step = self._size.current.spec.step
-        return self._take(partial(Ledgers.fill, step=step), read_fills(fills))
+        return self._take(partial(Ledgers.fill, step=step), read_fills(fills, may_be_empty=True))
 
     @property
     def children(self) -> list[dict[str, Any]]:
         """The last instant's child orders, as the rows of `plan_orders`."""
-        sent = self._sent
-        return self._day_plan().children(sent) if sent else []
+        return self._children(dates_as_text=False)
 
     @property
     def notes(self) -> list[dict[str, Any]]:
@@ -72,6 +74,12 @@ class LiveOrders:
             )
             if fallbacks
         ]
+
+    def answer(self) -> dict[str, Any]:
+        """What the answer to an instant adds, in JSON's own types."""
+        if not self.is_used:
+            return {}
+        return {"orders": self._children(dates_as_text=True), "order_notes": self.notes}
 
     def progress(self) -> pl.DataFrame:
         """A row for each order of the day. After the close, those of the next day if it has any."""
@@ -131,8 +139,17 @@ class LiveOrders:
             self._early.append((take, table))
         return counts
 
+    def _children(self, dates_as_text: bool) -> list[dict[str, Any]]:
+        sent = self._sent
+        if not (sent and self._now):
+            return []
+        date_id = self._now.calendar.written(pl.Series(self._now.day[:1]))[0]
+        if dates_as_text and isinstance(date_id, date):
+            date_id = str(date_id)
+        return self._day_plan().children(sent, date_id)
+
     def _size_and_timing(self) -> tuple[ModelSession, ModelSession | None]:
-        clashing = [name for name in ANSWER_KEYS if name in self._models]
+        clashing = [name for name in _ANSWER_KEYS if name in self._models]
         if clashing:
             raise InputError(f'a model is named "{clashing[0]}", which answers need. Rename it.')
         targets = {name: model.given.target for name, model in self._models.items()}

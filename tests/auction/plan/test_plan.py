@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -137,6 +138,19 @@ def test_without_the_last_instant_before_the_cutoff_nothing_goes_to_the_cross():
     assert result.tables["orders"]["note"].str.contains("none of it could go to the cross").all()
 
 
+def test_prices_in_dollars_and_sizes_in_shares_give_the_same_plan(result):
+    prices = pl.col("^.*_price$", "wap") * pl.col("opening_wap")
+    valued_at = {"matched": "reference", "imbalance": "reference"}
+    table = desk.rows().with_columns(prices).drop("opening_wap")
+    table = table.with_columns(
+        pl.col(f"{name}_size") / pl.col(f"{valued_at.get(name, name)}_price")
+        for name in ("bid", "ask", "cross", *valued_at)
+    )
+    same = planned(tr.read_snapshots(table, sizes="shares"))
+    assert same.tables["children"].equals(result.tables["children"])
+    assert same["rules"]["plan"] == pytest.approx(result["rules"]["plan"])
+
+
 def test_a_long_delay_brings_the_cross_order_forward():
     table = desk.rows().with_columns(conversion=pl.lit(json.dumps({"delay": 10})))
     to_cross = planned(table).tables["children"].filter(kind="moc")
@@ -232,7 +246,7 @@ def test_the_command_plans_one_chosen_day_and_knows_the_earlier_ones(run, tmp_pa
     desk.rows().write_parquet(tmp_path / "rows.parquet")
     desk.orders().filter(date=day).drop("date").write_csv(tmp_path / "orders.csv")
     for name, model in desk.models().items():
-        model.save(tmp_path / name)
+        copy.copy(model).save(tmp_path / name)
     outcome = run(
         *("auction", "plan", tmp_path / "rows.parquet", "--orders", tmp_path / "orders.csv"),
         *("--model", tmp_path / "mid", "--model", tmp_path / "size", "--from", day, "--json"),
@@ -246,6 +260,16 @@ def test_the_command_plans_one_chosen_day_and_knows_the_earlier_ones(run, tmp_pa
     page = (tmp_path / "plan.html").read_text(encoding="utf-8")
     assert "<h1>Against the usual rule, the plan " in page and "95% interval" in page
     assert "Our own impact on the cross is not modelled" in page
+
+
+def test_a_day_that_an_update_has_learnt_is_planned_by_the_version_before(tmp_path):
+    copy.copy(desk.models()["size"]).save(tmp_path)
+    orders = desk.orders().filter(date=FIRST_DAY)
+    before = tr.plan_orders(desk.rows(), orders, tr.load(tmp_path))
+    tr.load(tmp_path).update(desk.rows().filter(date_id=FIRST_DAY)).save(tmp_path)
+    assert tr.load(tmp_path).version_ == 2
+    after = tr.plan_orders(desk.rows(), orders, tr.load(tmp_path))
+    assert after.tables["orders"].equals(before.tables["orders"])
 
 
 def test_stand_in_sizes_are_called_that(result):

@@ -12,7 +12,6 @@ from tapereader.auction.plan.replay import PLAN, SIZE_ONLY, USUAL, Replayed
 from tapereader.auction.plan.scores import in_bp, order_costs, rule_figures, saving_figures, savings
 from tapereader.execution.orders import MARKET, MOC
 from tapereader.execution.planner import fallback_note
-from tapereader.market.target import BASIS_POINTS
 from tapereader.report.layout import Layout
 from tapereader.result import Result
 from tapereader.tables import Snapshots
@@ -24,10 +23,16 @@ _SAVINGS = {
     "size": (SIZE_ONLY, USUAL),
     "timing": (PLAN, SIZE_ONLY),
 }
+# A day's handful of orders is worth printing, and a rehearsal's thousands are not.
+_MOST_ORDERS_SHOWN = 30
 
 
 def plan_result(
-    given: pl.DataFrame, replayed: Replayed, table: Snapshots, record: dict[str, Any]
+    given: pl.DataFrame,
+    replayed: Replayed,
+    table: Snapshots,
+    record: dict[str, Any],
+    caveats: dict[str, bool],
 ) -> Result:
     """`given` has every order, and `replayed` those that had no `problem`."""
     costs = order_costs(replayed.orders)
@@ -49,7 +54,10 @@ def plan_result(
         "by_day": _by_day(saved, table),
         "by_second": _by_second(children, int(replayed.orders["shares"].sum())),
     }
-    unplanned = orders.filter(given["problem"].is_not_null())
+    is_planned = given["problem"].is_null()
+    if DESK in saved:
+        tables[DESK] = _desk_table(orders.filter(is_planned), costs.filter(rule=DESK))
+    unplanned = orders.filter(~is_planned)
     summary = {
         "orders": len(given),
         "planned": len(replayed.orders),
@@ -60,16 +68,18 @@ def plan_result(
         "saving": saving,
         "rules": {figures.pop("rule"): figures for figures in rules.to_dicts()},
     }
-    shared = ("days", "max_share", "risk", "timed", "simulated", "stand_in_crosses")
-    summary |= {name: record[name] for name in shared}
+    summary |= {name: record[name] for name in ("days", "max_share", "risk", "simulated")} | caveats
+    shown = ["rules", "saving"] if summary["scored"] else []
+    if len(orders) <= _MOST_ORDERS_SHOWN:
+        shown.append(DESK if DESK in tables else "orders")
     is_scored = given["place"].is_in(costs.filter("is_scored")["place"].implode())
     return Result(
         "auction plan",
         wording.headline(summary),
         summary,
         tables,
-        ("rules", "saving") if summary["scored"] else (),
-        wording.notes(summary, orders, is_scored, replayed.orders["usual_cross"].null_count()),
+        tuple(shown),
+        wording.notes(summary, tables, is_scored, replayed.orders["usual_cross"].null_count()),
         record,
         _layout,
     )
@@ -93,10 +103,7 @@ def _orders_table(
     given: pl.DataFrame, planned: pl.DataFrame, costs: pl.DataFrame, table: Snapshots
 ) -> pl.DataFrame:
     """Every order, in the order given: what the model said, what was done, and the close."""
-    costs = costs.with_columns(
-        cost_bp=pl.when("is_scored").then(BASIS_POINTS * pl.col("cost") / pl.col("value"))
-    )
-    plan, usual, desk = (costs.filter(rule=rule) for rule in (PLAN, USUAL, DESK))
+    plan, usual = costs.filter(rule=PLAN), costs.filter(rule=USUAL)
     notes = {fallbacks: fallback_note(fallbacks) for fallbacks in planned["fallbacks"].unique()}
     facts = planned.select(
         "place",
@@ -113,9 +120,6 @@ def _orders_table(
         breach=plan["breach"],
         note=pl.col("fallbacks").replace_strict(notes, return_dtype=pl.String),
     )
-    if len(desk):
-        done = desk.select("shares", "price", "cost_bp", "breach", moc_shares="moc")
-        facts = facts.hstack(done.rename(lambda name: f"{DESK}_{name}"))
     rows = given.join(facts, "place", "left", maintain_order="left")
     return rows.select(
         "order_id",
@@ -126,6 +130,24 @@ def _orders_table(
         "max_share",
         *facts.drop("place", "note").columns,
         note=pl.coalesce("not planned: " + pl.col("problem"), "note"),
+    )
+
+
+def _desk_table(planned: pl.DataFrame, desk: pl.DataFrame) -> pl.DataFrame:
+    """For each row of the table of orders that was `planned`, what its fills came to."""
+    return planned.select(
+        "order_id",
+        "date_id",
+        "symbol",
+        "side",
+        "shares",
+        filled_shares=desk["shares"],
+        moc_shares=desk["moc"],
+        price=desk["price"],
+        close="close",
+        cost_bp=desk["cost_bp"],
+        plan_cost_bp="cost_bp",
+        breach=desk["breach"],
     )
 
 

@@ -30,13 +30,16 @@ _TERMS = (
     ("breach", "The stock's orders together were more of the recorded cross than the cap."),
     ("size, timing", "The plan's saving from its shares in the cross, and from pacing the rest."),
     ("forecast_cross_shares", "The model's forecast of the cross, just before the cutoff."),
-    ("low_cross_shares", "The size that the cap was applied to. Smaller has the chance `risk`."),
+    (
+        "low_cross_shares",
+        "The size that the cap was applied to. The chance of a smaller one is the risk.",
+    ),
     (
         "recorded_cross_shares",
         "The data's cross. Where real closing sizes cannot be had, as for Optiver's data, they "
         "are stand-ins: the last matched size.",
     ),
-    ("price, close", "The order's mean price under the plan, and the cross's, in dollars."),
+    ("price, close", "The order's mean price and the cross's, in dollars."),
 )
 
 
@@ -49,7 +52,7 @@ def plan_page(result: Result) -> Layout:
         "Morning report" if has_fills else "Plan for the close",
         _tiles(result, DESK if has_fills else PLAN) if result["scored"] else [],
         sections,
-        ("rules", "saving", "orders", *(["by_day"] if len(tables["by_day"]) > 2 else [])),
+        [name for name in ("rules", "saving", DESK, "orders", "by_day") if name in tables],
         _TERMS,
     )
 

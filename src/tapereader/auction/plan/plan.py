@@ -1,8 +1,7 @@
-"""`plan_orders`: matching orders with recorded days, and replaying the planner on them."""
+"""`plan_orders`: from a desk's orders and recorded days to a scored plan."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,14 +12,22 @@ from tapereader.auction.candidates.wording import has_stand_in_crosses
 from tapereader.auction.model import AuctionModel
 from tapereader.auction.plan.crosses import with_crosses, with_earlier_days
 from tapereader.auction.plan.fills import matched_fills, with_fills
+from tapereader.auction.plan.matching import (
+    before_learning,
+    located,
+    open_days,
+    require_some,
+    warn_of_problems,
+    with_problem,
+    without_learnt_days,
+)
 from tapereader.auction.plan.outcome import plan_result
 from tapereader.auction.plan.replay import Replayed, replay_batch
 from tapereader.auction.prediction import map_forecasts
-from tapereader.errors import DataWarning, InputError
+from tapereader.errors import InputError
 from tapereader.execution.market import SIZE_TARGET, TIMING_TARGET, model_roles, require_dollars
-from tapereader.execution.orders import DeskTable, read_fills, read_orders
+from tapereader.execution.orders import read_fills, read_orders
 from tapereader.execution.planner import Limits, cross_second_of
-from tapereader.market.tickers import Spellings, named
 from tapereader.result import Result
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Data, Snapshots, read_snapshots
@@ -85,45 +92,50 @@ def plan(
     compute: Compute,
 ) -> Result:
     """Plan the orders of the `chosen` days. The rest of `table` is only known."""
-    size, timing = _size_and_timing(models)
+    sizing, timing = _roles(models)
     require_dollars(table.columns, table.name)
     given = read_orders(orders, limits.max_share)
-    rows = _located(given, table, chosen)
+    rows = located(given, table, chosen)
     reported = None if fills is None else matched_fills(read_fills(fills), rows, table.calendar)
-    rows = _without_learnt_days(rows, table, [size, *filter(None, [timing])])
-    _require_some(rows, given, table)
+    require_some(rows, given, table)
+    models = {
+        name: before_learning(model, open_days(rows, table)) for name, model in models.items()
+    }
+    for model in models.values():
+        rows = without_learnt_days(rows, table, model)
 
-    replayed = _replayed(
-        rows.filter(pl.col("problem").is_null()), table, size, timing, limits, compute
-    )
+    size, mid = models[sizing], None if timing is None else models[timing]
+    replayed = _replayed(rows, table, size, mid, limits.risk, compute)
     planned = replayed.orders.filter("has_rows")
-    is_absent = pl.col("place").is_in(
-        replayed.orders.filter(~pl.col("has_rows"))["place"].implode()
-    )
-    rows = _with_problem(rows, is_absent, "its stock has no rows on that day")
-    _require_some(rows, given, table)
-    _warn_of_problems(rows, given)
-    days = table.on_days(planned["day"].unique())
+    is_absent = ~pl.col("place").is_in(planned["place"].implode())
+    rows = with_problem(rows, is_absent, "its stock has no rows on that day")
+    require_some(rows, given, table)
+    warn_of_problems(rows, given)
+
+    days = open_days(rows, table)
     record = {
         "data": table.name,
         "orders": given.source.name,
         "fills": reported and reported.source.name,
+        "models": ", ".join(
+            f"{model.task.target.name} version {model.version}" for model in models.values()
+        ),
         "days": len(days.days),
         "simulated": table.origin.simulated,
-        "stand_in_crosses": has_stand_in_crosses(size.task.target, days),
         "max_share": limits.max_share,
         "risk": limits.risk,
-        "timed": timing is not None,
         "cutoff": table.spec.cutoff,
         "version": __version__,
     }
+    caveats = {
+        "timed": timing is not None,
+        "stand_in_crosses": has_stand_in_crosses(size.task.target, days),
+    }
     planned = with_fills(planned, reported) if reported else planned
-    return plan_result(rows, Replayed(planned, replayed.children), table, record)
+    return plan_result(rows, Replayed(planned, replayed.children), table, record, caveats)
 
 
-def _size_and_timing(
-    models: Mapping[str, AuctionModel],
-) -> tuple[AuctionModel, AuctionModel | None]:
+def _roles(models: Mapping[str, AuctionModel]) -> tuple[str, str | None]:
     targets = {name: model.task.target.name for name, model in models.items()}
     sizing, timing = model_roles(targets)
     unused = [name for name in models if name not in (sizing, timing)]
@@ -132,76 +144,7 @@ def _size_and_timing(
             f"{unused[0]} forecasts {targets[unused[0]]}, and a plan uses only models of "
             f"{SIZE_TARGET} and {TIMING_TARGET}. Leave it out."
         )
-    return models[sizing], models[timing] if timing else None
-
-
-def _located(orders: DeskTable, table: Snapshots, chosen: Snapshots) -> pl.DataFrame:
-    """The orders with their `place` in the input, `day` and `stock`, and any `problem`."""
-    orders.require_days_like(table.calendar)
-    rows = orders.rows.with_columns(place=pl.int_range(pl.len()), problem=pl.lit(None, pl.String))
-    if rows["order_id"].has_nulls():
-        rows = rows.with_columns(order_id=pl.col("place") + 1)
-    if not orders.calendar:
-        if len(chosen.days) > 1:
-            raise InputError(
-                f"{orders.source.name} has no dates, and {table.name} has {len(chosen.days):,} "
-                "days. Add a column date, or choose one day with --from and --until."
-            )
-        rows = rows.with_columns(day=pl.lit(chosen.days[0], pl.Int64))
-    codes = {name: code for code, name in enumerate(table.stocks.cast(pl.String))}
-    spellings = Spellings(codes)
-    found = {symbol: codes.get(spellings.find(symbol)) for symbol in rows["symbol"].unique()}
-    rows = rows.with_columns(stock=pl.col("symbol").replace_strict(found, return_dtype=pl.Int64))
-    problems = {
-        "it is for no shares": pl.col("shares") == 0,
-        "its day is not in the data": ~pl.col("day").is_in(table.days.tolist()),
-        "its day is not among those chosen": ~pl.col("day").is_in(chosen.days.tolist()),
-        "its symbol is not in the data": pl.col("stock").is_null(),
-    }
-    for problem, applies in problems.items():
-        rows = _with_problem(rows, applies, problem)
-    return rows
-
-
-def _with_problem(rows: pl.DataFrame, applies: pl.Expr, problem: str) -> pl.DataFrame:
-    """An order keeps the first problem that is found."""
-    return rows.with_columns(pl.col("problem").fill_null(pl.when(applies).then(pl.lit(problem))))
-
-
-def _without_learnt_days(
-    rows: pl.DataFrame, table: Snapshots, models: Sequence[AuctionModel]
-) -> pl.DataFrame:
-    """A model that has learnt a day's cross would plan it better than it ever could live."""
-    days = table.on_days(rows.filter(pl.col("problem").is_null())["day"].unique())
-    for model in models if len(days) else ():
-        try:
-            days = model.unseen_days(days)
-        except InputError as error:
-            if model.record.calendar.dated != table.calendar.dated:
-                raise
-            raise InputError(
-                f"no order can be planned: on the orders' days, {error} Plan a day before "
-                "`update` learns it."
-            ) from None
-        model.check_table(days)
-    is_learnt = ~pl.col("day").is_in(days.days.tolist())
-    return _with_problem(rows, is_learnt, "a model has trained on its day")
-
-
-def _require_some(rows: pl.DataFrame, orders: DeskTable, table: Snapshots) -> None:
-    if not rows["problem"].has_nulls():
-        first = rows.row(0, named=True)
-        raise InputError(
-            f"no order can be planned on {table.name}. The first ({orders.source.where(0)}) is "
-            f"for {first['symbol']} on day {table.calendar.text(first['day'])}: {first['problem']}."
-        )
-
-
-def _warn_of_problems(rows: pl.DataFrame, orders: DeskTable) -> None:
-    for (problem,), own in rows.drop_nulls("problem").group_by("problem", maintain_order=True):
-        names = [f"{order_id} ({symbol})" for order_id, symbol in own["order_id", "symbol"].rows()]
-        message = f"{orders.source.name}: not planned, as {problem}: order {named(names)}."
-        warnings.warn(message, DataWarning, stacklevel=4)
+    return sizing, timing
 
 
 def _replayed(
@@ -209,10 +152,10 @@ def _replayed(
     table: Snapshots,
     size: AuctionModel,
     timing: AuctionModel | None,
-    limits: Limits,
+    risk: float,
     compute: Compute,
 ) -> Replayed:
-    days = table.on_days(orders["day"].unique())
+    days, orders = open_days(orders, table), orders.filter(pl.col("problem").is_null())
     known = with_earlier_days(table, days.days)
     cross_seconds = {day: _cross_second(table, size, day) for day in days.day_rows}
     orders = with_crosses(orders, known, size.space.own.aliases).with_columns(
@@ -228,7 +171,7 @@ def _replayed(
         known_stocks=size.stocks,
         timing=timing,
         orders=orders,
-        risk=limits.risk,
+        risk=risk,
     )
     facts, children = zip(*map_forecasts(size, work, days, compute, "Planning"), strict=True)
     return Replayed(pl.concat(facts).sort("place"), pl.concat(children))

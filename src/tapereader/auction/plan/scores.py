@@ -54,7 +54,8 @@ def order_costs(orders: pl.DataFrame) -> pl.DataFrame:
                 breach=pl.when(excess.is_not_null()).then((excess > _SHARE_TOLERANCE) & (moc > 0)),
             )
         )
-    return pl.concat(frames)
+    cost_bp = pl.when("is_scored").then(BASIS_POINTS * pl.col("cost") / pl.col("value"))
+    return pl.concat(frames).with_columns(cost_bp=cost_bp)
 
 
 def in_bp(dollars: str, of: str = "value") -> pl.Expr:

@@ -60,31 +60,36 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def notes(
-    summary: dict[str, Any], orders: pl.DataFrame, is_scored: pl.Series, without_crosses: int
+    summary: dict[str, Any],
+    tables: dict[str, pl.DataFrame],
+    is_scored: pl.Series,
+    without_crosses: int,
 ) -> tuple[str, ...]:
     """`without_crosses` counts the orders whose stock has no earlier cross in the data."""
+    orders = tables["orders"]
     is_planned = orders["unfilled"].is_not_null()
     is_unfilled = orders["unfilled"] > 0
     cases = {
-        "Not planned": ~is_planned,
-        "Left unfilled by a halt, and not scored": is_unfilled,
-        "Not scored, for want of a close or a quote": ~is_scored & ~is_unfilled,
-        "Planned by a fallback rule": is_planned & orders["note"].is_not_null(),
+        "Not planned": orders.filter(~is_planned),
+        "Left unfilled by a halt, and not scored": orders.filter(is_unfilled),
+        "Not scored, for want of a close or a quote": orders.filter(~is_scored & ~is_unfilled),
+        "Planned by a fallback rule": orders.filter(is_planned).drop_nulls("note"),
     }
-    if "desk_shares" in orders:
-        done = orders["desk_shares"]
-        cases["Without fills, and left out of the desk's figures"] = done == 0
-        cases["Filled in part, and scored on that part"] = (done > 0) & (done < orders["shares"])
-        cases["OVERFILLED by the desk"] = done > orders["shares"]
+    if DESK in tables:
+        filled, ordered = pl.col("filled_shares"), pl.col("shares")
+        fills = {
+            "Without fills, and left out of the desk's figures": filled == 0,
+            "Filled in part, and scored on that part": (filled > 0) & (filled < ordered),
+            "Overfilled by the desk": filled > ordered,
+        }
+        cases |= {case: tables[DESK].filter(applies) for case, applies in fills.items()}
     sentences = [_IMPACT]
     if summary["stand_in_crosses"]:
         sentences.append(_STAND_INS)
     sentences += data_notes(summary["simulated"])
-    for case, applies in cases.items():
-        if applies.any():
-            sentences.append(f"{case}: {_named_orders(orders.filter(applies))}.")
+    sentences += [f"{case}: {_named_orders(own)}." for case, own in cases.items() if len(own)]
     if orders["note"].is_not_null().any():
-        sentences.append("The report's table of orders has a note that says why.")
+        sentences.append("In the table of orders, the column note says why.")
     if without_crosses and summary["scored"]:
         sentences.append(
             f"For {counted(without_crosses, 'order')}, the data has no earlier cross, so the usual "
@@ -93,7 +98,7 @@ def notes(
     if not summary["timed"]:
         sentences.append("No mid model was given, so only the quotes timed the trades.")
     if summary["scored"]:
-        units = "days" if summary["days"] > 1 else "the day's stocks, which leaves out its market"
+        units = "days" if summary["days"] > 1 else "stocks, and so leave out how days differ"
         sentences.append(
             f"Costs are weighted by dollars. Intervals are 95%, from resampling {units}."
         )
@@ -101,7 +106,7 @@ def notes(
 
 
 def _saved_text(saving: dict[str, Any]) -> str:
-    """Such as: saved 1.52 bp or $3,100 (95% interval: a saving of +1.10 to +1.94 bp)."""
+    """Such as: saved 1.52 bp, or $3,100 (95% interval +1.10 to +1.94 bp)."""
     verb = "lost" if saving["bp"] < 0 else "saved"
     amount = f"{verb} {abs(saving['bp']):.2f} bp, or {dollars_text(abs(saving['dollars']))}"
     if saving["bp_low"] is None:

@@ -177,6 +177,15 @@ def test_orders_that_cannot_be_planned_are_named():
     assert "5 orders could not be planned" in result.headline
 
 
+def test_with_no_earlier_cross_the_usual_rule_goes_by_the_shares_matched_at_the_cutoff():
+    day = desk.rows().filter(date_id=FIRST_DAY)
+    result = planned(day, {"symbol": [2], "shares": [-(10**6)]})
+    row = day.filter(SECOND == 290, stock_id=2).row(0, named=True)
+    matched = row["matched_size"] / row["reference_price"] / row["opening_wap"]
+    assert result["rules"]["usual_rule"]["cross_share"] == int(matched / 10) / 10**6
+    assert "the data has no earlier cross" in " ".join(result.notes)
+
+
 def test_a_day_without_crosses_is_planned_and_not_scored(result):
     day = desk.rows().filter(date_id=FIRST_DAY).drop("cross_price", "cross_size", "target")
     unscored = planned(day, desk.orders().filter(date=FIRST_DAY).drop("date"))

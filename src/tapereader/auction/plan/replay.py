@@ -68,7 +68,12 @@ def replay_batch(
     planner = Planner(order_set, spec, cross_second)
     done = _planned(planner, order_set, seconds, is_open, quotes, outlook.of_rows(rows))
     in_hours = done.can_trade & (seconds <= spec.last_second)[:, None]
-    facts = _facts(order_set, done, in_hours, quotes, orders["usual_cross"].to_numpy())
+    priced = nearest_quotes(quotes)
+    # Where no earlier cross is known, these shares leave about as much outside as the decile does.
+    matched = priced.matched_shares[np.searchsorted(seconds, cross_second), np.arange(len(orders))]
+    usual_cross = orders["usual_cross"].fill_null(pl.Series(matched)).to_numpy()
+    facts = _facts(order_set, done, in_hours, priced, usual_cross)
+    facts["has_rows"] = (rows != NO_ROW).any(axis=0)
     children = _children(done, orders["place"].to_numpy(), seconds, cross_second)
     return Replayed(orders.hstack(pl.DataFrame(facts, nan_to_null=True)), children)
 
@@ -131,12 +136,10 @@ def _planned(
 
 
 def _facts(
-    orders: OrderSet, done: _Day, can_trade: np.ndarray, quotes: Quotes, usual_cross: np.ndarray
+    orders: OrderSet, done: _Day, can_trade: np.ndarray, priced: Quotes, usual_cross: np.ndarray
 ) -> dict[str, np.ndarray]:
     """For each order and rule: its shares in the cross, and the dollars traded at the quotes."""
-    nothing, priced = np.zeros(len(orders), np.int64), nearest_quotes(quotes)
-    # With no earlier cross to go by, a desk would read the matched shares at the start.
-    usual_cross = np.where(np.isnan(usual_cross), priced.matched_shares[0], usual_cross)
+    nothing = np.zeros(len(orders), np.int64)
     sent_to_cross = {
         USUAL: orders.within_caps(usual_cross, orders.shares, nothing),
         ALL_IN_CROSS: orders.shares,
@@ -144,7 +147,6 @@ def _facts(
         SIZE_ONLY: done.moc,
     }
     facts = {
-        "has_rows": ~np.isnan(quotes.quality).all(axis=0),
         "fallbacks": done.fallbacks,
         "likely_cross": done.likely_cross,
         "low_cross": done.low_cross,

@@ -93,7 +93,7 @@ def notes(
     if without_crosses and summary["scored"]:
         sentences.append(
             f"For {counted(without_crosses, 'order')}, the data has no earlier cross, so the usual "
-            "rule went by the shares matched at 15:50. Give the earlier days too."
+            "rule went by the shares matched at the cutoff. Give the earlier days too."
         )
     if not summary["timed"]:
         sentences.append("No mid model was given, so only the quotes timed the trades.")

@@ -21,7 +21,7 @@ def alarms(model, table):
 
 
 def real():
-    """Trained on days 0 to 299 of 13 stocks, then days 300 to 379. The closing size is a stand-in."""
+    """Trained on days 0 to 299 of 13 stocks, then days 300 to 379. The size is a stand-in."""
     table = tr.read_snapshots(real_table(dated=False))
     print("| target | nights with an alarm | mean daily gain | its standard deviation |")
     print("|---|--:|--:|--:|")

@@ -33,7 +33,7 @@ class SortedDays:
     learnt: dict[int, int]
     causes: dict[int, str]
 
-    def since(self, first: float) -> SortedDays:
+    def since(self, first: int) -> SortedDays:
         """With nothing to learn or to name before that day, though as much is known."""
         causes = {day: cause for day, cause in self.causes.items() if day >= first}
         return replace(self, new=tuple(day for day in self.new if day >= first), causes=causes)
@@ -94,7 +94,7 @@ def fault_of(model: AuctionModel, day: Snapshots) -> str | None:
     return None
 
 
-def _rows_with_outcomes(model: AuctionModel, table: Snapshots) -> tuple[Counter, Counter]:
+def _rows_with_outcomes(model: AuctionModel, table: Snapshots) -> tuple[Counter[int], Counter[int]]:
     """How many of each day's were learnt before, and how many were not."""
     learnt, unlearnt = Counter[int](), Counter[int]()
     for block in table.blocks():

@@ -54,6 +54,8 @@ def plan_of(model: AuctionModel) -> TrainingPlan:
     """The choices that the model was trained with."""
     usual, used = asdict(recipe_named(model.recipe_name)), asdict(model.recipe)
     index, own, target = model.space.index, model.space.own, model.task.target
+    # With no index, the name "wap" asks for raw moves, whatever the column `target` holds.
+    keeps_to_the_column = target.name == "wap" and target.stated and index.is_none
     return TrainingPlan(
         recipe_name=model.recipe_name,
         settings={key: value for key, value in used.items() if value != usual[key]} or None,
@@ -61,10 +63,7 @@ def plan_of(model: AuctionModel) -> TrainingPlan:
         index=index if index.source in ("file", "none") else None,
         columns=own.columns,
         function=own.function.function if own.function else None,
-        # With no index, only the name "target" keeps to the table's own column.
-        target="target"
-        if target.name == "wap" and target.stated and index.is_none
-        else target.name,
+        target="target" if keeps_to_the_column else target.name,
         horizon=None if target.horizon == HORIZON else target.horizon,
         estimator=model.estimator,
         formulas={name: formula_of(steps) for name, steps in own.formulas} or None,

@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 
 import tapereader as tr
+from benchmarks.real import real_table
+from tapereader.auction.new_days import sort_days
 
 DAY = pl.col("date_id")
 TINY = {"trees": 5, "row_networks": 0, "tree_models": 1}
@@ -176,3 +178,12 @@ def test_one_command_serves_a_desks_three_models(desk, days):
     assert status.code == 0 and "close_size: The model did not learn day 2024-01-09" in status.out
     assert Path("desk.html").read_text(encoding="utf-8").count("Gain on days not yet learnt") >= 3
     assert "takes one --model" in desk(f"update days {models} --out other").err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["wap", "close_price", "close_size"])
+def test_every_real_day_can_be_learnt(shared, target):
+    table = tr.read_snapshots(real_table(dated=False))
+    model = tr.AuctionForecaster(settings=TINY, target=target).fit(table.between(0, 9))
+    days = sort_days(model.model_, table)
+    assert (days.causes, len(days.new)) == ({}, 370)

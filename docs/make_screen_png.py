@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-SIZE = {"width": 1400, "height": 960}
+SIZE = {"width": 1400, "height": 1000}
 INSTANT = "15:54:30"  # in the last minute before the cutoff
 
 

@@ -1,6 +1,6 @@
 """The default recipe on the real closes: its forecasts, quantiles and chances of a rise.
 
-python -m benchmarks.auction_distributions [close_price] [close_size] [moves]
+python -m benchmarks.auction_distributions [close_price] [close_size] [moves] [fragility]
 
 Each fold trains on all earlier days, once for each seed, and is never updated. Forecasts are kept
 in the temporary folder, so a stopped run resumes. Delete them after a change.
@@ -21,6 +21,8 @@ from tapereader.validation.uncertainty import resampled_interval
 
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
 SEEDS = range(3)
+# Another market than the one trained on: the last months of 2021, forecast from 2022.
+BACKWARD_FOLD, BACKWARD_TRAINING = (0, 139), (140, 299)
 KEPT = CACHE / "distributions"
 IMBALANCE_FIELDS = [
     *("imbalance_size", "imbalance_buy_sell_flag", "matched_size"),
@@ -38,11 +40,15 @@ def days(first, last):
     return real_table().filter(pl.col("date_id").is_between(dates()[first], dates()[last]))
 
 
+def training_days(first):
+    return BACKWARD_TRAINING if first == 0 else (0, first - 1)
+
+
 @cache
 def model(target, first, seed):
     folder = KEPT / f"{target}-{first}-{seed}"
     if not folder.exists():
-        tr.AuctionForecaster(target=target, seed=seed).fit(days(0, first - 1)).save(folder)
+        tr.AuctionForecaster(target=target, seed=seed).fit(days(*training_days(first))).save(folder)
     return tr.load(folder)
 
 
@@ -70,18 +76,19 @@ def released(target, fold, seed):
     if not out.exists():
         tr.write_table(real_table(), table)
         folder, (first, last) = out.with_suffix(""), fold
-        training = "--until", dates()[first - 1], "--target", target, "--seed", seed
+        start, end = (dates()[day] for day in training_days(first))
+        training = "--from", start, "--until", end, "--target", target, "--seed", seed
         release.command("auction", "train", table, *training, "--model", folder)
         scored = "--from", dates()[first], "--until", dates()[last], "--out", out
         release.command("auction", "predict", table, *scored, "--model", folder)
     return pl.read_parquet(out)
 
 
-def every_run(target, make=forecasts, seeds=SEEDS):
+def every_run(target, make=forecasts, seeds=SEEDS, folds=FOLDS):
     """The real rows with their forecasts, once for each seed."""
     frames = [
         make(target, fold, seed).with_columns(fold=number, seed=seed)
-        for number, fold in enumerate(FOLDS)
+        for number, fold in enumerate(folds)
         for seed in seeds
     ]
     return pl.concat(frames).join(real_table(), KEY)
@@ -176,19 +183,26 @@ def close_size():
     line("the 80% interval covers", rows, size.is_between("low", "high").mean(), ".1%")
 
 
-def moves():
+def beside_the_release(target, folds=FOLDS):
+    """Rows with an `outcome`, our `forecast` and the `released` one."""
+
     def move(price):
         return 1e4 * (price.shift(-6).over("stock_id", "date_id", order_by=second) / price - 1)
 
-    outcomes = {"wap": pl.col("target"), "mid": pl.col("target") + move(mid) - move(pl.col("wap"))}
-    for target, outcome in outcomes.items():
-        before = every_run(target, released).select(*KEY, "seed", released="forecast")
-        rows = every_run(target).join(before, [*KEY, "seed"])
-        rows = rows.join(real_table().select(*KEY, outcome=outcome).drop_nulls(), KEY)
-        zero, ours, theirs = (
-            (pl.col("outcome") - forecast).abs()
-            for forecast in (0, pl.col("forecast"), pl.col("released"))
-        )
+    beyond_wap = move(mid) - move(pl.col("wap")) if target == "mid" else 0
+    outcomes = real_table().select(*KEY, outcome=pl.col("target") + beyond_wap).drop_nulls()
+    before = every_run(target, released, folds=folds).select(*KEY, "seed", released="forecast")
+    return every_run(target, folds=folds).join(before, [*KEY, "seed"]).join(outcomes, KEY)
+
+
+def error_of(forecast):
+    return (pl.col("outcome") - forecast).abs()
+
+
+def moves():
+    zero, ours, theirs = error_of(0), error_of(pl.col("forecast")), error_of(pl.col("released"))
+    for target in ("wap", "mid"):
+        rows = beside_the_release(target)
         heading(f"`{target}`")
         gain_line("gain over a zero forecast", rows, ours, zero)
         gain_line("version 0.2.0's", rows, theirs, zero)
@@ -196,8 +210,30 @@ def moves():
         tails(rows, pl.col("outcome"))
 
 
+def fragility():
+    """How the gain on `mid` depends on the stocks' prices, and on the size of the forecasts."""
+    rows, price = beside_the_release("mid"), pl.col("opening_wap")
+    backward = beside_the_release("mid", [BACKWARD_FOLD])
+    cases = {
+        "stocks under $15": rows.filter(price < 15),
+        "stocks from $15 to $50": rows.filter(price.is_between(15, 50)),
+        "stocks over $50": rows.filter(price > 50),
+        "days 0..139, from a model of 140..299": backward,
+    }
+    sizes = np.arange(0.1, 2.05, 0.1)
+    print("\n| `mid` | gain | best multiple | 0.2.0's gain | its best multiple |")
+    print("|---|--:|--:|--:|--:|")
+    for name, own in cases.items():
+        cells = [name]
+        for forecast in (pl.col("forecast"), pl.col("released")):
+            errors = [own.select(error_of(size * forecast).sum()).item() for size in sizes]
+            gain = own.select(1 - error_of(forecast).sum() / error_of(0).sum()).item()
+            cells += [f"{gain:.2%}", f"{sizes[np.argmin(errors)]:.1f}"]
+        print("|", " | ".join(cells), "|")
+
+
 if __name__ == "__main__":
     KEPT.mkdir(parents=True, exist_ok=True)
-    for part in (close_price, close_size, moves):
+    for part in (close_price, close_size, moves, fragility):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

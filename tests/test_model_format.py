@@ -14,7 +14,7 @@ import pytest
 
 import tapereader as tr
 from tapereader.io import model_folder
-from tapereader.market.target import AnyTarget
+from tapereader.market.named_targets import AnyTarget
 
 MODELS = Path(__file__).with_name("models")
 TREES = {"trees": 6, "leaves": 6, "learning_rate": 0.3, "width": 9}

@@ -13,15 +13,15 @@ from tapereader.auction.features.history import LONGEST_WINDOW
 from tapereader.auction.features.space import FeatureSpace
 from tapereader.auction.task import Task
 from tapereader.io.tabular.dates import as_date
+from tapereader.market.closing import CloseSize
 from tapereader.market.day_types import DAY_TYPES, day_types
-from tapereader.market.target import CloseSize
 from tapereader.tables import SnapshotBlock, Snapshots
 
 # The scale of these forecasts' errors, which is their mean size on real days. Calibration says
 # what multiple of it holds for other data.
 SCALE = 0.4
 _SIGNALS = ("constant", "last_week", "yesterday", *DAY_TYPES)
-_SUMMARIES = [("closing_size", days) for days in (LONGEST_WINDOW, 5, 1)]
+_SUMMARIES = tuple(("closing_size", days) for days in (LONGEST_WINDOW, 5, 1))
 # Each weight is drawn toward zero as if by this many more stock-days.
 _PRIOR_STOCK_DAYS = 2
 
@@ -63,7 +63,7 @@ def _inputs(space: FeatureSpace, block: SnapshotBlock) -> tuple[np.ndarray, np.n
     signals[0] = 1
     for rows in block.day_spans():
         day = int(block.day[rows.start])
-        medians = space.history.before(day, _SUMMARIES, space.own.aliases)
+        medians = space.medians_before(day, _SUMMARIES)
         sizes = medians.of_stocks(block.stock_names)[:, block.stock[rows]]
         logs = np.log(np.where(sizes > 0, sizes, np.nan))
         typical[rows] = logs[0]

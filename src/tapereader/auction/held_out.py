@@ -13,7 +13,8 @@ from tapereader.auction.earlier_size import fit_size
 from tapereader.auction.intervals import Intervals, RiseCurve, Scales, unmatched_share
 from tapereader.auction.learners.learner import Learner
 from tapereader.auction.learners.training_data import TrainingData
-from tapereader.market.target import CloseSize, Target
+from tapereader.market.closing import CloseSize
+from tapereader.market.target import Target
 from tapereader.runtime.compute import Compute
 
 # Drawn from the days that the learners saw, and as many from those that they did not.

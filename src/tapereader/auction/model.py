@@ -33,7 +33,7 @@ from tapereader.io.model_folder import Revision, StoredModel
 from tapereader.io.stored_values import require, restored
 from tapereader.io.versions import write_version
 from tapereader.market.aliases import AliasesLike
-from tapereader.market.target import AnyTarget
+from tapereader.market.named_targets import AnyTarget
 from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
 from tapereader.tables import Origin, SnapshotBlock, Snapshots

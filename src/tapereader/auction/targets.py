@@ -16,6 +16,7 @@ from tapereader.errors import InputError, suggest
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.index import Index, IndexLike, read_index
+from tapereader.market.named_targets import NAMED
 from tapereader.market.stated_target import (
     exact_offset,
     is_raw,
@@ -23,7 +24,7 @@ from tapereader.market.stated_target import (
     stated_offset,
     stated_target,
 )
-from tapereader.market.target import HORIZON, NAMED, ColumnValue, Move, Target, WapMove
+from tapereader.market.target import HORIZON, ColumnValue, Move, Target, WapMove
 from tapereader.runtime.progress import log
 from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
 

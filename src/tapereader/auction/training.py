@@ -27,7 +27,8 @@ from tapereader.auction.task import Task
 from tapereader.errors import InputError
 from tapereader.market.aliases import AliasesLike
 from tapereader.market.index import IndexLike
-from tapereader.market.target import NAMED, OUTCOMES
+from tapereader.market.named_targets import NAMED
+from tapereader.market.target import OUTCOMES
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.resources import require_memory
 from tapereader.tables import Snapshots

@@ -13,8 +13,8 @@ from tapereader.execution.market import Outlook, Quotes
 from tapereader.execution.sharing import OrderSet
 from tapereader.io.tabular.dates import Calendar, as_date
 from tapereader.market.extras import HIGHEST_QUANTILE, LOWEST_QUANTILE
+from tapereader.market.prices import BASIS_POINTS
 from tapereader.market.spec import AuctionSpec
-from tapereader.market.target import BASIS_POINTS
 from tapereader.tables.quality import Quality
 
 # With time to spare, an order pays at most this many of the day's mean spreads. That is under the

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapereader.auction.forecasts import Forecasts
 from tapereader.market.extras import Extras
-from tapereader.market.target import mid_prices
+from tapereader.market.prices import mid_prices
 from tapereader.tables.quality import Quality
 
 _SHOWN = ("forecast", "low", "high", "price", "price_low", "price_high")

@@ -17,8 +17,9 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import require_range
+from tapereader.market.prices import BASIS_POINTS
 from tapereader.market.spec import CLOSE, NASDAQ, AuctionSpec
-from tapereader.market.target import BASIS_POINTS, HORIZON
+from tapereader.market.target import HORIZON
 from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.progress import bar
 from tapereader.simulate.universe import Stocks, UnusualDays, stocks_by_day, usual_stocks

@@ -8,7 +8,8 @@ from tapereader.auction.checks.profile import sampled
 from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.task import Task
 from tapereader.errors import CHECKS, refuse_or_warn, require_choice
-from tapereader.market.target import HORIZON, mid_prices, returns
+from tapereader.market.prices import mid_prices, returns
+from tapereader.market.target import HORIZON
 from tapereader.tables import SnapshotBlock
 from tapereader.tables.snapshots import MARKET
 

@@ -152,7 +152,8 @@ class EstimatorLearner:
     def from_stored(cls, stored: StoredModel, task: Task) -> EstimatorLearner:
         entry, arrays = stored.metadata["estimator"], finite_arrays(stored.files[_FILE])
         mirror, scaler = _mirror(task), Scaler(arrays["centre"], arrays["spread"])
-        texts = (stored.files[f"corrections-{it}.txt"] for it in range(entry["corrections"]))
+        numbers = range(entry["corrections"])
+        texts = (stored.files[f"corrections-{number}.txt"] for number in numbers)
         forests = tuple((1.0, Forest(text.decode())) for text in texts)
         require(
             len(arrays["sample"]) == len(task.space.names)
@@ -232,8 +233,8 @@ def _seeded_copy(estimator: Regressor, seed: int) -> Regressor:
     copy = clone(estimator)
     unseeded = [
         name
-        for name, it in copy.get_params().items()
-        if name.endswith("random_state") and it is None
+        for name, value in copy.get_params().items()
+        if name.endswith("random_state") and value is None
     ]
     return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
 

@@ -10,7 +10,8 @@ from tapereader.auction.model import AuctionModel
 from tapereader.auction.upgrade import upgraded
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import restored
-from tapereader.market.target import AnyTarget, Target
+from tapereader.market.named_targets import AnyTarget
+from tapereader.market.target import Target
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import polars as pl
 
 from tapereader.auction.plan.fills import DESK
 from tapereader.auction.plan.replay import ALL_IN_CROSS, EVEN, PLAN, SIZE_ONLY, USUAL, order_set_of
-from tapereader.market.target import BASIS_POINTS
+from tapereader.market.prices import BASIS_POINTS
 from tapereader.validation.uncertainty import resampled_interval
 
 # Shares that are exactly at the cap must not breach it by rounding.

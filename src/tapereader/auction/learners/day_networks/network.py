@@ -31,7 +31,7 @@ class PaddedIndex(NamedTuple):
     def of(cls, stock_days: np.ndarray, instants: np.ndarray, device: torch.device) -> PaddedIndex:
         """For rows in time order. A stock's missing instants are skipped, not padded."""
         numbered = (*_numbered(stock_days), *_numbered(instants))
-        return cls(*(torch.from_numpy(it).to(device) for it in numbered))
+        return cls(*(torch.from_numpy(places).to(device) for places in numbered))
 
 
 def _numbered(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,8 @@ def day_groups(block: SnapshotBlock, rows: int) -> Iterator[tuple[slice, np.ndar
     start = 0
     for day in block.day_spans():
         if day.stop - start >= rows or day.stop == len(block):
-            span = slice(start, start := day.stop)
+            span = slice(start, day.stop)
+            start = day.stop
             days = block.day[span].astype(np.int64) - block.day[span.start]
             yield span, (days << 20) + block.stock[span], block.instant[span]
 
@@ -116,7 +117,8 @@ class DayNetwork(nn.Module):
     def learn_scales(self, sample: np.ndarray) -> None:
         """From training rows, with a row of `sample` for each feature."""
         for place, values in enumerate(sample):
-            if len(known := values[~np.isnan(values)]):
+            known = values[~np.isnan(values)]
+            if len(known):
                 centre = 0.0 if self.mirror[place] < 0 else float(np.median(known))
                 gaps = np.abs(known - centre)
                 usual = gaps.clip(max=np.quantile(gaps, 0.95)).mean() or gaps.mean() or 1

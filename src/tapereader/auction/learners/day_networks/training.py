@@ -144,7 +144,8 @@ class _Schedule:
         inputs = torch.empty((size, len(self._network.mirror)), dtype=torch.float16, device=device)
         labels, days, start = np.empty(size, np.float32), [], 0
         for block, features, block_labels in data.blocks():
-            rows = slice(start, start := start + len(block))
+            rows = slice(start, start + len(block))
+            start = rows.stop
             inputs[rows] = self._network.scaled(torch.from_numpy(features.T).to(device))
             labels[rows] = block_labels
             for span, stock_days, instants in day_groups(block, _STEP_ROWS):

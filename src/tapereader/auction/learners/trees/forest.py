@@ -78,7 +78,8 @@ class _Text:
             raise ValueError(f"the trees read {self.features} features")
 
     def numbers(self, name: str, kind: type = np.float64) -> np.ndarray:
-        return np.fromstring(" ".join(it[name] for it in self._trees).strip(), kind, sep=" ")
+        text = " ".join(tree[name] for tree in self._trees)
+        return np.fromstring(text.strip(), kind, sep=" ")
 
     def model(self) -> _Model:
         splits = self.numbers("num_leaves", np.int64) - 1
@@ -143,7 +144,8 @@ def _divided_leaves(left: np.ndarray, starts: np.ndarray) -> np.ndarray:
     if ((left >= 0) & ((left + offset <= np.arange(len(left))) | (left + offset >= end))).any():
         raise ValueError("a split's child is not a later split of its tree")
     reached = left.copy()
-    while len(inner := np.flatnonzero(reached >= 0)):
+    while (reached >= 0).any():
+        inner = np.flatnonzero(reached >= 0)
         reached[inner] = left[reached[inner] + offset[inner]]
     return ~reached
 

@@ -24,7 +24,7 @@ def shapley_values(forest: Forest, columns: np.ndarray) -> np.ndarray:
     except (KeyError, OverflowError, ValueError) as error:
         raise InputError(f"the model's trees cannot be explained: {error!r}") from None
     lines = ["tree", "num_class=1", "label_index=0", f"max_feature_idx={forest.features - 1}"]
-    lines.append("feature_names=" + " ".join(f"f{it}" for it in range(forest.features)))
+    lines.append("feature_names=" + " ".join(f"f{place}" for place in range(forest.features)))
     lines.append("feature_infos=" + " ".join(["none"] * forest.features))
     lines += [f"\nTree={number}\n{text}\n" for number, text in enumerate(trees)]
     booster = lightgbm.Booster(model_str="\n".join([*lines, "\nend of trees\n"]))

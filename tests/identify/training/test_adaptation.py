@@ -9,7 +9,7 @@ import tapereader as tr
 from tapereader.identify.features.tokens import QUEUE_LEVELS
 from tapereader.identify.training.adaptation import adapt_model, smoothed
 from tapereader.identify.training.market_shift import queue_tokens
-from tapereader.identify.training.mix import balanced, likely_mix, read_mix
+from tapereader.identify.training.mix import balanced, read_mix
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
 
@@ -48,13 +48,6 @@ def test_only_a_stated_mix_moves_the_shares(adapted, later):
     )
     assert unstated == pytest.approx((lopsided["stock"] == 0).mean(), abs=0.1)
     assert stated < unstated - 0.1
-
-
-def test_the_likely_mix_has_no_cliff():
-    shares = np.linspace(0.5, 0.99, 200)
-    found = [likely_mix(np.array([[share, 1 - share]]), np.full(2, 0.5))[0] for share in shares]
-    assert (found[0], found[-1]) == pytest.approx((0.5, 0.99), abs=0.005)
-    assert 0 < np.diff(found).min() < np.diff(found).max() < 0.005
 
 
 @pytest.mark.parametrize("mix", [[1, 1, 1, 1], [1, 1, 5, 5], [5, 1, 1, 1], [1, 0, 1, 5]])

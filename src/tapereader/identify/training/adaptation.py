@@ -24,7 +24,7 @@ from tapereader.identify.training import fitting
 from tapereader.identify.training.encoded import encode_all, require_room
 from tapereader.identify.training.loop import TrainingStage, train
 from tapereader.identify.training.market_shift import queue_tokens
-from tapereader.identify.training.mix import balanced, is_of_one_kind, likely_mix
+from tapereader.identify.training.mix import balanced, is_of_one_kind
 from tapereader.identify.training.splits import lowest_of_each
 from tapereader.io.checkpoints import Checkpoint
 from tapereader.runtime.compute import Compute
@@ -147,11 +147,9 @@ def smoothed(probabilities: np.ndarray, embeddings: np.ndarray, neighbours: int)
 def _rebalanced(
     model: Model, logits: np.ndarray, length: int, shares: np.ndarray | None
 ) -> np.ndarray:
-    """Probabilities whose means are the stated `shares`, or else the likeliest ones."""
+    """Probabilities whose means are the `shares`, if those are stated."""
     probabilities = np.exp(model.log_probabilities(logits, length))
-    if shares is None:
-        shares = likely_mix(probabilities, model.stock_windows / model.stock_windows.sum())
-    return balanced(probabilities, shares)
+    return probabilities if shares is None else balanced(probabilities, shares)
 
 
 def _pseudo_labels(

@@ -11,24 +11,8 @@ from tapereader.identify.profile import TrainingProfile
 
 Mix = str | Mapping[str, float] | Mapping[int, float]
 
-# A predicted mix this far from training's, by Kullback and Leibler's divergence, is as likely to be
-# a real change as to come from errors.
-EVEN_ODDS = 0.05
 # Windows that vary by less than this share of what lies between stocks are all of one kind.
 LEAST_VARIETY = 0.15
-
-
-def likely_mix(probabilities: np.ndarray, trained: np.ndarray) -> np.ndarray:
-    """Between the predicted mix and training's: the further apart they are, the nearer the first.
-
-    >>> trained = np.array([0.5, 0.5])
-    >>> [likely_mix(np.array([[p, 1 - p]]), trained)[0].round(2).item() for p in (0.55, 0.7, 0.95)]
-    [0.5, 0.63, 0.94]
-    """
-    predicted = _mean(probabilities)
-    pull = EVEN_ODDS / (EVEN_ODDS + trained @ np.log(trained / predicted))
-    mix = predicted ** (1 - pull) * trained**pull
-    return mix / mix.sum()
 
 
 def _mean(probabilities: np.ndarray) -> np.ndarray:

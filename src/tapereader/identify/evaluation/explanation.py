@@ -138,7 +138,7 @@ def _one_window(study: Study, position: int) -> Result:
         sides |= {f"stock_{model.stocks[stock]}": means[stock] for stock in (best, second)}
     # `evidence` is documented, but it came from the summaries alone and could contradict the model.
     evidence = pl.lit(None, pl.Float64)
-    varies = np.ptp([*sides.values(), *study.measured.summaries[:DONORS]], axis=0) > 1e-6
+    varies = np.ptp(np.vstack([*sides.values(), study.measured.summaries]), axis=0) > 1e-6
     inputs = _described(study, sides).with_columns(evidence=evidence, varies=varies)
     aspects = _by_aspect(inputs, "evidence").drop("input")
     headline = (

@@ -24,15 +24,18 @@ def labels_of(windows: Windows, labels: Any) -> pl.Series:
         labels = labels.rename_axis("obs_id").reset_index(name="label")
     is_table = hasattr(labels, "columns") or isinstance(labels, dict)
     one_path = len(as_paths(labels)) == 1 and not isinstance(labels, list | tuple)
-    if is_table and "obs_id" not in map(plain_name, (frame := to_polars(labels)).columns):
-        labels, is_table = frame[:, 0] if frame.width == 1 else frame, frame.width > 1
+    if is_table:
+        frame = to_polars(labels)
+        if frame.width == 1 and plain_name(frame.columns[0]) != "obs_id":
+            labels, is_table = frame.to_series(), False
     if not (is_table or one_path):
         given = pl.Series("label", np.asarray(labels).tolist(), strict=False)
         if len(given) != len(windows):
             raise InputError(f"there are {len(given)} labels for {len(windows)} windows.")
         return typed(given, Column("id"), lambda row: f"the labels, row {row}")
     source, table = data_name(labels), read_whole(labels, _LABELS)
-    if not (name := next((name for name in _LABEL_NAMES if name in table.columns), None)):
+    name = next((name for name in _LABEL_NAMES if name in table.columns), None)
+    if name is None:
         raise InputError(f"{source} has no column {' or '.join(_LABEL_NAMES)}.")
     wanted, offered = id_text(windows.index["obs_id"]), id_text(table["obs_id"])
     for ids, fault in (
@@ -71,7 +74,8 @@ def _is_indexed_by_window(labels: Any, windows: Windows) -> bool:
 
 
 def refuse_twin_labels(source: str, labels: Iterable[str]) -> None:
-    if twins := case_twins(labels):
+    twins = case_twins(labels)
+    if twins:
         raise InputError(
             f'{source}: the stocks "{twins[0]}" and "{twins[1]}" differ only in letter case. Spell '
             "one stock one way, or give two stocks different names."

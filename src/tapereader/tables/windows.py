@@ -144,7 +144,7 @@ class Windows:
             return False
         steps = pl.col("time").diff().over("stock" if "stock" in self.index.columns else pl.lit(0))
         orders = self.index[np.argsort(self._starts)], self.index.sort("obs_id")
-        return any(it.select((steps >= 0).all() | (steps <= 0).all()).item() for it in orders)
+        return any(rows.select((steps >= 0).all() | (steps <= 0).all()).item() for rows in orders)
 
     def _batches(self) -> list[NDArray[np.int64]]:
         order, size = np.argsort(self._starts, kind="stable"), max(1, BLOCK_EVENTS // self.length)
@@ -172,7 +172,9 @@ class Windows:
             if is_one_run:
                 low, high = max(first, start), min(last, end)
                 yield chunk, slice(low - first, high - first), slice(low - start, high - start)
-            elif len(inside := np.flatnonzero((rows >= start) & (rows < end))):
+                continue
+            inside = np.flatnonzero((rows >= start) & (rows < end))
+            if len(inside):
                 yield chunk, inside, rows[inside] - start
 
 
@@ -189,7 +191,8 @@ def map_blocks(
 
 def _small_order_ids(ids: NDArray[Any]) -> NDArray[np.int32]:
     """Number each window's orders below its length, if they carry the exchange's own ids."""
-    if (is_large := (ids.min(axis=1) < 0) | (ids.max(axis=1) >= ids.shape[1])).any():
+    is_large = (ids.min(axis=1) < 0) | (ids.max(axis=1) >= ids.shape[1])
+    if is_large.any():
         from tapereader.tables.order_ids import number_orders
 
         ids[is_large] = number_orders(ids[is_large].astype(np.int64))

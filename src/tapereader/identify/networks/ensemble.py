@@ -37,7 +37,7 @@ class Ensemble:
 
 def _built(config: NetworkConfig, members: list[Arrays], compute: Compute) -> list[Network]:
     with torch_session(compute) as device:
-        return [build_network(config).with_weights(it).to(device).eval() for it in members]
+        return [build_network(config).with_weights(own).to(device).eval() for own in members]
 
 
 def _predict(

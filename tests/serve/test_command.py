@@ -4,14 +4,18 @@ import json
 import re
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import polars as pl
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from tapereader import cli
+from tapereader.cli import demo
+from tapereader.cli.shutdown import graceful_stops
 from tests.live.driving import forecasts_in
-from tests.serve.clients import TOKENS, command, messages
+from tests.serve.clients import TOKENS, Caller, command, messages, received, wait_until
 
 
 def test_a_kill_at_1556_changes_no_number_and_sigterm_stops_it_cleanly(trio, close, tmp_path):
@@ -68,6 +72,32 @@ def test_options_that_cannot_work_get_one_error(run, monkeypatch, tmp_path, opti
     assert (outcome.code, outcome.out) == (2, "")
     [line] = outcome.err.splitlines()
     assert cause in line
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("run")  # which puts the log back as it was
+def test_the_demo_replays_an_unseen_close_with_its_orders(tmp_path, monkeypatch, capsys):
+    wanted = re.compile(r"convert|train .* --target")
+    steps = [step for step in demo.JOBS["auction"] if callable(step) or wanted.search(step)]
+    monkeypatch.setattr(demo, "JOBS", {"auction": steps})
+    monkeypatch.setattr(demo, "FEED", "simulate feed --out raw --stocks 20 --days 42 --events 200")
+    monkeypatch.setenv("TAPEREADER_TOKEN", TOKENS.program)
+    with ThreadPoolExecutor(1) as pool:
+        running, printed = pool.submit(cli.run, ["demo", "--serve", "--out", str(tmp_path)]), ""
+        try:
+            while "Screen: " not in printed:
+                assert not wait([running], 0.1).done
+                printed += capsys.readouterr().out
+            caller = Caller(int(re.search(r":(\d+)/\?token", printed)[1]))
+            wait_until(lambda: caller.health().json["last_instant"])
+            with caller.socket("/screen") as screen:
+                [shown] = received(screen)
+        finally:
+            for stop in list(graceful_stops):
+                stop()
+    assert running.result() == 0
+    assert (shown["sheet"]["day"], shown["sheet"]["is_simulated"]) == ("2024-03-01", True)
+    assert (len(shown["sheet"]["models"]), len(shown["orders"])) == (3, 20)
 
 
 def test_without_the_extra_it_says_what_to_install(run, monkeypatch):

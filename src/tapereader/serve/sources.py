@@ -115,10 +115,10 @@ class Databento:
         symbols = sorted(wanted) if wanted else "ALL_SYMBOLS"
         now = time.time()
         start = replay_start(now, self._last_kept())
+        since = None if start is None else start * calendar.SECOND
         try:
             self._client = client = databento.Live(heartbeat_interval_s=_HEARTBEAT_SECONDS)
             for schema in _SCHEMAS:
-                since = start and start * calendar.SECOND
                 client.subscribe(dataset, schema, symbols=symbols, start=since)
             # A halt may have begun at any time of the day.
             midnight = calendar.midnight(clock.new_york_date(now))
@@ -134,7 +134,9 @@ class Databento:
             if not (self._session.state and self._session.has_begun):
                 return None
             last = clock.Moment.of(self._session.last, time.time())
-        return last.born if last.is_live else None
+        # A finished day's records are removed.
+        is_unfinished = last.second < spec_of(self._session).seconds[-1]
+        return last.born if last.is_live and is_unfinished else None
 
 
 Feed = Replay | Databento

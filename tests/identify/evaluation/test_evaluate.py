@@ -155,6 +155,8 @@ def test_an_option_that_a_saved_model_cannot_use_is_refused(classifier, later, o
         ({"by": "dates"}, 'Did you mean "date"'),
         ({"forecasts": {"obs_id": [1], "guess": [2]}}, "no column stock"),
         ({"forecasts": {"obs_id": [640, 640], "stock": [1, 2]}}, "repeats the obs_id 640"),
+        ({"forecasts": {"obs_id": [640], "stock": ["AAPL"]}}, "names no stock of"),
+        ({"forecasts": {"obs_id": [640, 641], "stock": ["a", "A"]}}, "only in letter case"),
         ({"mix": "equal"}, "takes no mix"),
         ({"mix": "9=1", "adapt": True}, 'the mix has "9"'),
         ({"split": "random", "folds": 2}, "takes no folds"),

@@ -16,6 +16,7 @@ from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.ids import id_text
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Data, Windows
+from tapereader.tables.labels import refuse_twin_labels
 
 _ANSWERS = {
     "obs_id": Column("id"),
@@ -91,6 +92,13 @@ class OutsideAnswers:
     def outcomes(self, windows: Windows, places: pl.Series) -> Outcomes:
         """Log loss needs a column `p_STOCK` for every stock, and calibration `probability`."""
         table, names = self.table[places], numbered_stocks(windows)[0]
+        named = id_text(table["stock"])
+        refuse_twin_labels(self.name, {*names, *named.unique()})
+        if not named.is_in(names).any():
+            raise InputError(
+                f'{self.name} names no stock of {windows.name}: it has "{named[0]}", where the '
+                f'labels are such as "{names[0]}".'
+            )
         confidence, loss, top3 = np.full((3, len(windows)), np.nan)
         if "probability" in table:
             confidence = table["probability"].to_numpy()
@@ -105,7 +113,7 @@ class OutsideAnswers:
                 raise InputError(f"{self.name}: a column p_STOCK has a value outside 0 to 1.")
             logs = np.log(probabilities.clip(min=LEAST_PROBABILITY))
             loss, top3 = _of_truth(logs, places_among(stated, windows.index["stock"]))
-        rows = _rows(windows, id_text(table["stock"]), confidence, loss, top3)
+        rows = _rows(windows, named, confidence, loss, top3)
         rows = rows.with_columns(fold=1, is_unseen=False, since=pl.lit(None, pl.Float64))
         return Outcomes(rows, windows.index, {})
 

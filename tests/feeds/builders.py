@@ -12,7 +12,7 @@ import numpy as np
 
 from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert import jobs
-from tapereader.feeds.updates import Stocks
+from tapereader.feeds.updates import FeedStocks
 from tapereader.feeds.vendors.discovery import find_sources
 
 DAY = dt.date(2024, 3, 5)
@@ -213,7 +213,7 @@ def save_lobster(folder, messages, quotes, ticker="AAA"):
 def read_updates(*paths):
     """The files' merged updates, an empty book for them, and the readers' counts."""
     part = jobs.Job("", DAY, tuple(find_sources([str(path) for path in paths], None)))
-    stocks, counts = Stocks(), Counter()
+    stocks, counts = FeedStocks(), Counter()
     updates = np.concatenate([block.updates for block in jobs.read_batch([part], stocks, counts)])
     return updates, OrderBook(stocks), counts
 

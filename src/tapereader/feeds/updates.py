@@ -142,7 +142,7 @@ TEST_SYMBOLS = re.compile(
 )
 
 
-class Stocks:
+class FeedStocks:
     """Numbers the wanted symbols from 0 as they appear, so that arrays can be indexed by stock."""
 
     def __init__(self, wanted: Collection[str] | None = None) -> None:

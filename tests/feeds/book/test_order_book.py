@@ -122,7 +122,7 @@ def test_random_updates_agree_with_a_plain_book_whenever_stocks_are_watched(seed
         ("side", 0, 2),
     ]:
         updates[name] = random.integers(low, high, count)
-    stocks = u.Stocks()
+    stocks = u.FeedStocks()
     assert [stocks.number(symbol) for symbol in "AB"] == [0, 1]
     book, expected, compared = OrderBook(stocks), plain_quotes(updates), 0
     for first in range(0, count, 500):
@@ -137,7 +137,7 @@ def test_random_updates_agree_with_a_plain_book_whenever_stocks_are_watched(seed
 
 
 def test_too_many_levels_are_refused():
-    updates, stocks = np.zeros(MAX_LEVELS + 1, u.UPDATE), u.Stocks()
+    updates, stocks = np.zeros(MAX_LEVELS + 1, u.UPDATE), u.FeedStocks()
     updates["order_id"] = updates["price"] = np.arange(len(updates))
     updates["size"], updates["side"], updates["stock"] = 1, BID, stocks.number("DEEP")
     with pytest.raises(InputError, match="DEEP has more than 131,072 price levels"):

@@ -60,7 +60,7 @@ def test_real_imbalance_fields_agree_with_both_packages(shared, tmp_path):
     real = [it for it in MessageParser().parse_stream(data) if it.message_type == b"I"]
     path = tmp_path / ITCH_NAME
     path.write_bytes(b"".join(b"\0\x32" + bytes(it)[:48] + b"C" + bytes(it)[49:] for it in real))
-    blocks = itch.read(find_sources([str(path)], None)[0], u.Stocks(), Counter(), 1 << 20)
+    blocks = itch.read(find_sources([str(path)], None)[0], u.FeedStocks(), Counter(), 1 << 20)
     ours = np.concatenate([block.imbalances for block in blocks])
     theirs = next(itch_book.open(str(path), price_type="fixed").batches(tables=("noii",))).noii
     assert len(ours) == 5

@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import tapereader as tr
-from tapereader.feeds.updates import Stocks
+from tapereader.feeds.updates import FeedStocks
 from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.symbology import Symbology
 from tapereader.live.feed import spool, stream
@@ -183,7 +183,7 @@ def test_a_restart_reads_each_days_log_with_that_days_symbols(exchange, tmp_path
     options = {"state": tmp_path / "state", "save_days": tmp_path / "days"}
     # A process that logs both days of a replay, and is killed before it has answered either.
     exchange.model.live(state=options["state"]).close()
-    decoder = Decoder("the feed", Symbology(), Stocks(), Counter())
+    decoder = Decoder("the feed", Symbology(), FeedStocks(), Counter())
     with closing(RecordLog(options["state"])) as log:
         records = [*old_names, *first, *new_names, *second[:500]]
         list(stream.RecordStream(records, decoder, log).chunks(lambda now: now + HOUR))

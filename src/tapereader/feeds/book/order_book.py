@@ -55,7 +55,7 @@ from tapereader.feeds.updates import (
     TOP,
     UPDATE,
     UPDATED,
-    Stocks,
+    FeedStocks,
     grown,
 )
 from tapereader.runtime.jit import formula, kernel
@@ -70,7 +70,7 @@ TALLY = np.dtype(
 class OrderBook:
     """The visible orders of many stocks."""
 
-    def __init__(self, stocks: Stocks) -> None:
+    def __init__(self, stocks: FeedStocks) -> None:
         self.stocks = stocks
         self._session: date | None = None
         self._events = self._earlier_events = np.zeros(0, EVENT)

@@ -17,7 +17,7 @@ from tapereader.feeds.convert.jobs import Job, batches, plan_jobs, read_batch, r
 from tapereader.feeds.convert.summary import summarise
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats, EventsTask, Task
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.updates import FeedChunk, Stocks
+from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.discovery import find_sources
 from tapereader.io import outputs
 from tapereader.io.files import PathLike
@@ -185,7 +185,7 @@ def _convert_batch(
 ) -> dict[str, DayStats]:
     """Convert days that are read in one pass."""
     stats = {job.name: DayStats() for job in batch}
-    counts, book = Counter[str](), OrderBook(Stocks(task.wanted))
+    counts, book = Counter[str](), OrderBook(FeedStocks(task.wanted))
     with closing(
         Tape(_with_progress(read_batch(batch, book.stocks, counts), batch, advance))
     ) as tape:

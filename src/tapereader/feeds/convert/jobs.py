@@ -9,7 +9,7 @@ from itertools import combinations
 from tapereader.errors import InputError
 from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.tape import Tape, merged
-from tapereader.feeds.updates import FeedChunk, Stocks
+from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.discovery import READERS
 from tapereader.feeds.vendors.source import CHUNK, EXTRAS, Source
 from tapereader.feeds.vendors.venues import IS_STOCK_EXCHANGE
@@ -145,7 +145,9 @@ def batches(jobs: Sequence[Job]) -> list[list[Job]]:
     return grouped
 
 
-def read_batch(batch: Sequence[Job], stocks: Stocks, counts: Counter[str]) -> Iterator[FeedChunk]:
+def read_batch(
+    batch: Sequence[Job], stocks: FeedStocks, counts: Counter[str]
+) -> Iterator[FeedChunk]:
     """The merged chunks of the batch's sources. A file without a wanted symbol is not opened."""
     # Many files that are open at once share one file's worth of buffers.
     large = max(sum(source.has_quotes for source in job.sources) for job in batch)

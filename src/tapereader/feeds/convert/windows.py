@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tapereader.feeds.convert.arrow import numbers, table_of, texts
 from tapereader.feeds.intrinsics import borrowed, prefetch
-from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, Stocks, grown
+from tapereader.feeds.updates import BREAK, DOLLAR, EVENT, HALTED, NEVER, FeedStocks, grown
 from tapereader.io.tabular.dates import day_number
 from tapereader.market.calendar import SECOND, midnight
 from tapereader.runtime.jit import formula, kernel
@@ -65,7 +65,7 @@ class WindowCutter:
 
     def __init__(
         self,
-        stocks: Stocks,
+        stocks: FeedStocks,
         day: date,
         hours: tuple[int, int],
         length: int,

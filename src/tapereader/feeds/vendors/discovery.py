@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import FeedChunk, Stocks
+from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors import itch, lobster
 from tapereader.feeds.vendors.databento import reader as databento
 from tapereader.feeds.vendors.source import File, Source, members
@@ -26,7 +26,7 @@ class Reader(Protocol):
         """What those files hold. `day` is the user's, for files that state none."""
 
     def read(
-        self, source: Source, stocks: Stocks, counts: Counter[str], size: int
+        self, source: Source, stocks: FeedStocks, counts: Counter[str], size: int
     ) -> Iterator[FeedChunk]:
         """Decode a source in time order, about `size` bytes at a time."""
 

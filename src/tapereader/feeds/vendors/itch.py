@@ -30,7 +30,7 @@ from tapereader.feeds.updates import (
     RESUME,
     UNWANTED,
     FeedChunk,
-    Stocks,
+    FeedStocks,
 )
 from tapereader.feeds.vendors.source import File, Source
 from tapereader.feeds.vendors.venues import XBOS, XNAS, XPSX
@@ -130,7 +130,9 @@ def _describe(file: File, day: date | None) -> Source:
     return Source(file, "itch", "everything", start, start + DAY, venue, simulated=simulated)
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[FeedChunk]:
+def read(
+    source: Source, stocks: FeedStocks, counts: Counter[str], size: int
+) -> Iterator[FeedChunk]:
     listings = np.zeros(1 << 16, LISTING)
     listings["stock"] = UNLISTED
     cursors = np.zeros(1, CURSOR)
@@ -180,7 +182,9 @@ def _problem(stop: int, message: bytes) -> str | None:
     return None
 
 
-def _list(message: bytes, listings: np.ndarray, stocks: Stocks, counts: Counter[str]) -> str | None:
+def _list(
+    message: bytes, listings: np.ndarray, stocks: FeedStocks, counts: Counter[str]
+) -> str | None:
     """Tie a message's stock locate to its symbol, or say why that cannot be."""
     body = message[2:]
     listing = listings[int.from_bytes(body[1:3])]

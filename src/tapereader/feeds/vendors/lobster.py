@@ -26,7 +26,7 @@ from tapereader.feeds.updates import (
     SILENT,
     UPDATED,
     FeedChunk,
-    Stocks,
+    FeedStocks,
 )
 from tapereader.feeds.vendors import lobster_csv
 from tapereader.feeds.vendors.source import File, Source
@@ -93,7 +93,9 @@ def _describe(messages: File, book: File) -> Source:
     return Source(messages, "lobster", "events", *where, symbols=symbols, companions=(book,))
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[FeedChunk]:
+def read(
+    source: Source, stocks: FeedStocks, counts: Counter[str], size: int
+) -> Iterator[FeedChunk]:
     stock, orders, latest, done = stocks.number(min(source.symbols or ())), OrderBook(stocks), 0, 0
     if stock == updates.UNWANTED:
         counts["test_symbols"] += 1

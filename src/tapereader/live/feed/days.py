@@ -17,7 +17,7 @@ from tapereader.feeds.convert import jobs, summary
 from tapereader.feeds.convert.snapshots import SnapshotBuilder
 from tapereader.feeds.convert.tasks import AuctionTask, DayStats
 from tapereader.feeds.tape import Tape
-from tapereader.feeds.updates import Stocks
+from tapereader.feeds.updates import FeedStocks
 from tapereader.feeds.vendors.databento import dbn
 from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.symbology import Symbology
@@ -42,7 +42,7 @@ Steps = Generator[pl.DataFrame | ClosedDay, None, None]
 
 def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
     for run in jobs.batches(days):
-        counts, book = Counter[str](), OrderBook(Stocks(task.wanted))
+        counts, book = Counter[str](), OrderBook(FeedStocks(task.wanted))
         with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
             for job in run:
                 jobs.read_to_midnight(job, tape, book)
@@ -61,7 +61,7 @@ def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None
     # A DBNStore keeps its symbols in its metadata. The live client sends them as records.
     metadata = getattr(feed, "metadata", None)
     symbology = dbn.symbology_of(metadata) if metadata else Symbology()
-    stocks, counts = Stocks(task.wanted), Counter[str]()
+    stocks, counts = FeedStocks(task.wanted), Counter[str]()
     decoder = Decoder(NAME, symbology, stocks, counts)
 
     def origin() -> Origin:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import databento_dbn
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import FeedChunk, Stocks
+from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.decoder import Decoder, symbol_and_exchange, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
@@ -115,7 +115,7 @@ def describe(file: File) -> Source | None:
 
 
 def survey(file: File) -> Survey:
-    decoder = Decoder(str(file), Symbology(), Stocks(wanted=()), Counter())
+    decoder = Decoder(str(file), Symbology(), FeedStocks(wanted=()), Counter())
     for data in file.chunks(skip=_metadata_length(file)):
         decoder.decode(data)
     last = decoder.decode(b"", whole=True).clock
@@ -124,7 +124,7 @@ def survey(file: File) -> Survey:
 
 
 def read(
-    source: Source, symbology: Symbology, stocks: Stocks, counts: Counter[str], size: int
+    source: Source, symbology: Symbology, stocks: FeedStocks, counts: Counter[str], size: int
 ) -> Iterator[FeedChunk]:
     metadata, length = _read_metadata(source.file)
     symbology.add_mappings(metadata.mappings)

@@ -11,7 +11,7 @@ from tapereader.feeds.updates import (
     LOST_ALL,
     UNWANTED,
     FeedChunk,
-    Stocks,
+    FeedStocks,
 )
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.symbology import Symbology
@@ -39,7 +39,7 @@ class Decoder:
         self,
         name: str,
         symbology: Symbology,
-        stocks: Stocks,
+        stocks: FeedStocks,
         counts: Counter[str],
         start: int = 0,
         end: int = 0,

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, FeedChunk, Stocks
+from tapereader.feeds.updates import ALL_SHARES, DOLLAR, NO_PRICE, FeedChunk, FeedStocks
 from tapereader.feeds.vendors.databento import dbn, ordering, records
 from tapereader.feeds.vendors.databento.decoder import Decoder
 from tapereader.feeds.vendors.databento.fields import FIELDS
@@ -167,7 +167,7 @@ def definitions(file: File) -> Iterator[tuple[int, str, str, date]]:
 
 
 def read(
-    source: Export, symbology: Symbology, stocks: Stocks, counts: Counter[str]
+    source: Export, symbology: Symbology, stocks: FeedStocks, counts: Counter[str]
 ) -> Iterator[FeedChunk]:
     span = source.start, source.end
     decoder = Decoder(str(source.file), symbology, stocks, counts, *span, source.role)

@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache
 
 from tapereader.errors import InputError
-from tapereader.feeds.updates import FeedChunk, Stocks
+from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.databento import dbn, exports, parts, time_zones
 from tapereader.feeds.vendors.databento.symbology import MAX_JSON_BYTES, Symbology
 from tapereader.feeds.vendors.source import File, Source
@@ -46,7 +46,9 @@ def describe(files: Sequence[File], day: date | None) -> list[Source]:
     ]
 
 
-def read(source: Source, stocks: Stocks, counts: Counter[str], size: int) -> Iterator[FeedChunk]:
+def read(
+    source: Source, stocks: FeedStocks, counts: Counter[str], size: int
+) -> Iterator[FeedChunk]:
     symbology = Symbology()
     for file in source.companions:
         if file.name.endswith(".json"):

@@ -67,7 +67,9 @@ def replay_batch(
 
     planner = Planner(order_set, spec, cross_second)
     done = _planned(planner, order_set, seconds, is_open, quotes, outlook.of_rows(rows))
+    # The rules slice over the plan's own instants, and go past them only if a halt leaves none.
     in_hours = done.can_trade & (seconds <= spec.last_second)[:, None]
+    in_hours |= done.can_trade & ~in_hours.any(axis=0)
     priced = nearest_quotes(quotes)
     # Where no earlier cross is known, these shares leave about as much outside as the decile does.
     matched = priced.matched_shares[np.searchsorted(seconds, cross_second), np.arange(len(orders))]

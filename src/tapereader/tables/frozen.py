@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tapereader.tables.snapshots import MARKET, SnapshotBlock
+from tapereader.tables.snapshots import SnapshotBlock
 
 # In stocks times seconds. One real stock can keep a row for a minute or two, and a dozen never
 # keep theirs for ten seconds.
@@ -24,16 +24,18 @@ class LastChange:
 
     def after(self, block: SnapshotBlock) -> tuple[LastChange, SnapshotBlock]:
         """With the next rows; and those rows, of which the frozen ones now say `stale`."""
-        starts, stocks = block.instant_edges[:-1], np.diff(block.instant_edges)
-        totals = _totals(block, MARKET)
+        starts, ends = block.instant_edges[:-1], block.instant_edges[1:]
+        totals = _totals(block, block.market)
         day = block.day[starts].astype(np.int64)
         time = day * _SECONDS_A_DAY + block.second[starts]
         # An instant with no values at all is missing, and not frozen.
-        is_same = (totals == np.append(self.total, totals[:-1])) & (totals != 0)
+        is_same = (totals == np.concatenate([[self.total], totals[:-1]])) & (totals != 0)
         is_same[1:] &= day[1:] == day[:-1]
+        if not is_same.any():
+            return LastChange(float(totals[-1]), int(time[-1])), block
         changed_at = np.maximum.accumulate(np.where(is_same, time[0] - _SECONDS_A_DAY, time))
         changed_at[changed_at < time[0]] = self.time
-        is_frozen = (time - changed_at) * stocks >= _LONGEST_STILLNESS
+        is_frozen = (time - changed_at) * (ends - starts) >= _LONGEST_STILLNESS
         if is_frozen.any():
             stale = pl.Series("stale", block.stale | is_frozen[block.instant])
             block = replace(block, cells=block.cells.with_columns(stale))
@@ -42,11 +44,11 @@ class LastChange:
 
 def days_with_frozen_marked(block: SnapshotBlock) -> SnapshotBlock:
     # One column shows that most tables have nothing to mark.
-    if np.diff(_totals(block, ("bid_size",))).all():
+    if np.diff(_totals(block, block.numbers("bid_size")[None])).all():
         return block
     return LastChange().after(block)[1]
 
 
-def _totals(block: SnapshotBlock, columns: tuple[str, ...]) -> np.ndarray:
-    values = np.array([block.numbers(name) for name in columns])
-    return np.add.reduceat(np.nansum(values, axis=0), block.instant_edges[:-1])
+def _totals(block: SnapshotBlock, columns: np.ndarray) -> np.ndarray:
+    by_row = columns.sum(axis=0, where=~np.isnan(columns))
+    return np.add.reduceat(by_row, block.instant_edges[:-1])

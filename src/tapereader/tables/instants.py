@@ -39,13 +39,13 @@ def read_instant(rows: Any, numbers: Collection[str] = ()) -> SnapshotBlock:
     if rounded_to_float16(cells) is not None:
         cells = _emptied(cells, Fault(np.ones(len(cells), bool), PRICES, FLOAT16))
     calendar, day = _day(dates[0])
-    order, names = _ordered(tuple(cells["stock_id"].cast(pl.String).to_list()))
-    # Sorting also copies, which matters: callers refill one frame or array for every instant.
-    cells = cells[order]
-    stocks = cells.drop_in_place("stock_id")
-    stocks = stocks if raw["stock_id"].dtype.is_numeric() else stocks.cast(str)
+    order, sorter, names = _ordered(tuple(cells["stock_id"].cast(pl.String).to_list()))
     for name in (ROW, *KEY[1:]):
         cells.drop_in_place(name)
+    # Sorting also copies, which matters: callers refill one frame or array for every instant.
+    cells = cells[sorter]
+    stocks = cells.drop_in_place("stock_id")
+    stocks = stocks if raw["stock_id"].dtype.is_numeric() else stocks.cast(str)
     days, codes = np.full(len(order), day, np.int32), np.arange(len(order), dtype=np.int32)
     block = SnapshotBlock(_NAME, calendar, stocks, cells, order, days, seconds, codes)
     vars(block)["stock_names"] = names
@@ -113,12 +113,12 @@ def _day(value: Any) -> tuple[Calendar, int]:
 
 
 @lru_cache(maxsize=4)
-def _ordered(stocks: tuple[str, ...]) -> tuple[np.ndarray, list[str]]:
-    """The order that sorts the stocks. Most instants bring the same ones as the last."""
+def _ordered(stocks: tuple[str, ...]) -> tuple[np.ndarray, pl.Series, list[str]]:
+    """The order that sorts the stocks, for NumPy and Polars. Most instants bring the same ones."""
     order = sorted(range(len(stocks)), key=lambda row: id_order(stocks[row]))
     names = [stocks[row] for row in order]
     for place in range(1, len(names)):
         if names[place] == names[place - 1]:
             rows = f"rows {order[place - 1]} and {order[place]}"
             raise InputError(f"{_NAME} has two rows for stock {names[place]} ({rows}).")
-    return np.array(order), names
+    return np.array(order), pl.Series(order, dtype=pl.get_index_type()), names

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +90,8 @@ class SnapshotBlock:
     @cached_property
     def instant(self) -> NDArray[np.int64]:
         """Each row's instant, counted from the block's start."""
-        return np.repeat(np.arange(len(self.instant_edges) - 1), np.diff(self.instant_edges))
+        edges = self.instant_edges
+        return np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
 
     @cached_property
     def stock_names(self) -> list[str]:
@@ -98,7 +99,8 @@ class SnapshotBlock:
 
     def per_stock(self, values: Mapping[str, float], otherwise: float = np.nan) -> np.ndarray:
         """For each row, its stock's entry in `values`."""
-        return np.array([values.get(name, otherwise) for name in self.stock_names])[self.stock]
+        by_stock = map(values.get, self.stock_names, repeat(otherwise))
+        return np.fromiter(by_stock, np.float64, len(self.stock_names))[self.stock]
 
     def instant_mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each row, the weighted mean of its instant's `values`, skipping empty ones."""
@@ -108,7 +110,8 @@ class SnapshotBlock:
             return (sums / np.bincount(self.instant, weights * known))[self.instant]
 
     def day_spans(self) -> list[slice]:
-        edges = [0, *(np.flatnonzero(np.diff(self.day)) + 1).tolist(), len(self)]
+        changes = (self.day[1:] != self.day[:-1]).nonzero()[0]
+        edges = [0, *(changes + 1).tolist(), len(self)]
         return [slice(start, end) for start, end in pairwise(edges)]
 
     def slots(self, day: slice) -> tuple[NDArray[np.uint32], int]:
@@ -131,7 +134,11 @@ class SnapshotBlock:
         return {}
 
     def has(self, name: str) -> bool:
-        return name in self.cells.columns
+        return name in self._columns
+
+    @cached_property
+    def _columns(self) -> dict[str, pl.Series]:
+        return dict(zip(self.cells.columns, self.cells.get_columns(), strict=True))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as numbers, with NaN where it is empty or absent. A user's is checked now."""
@@ -143,6 +150,11 @@ class SnapshotBlock:
     def _numbers(self) -> dict[str, NDArray[np.float64]]:
         return {}
 
+    @cached_property
+    def market(self) -> NDArray[np.float64]:
+        """A line for each column of `MARKET`."""
+        return np.array([self.numbers(name) for name in MARKET])
+
     def with_numbers(self, columns: Mapping[str, np.ndarray]) -> SnapshotBlock:
         """With these columns added or replaced."""
         if not columns:
@@ -153,7 +165,8 @@ class SnapshotBlock:
     def _read_numbers(self, name: str) -> NDArray[np.float64]:
         if not self.has(name):
             return np.full(len(self), np.nan)
-        cells = self.cells[name] if name in MEASURED else own_numbers(self.cells[name], self.where)
+        cells = self._columns[name]
+        cells = cells if name in MEASURED else own_numbers(cells, self.where)
         return cells.to_numpy().astype(np.float64, copy=False)
 
     @cached_property

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 
 from tapereader.runtime.jit import kernel
@@ -12,18 +14,18 @@ class DayMemory:
     """Batch gives a new one whole days. A live day gives its own one instant after another."""
 
     def __init__(self) -> None:
-        self._slots: dict[tuple[int, str], int] = {}
+        self._slots: dict[int, dict[str, int]] = {}  # by day and stock
+        self._count = 0
         self._series: dict[str, np.ndarray] = {}
         self._rows = np.empty(0, np.int64)
 
     def move_to(self, block: SnapshotBlock) -> None:
         """Make these the rows that `follow` is given the values of."""
-        self._rows = np.empty(len(block), np.int64)
-        slots, by_code = self._slots, np.empty(len(block.stocks), np.int64)
+        self._rows, by_code = np.empty(len(block), np.int64), np.empty(len(block.stocks), np.int64)
         for day in block.day_spans():
-            number, codes = int(block.day[day.start]), np.flatnonzero(np.bincount(block.stock[day]))
-            keys = [(number, block.stock_names[code]) for code in codes.tolist()]
-            by_code[codes] = [slots.setdefault(key, len(slots)) for key in keys]
+            slots = self._slots.setdefault(int(block.day[day.start]), defaultdict(self._new_slot))
+            codes = np.bincount(block.stock[day]).nonzero()[0]
+            by_code[codes] = [slots[block.stock_names[code]] for code in codes.tolist()]
             self._rows[day] = by_code[block.stock[day]]
 
     def follow(self, name: str, values: np.ndarray, kept: float = 0.0) -> np.ndarray:
@@ -33,8 +35,8 @@ class DayMemory:
         value, which gives a sum that forgets.
         """
         last = self._series.get(name, np.empty((len(values), 0)))
-        if last.shape[1] < len(self._slots):
-            room = np.full((len(values), len(self._slots) - last.shape[1]), np.nan)
+        if last.shape[1] < self._count:
+            room = np.full((len(values), self._count - last.shape[1]), np.nan)
             last = self._series[name] = np.hstack([last, room])
         followed = np.array(values, np.float64, order="C")
         _follow(followed, self._rows, last, kept)
@@ -42,9 +44,13 @@ class DayMemory:
 
     def average(self, name: str, values: np.ndarray, kept: float) -> np.ndarray:
         """Each row's mean of its stock's `values` so far, with the older ones fading."""
-        ones = np.where(np.isnan(values), np.nan, 1.0)
-        sums = self.follow(name, np.vstack([values, ones]), kept)
+        ones = 1 + 0 * values  # and NaN where a value is empty
+        sums = self.follow(name, np.concatenate([values, ones]), kept)
         return sums[: len(values)] / sums[len(values) :]
+
+    def _new_slot(self) -> int:
+        self._count += 1
+        return self._count - 1
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -63,7 +63,7 @@ class Profile:
     @classmethod
     def of(cls, table: Snapshots, own: Sequence[str], label: float) -> Profile:
         block, spec = sampled(table), table.spec
-        sizes = {name: _sizes(block, name, spec.cutoff) for name in (*_MARKET_INPUTS, *own)}
+        sizes = dict(zip((*_MARKET_INPUTS, *own), _sizes(block, own, spec.cutoff), strict=True))
         medians = (
             pl.DataFrame(sizes, nan_to_null=True)
             .group_by(pl.Series("__stock", block.stock), maintain_order=True)
@@ -117,9 +117,9 @@ class Profile:
         sizes = ratios[: len(SIZES)]
         kept = 0.5 ** (self.step / _HALF_LIFE)
         quotes = memory.average("quotes", np.array([(bid + ask) / 2, spread]), kept)
-        inputs = np.vstack([quotes, matched, ratios[len(_MARKET_INPUTS) :]])
+        inputs = np.concatenate([quotes, [matched], ratios[len(_MARKET_INPUTS) :]])
         together = np.maximum(sizes.min(axis=0), 0) + np.minimum(sizes.max(axis=0), 0)
-        every = np.vstack([inputs, together])
+        every = np.concatenate([inputs, [together]])
         lowest, highest = self._arrays.reach_low, self._arrays.reach_high
         past = np.maximum(lowest.take(places, 1) - every, every - highest.take(places, 1))
         return Levels(sizes, inputs, together, places >= 0, past[:-1], past[-1])
@@ -135,12 +135,11 @@ class Profile:
         return (*_MARKET_INPUTS, *self.empty_at)
 
     def _places(self, block: SnapshotBlock) -> np.ndarray:
-        places = self._arrays.places
-        return np.array([places.get(stock, -1) for stock in block.stock_names])[block.stock]
+        return block.per_stock(self._arrays.places, -1).astype(np.intp)
 
     def _ratios(self, block: SnapshotBlock, places: np.ndarray) -> np.ndarray:
         """Each row's size over its stock's usual; for a new stock, over the nearest of any."""
-        sizes = np.array([_sizes(block, name, self.cutoff) for name in self._inputs])
+        sizes = _sizes(block, self.empty_at, self.cutoff)
         smallest, largest = self._arrays.smallest, self._arrays.largest
         return sizes / np.minimum(
             np.maximum(sizes, smallest.take(places, 1)), largest.take(places, 1)
@@ -203,12 +202,12 @@ def _by_second(block: SnapshotBlock, values: np.ndarray) -> list[float]:
     return np.interp(_TENS, seen, medians).tolist() if medians else [0.0] * len(_TENS)
 
 
-def _sizes(block: SnapshotBlock, name: str, cutoff: int) -> np.ndarray:
-    """Magnitudes, with NaN for those that say nothing about the usual size."""
-    if name == "spread":
-        sizes = block.numbers("ask_price") - block.numbers("bid_price")
-    else:
-        sizes = np.abs(block.numbers(name))
+def _sizes(block: SnapshotBlock, own: Iterable[str], cutoff: int) -> np.ndarray:
+    """Each input's magnitudes, with NaN for those that say nothing about its usual size."""
+    spread = block.numbers("ask_price") - block.numbers("bid_price")
     # Imbalances are traded away once the cutoff has passed.
-    is_telling = block.second < cutoff if name == "imbalance_size" else True
-    return np.where(is_telling & (sizes > 0), sizes, np.nan)
+    imbalance = block.numbers("imbalance_size") * (block.second < cutoff)
+    own_sizes = (np.abs(block.numbers(name)) for name in own)
+    sizes = np.array([*map(block.numbers, SIZES), spread, imbalance, *own_sizes])
+    sizes[sizes <= 0] = np.nan
+    return sizes

@@ -23,7 +23,7 @@ from tapereader.tables.units import LARGEST_MOVE, is_far
 # of the second. One stock often goes further still, so it must also pass its record by the first.
 _FAR_FOR_A_MARKET, _FAR = np.log([4, 10])
 # A reference price is empty only while nothing is matched, and near and far prices often are.
-_NEEDED = [name for name in MARKET if name not in ("reference_price", "near_price", "far_price")]
+_IS_NEEDED = ~np.isin(MARKET, ["reference_price", "near_price", "far_price"])
 # An old reference price says less of the close than fresh quotes do.
 _CARRIED = [name for name in (*MARKET, "opening_wap") if name != "reference_price"]
 
@@ -107,7 +107,7 @@ def last_known(
 def _lacks_a_value(block: SnapshotBlock) -> np.ndarray:
     is_matched = block.numbers("matched_size") > 0
     lacks_reference = is_matched & np.isnan(block.numbers("reference_price"))
-    return lacks_reference | np.isnan([block.numbers(name) for name in _NEEDED]).any(axis=0)
+    return lacks_reference | np.isnan(block.market[_IS_NEEDED]).any(axis=0)
 
 
 def _odd_prices(block: SnapshotBlock) -> Iterator[Finding]:
@@ -124,7 +124,10 @@ def _in_another_unit(block: SnapshotBlock, levels: Levels, memory: DayMemory) ->
     """A market never moves quotes and the auction far in one direction together. A unit does."""
     counts = levels.is_known & ~np.isnan(levels.together)
     ratio = np.full(len(block), np.nan)
-    for sizes in (levels.sizes, -levels.sizes) if (abs(levels.together) > _FAR).any() else ():
+    for sign in (1, -1):
+        if not (sign * levels.together > _FAR).any():
+            continue
+        sizes = sign * levels.sizes
         tests = (*(sizes > _FAR), levels.together_past_training > 0)
         is_other = np.all([in_most(block, is_so, counts) for is_so in tests], axis=0)
         if is_other.any():
@@ -144,19 +147,29 @@ def _in_another_unit(block: SnapshotBlock, levels: Levels, memory: DayMemory) ->
 def _far_from_training(
     block: SnapshotBlock, levels: Levels, names: tuple[str, ...]
 ) -> Iterator[Finding]:
-    distance = np.abs(levels.inputs)
-    for line in np.flatnonzero((distance > _FAR_FOR_A_MARKET).any(axis=1)):
-        level = levels.inputs[line]
-        rows = (distance[line] > _FAR) & (levels.inputs_past_training[line] > _FAR_FOR_A_MARKET)
+    is_far_alone = (abs(levels.inputs) > _FAR) & (levels.inputs_past_training > _FAR_FOR_A_MARKET)
+    # One stock's auction may simply have few orders so far.
+    matched = names.index("matched_size")
+    is_far_alone[matched] &= levels.inputs[matched] > 0
+    market = levels.inputs[: len(MARKET_LEVELS)].clip(-2 * _FAR, 2 * _FAR)
+    is_counted = ~np.isnan(market)
+    sums, counts = np.add.reduceat(
+        [np.where(is_counted, market, 0), is_counted], block.instant_edges[:-1], axis=2
+    )
+    is_far_together = np.abs(sums) > _FAR_FOR_A_MARKET * counts
+    if not (is_far_alone.any() or is_far_together.any()):
+        return
+    for line, (name, level, rows) in enumerate(
+        zip(names, levels.inputs, is_far_alone, strict=True)
+    ):
         # A user's column, such as the market's return, may well be tiny for every stock at once.
-        if names[line] in MARKET_LEVELS:
-            counts = ~np.isnan(level)
-            mean = block.instant_mean(level.clip(-2 * _FAR, 2 * _FAR), counts)
-            rows |= in_most(block, level * mean > 0, counts) & (abs(mean) > _FAR_FOR_A_MARKET)
+        if line < len(MARKET_LEVELS):
+            agrees = level * sums[line, block.instant] > 0
+            rows |= in_most(block, agrees, is_counted[line]) & is_far_together[line, block.instant]
         if rows.any():
             at_first = rows & (block.instant == block.instant[rows.argmax()])
             ratio = _times(np.nanmedian(level[at_first]))
-            yield rows, f"{names[line]} is {ratio} what the model trained on."
+            yield rows, f"{name} is {ratio} what the model trained on."
 
 
 def _dead(block: SnapshotBlock, profile: Profile) -> Iterator[Finding]:

@@ -80,8 +80,9 @@ def column_names(header: Iterable[str], layout: Layout, source: str) -> list[str
     ours = {name.replace("_", ""): name for name in layout}
     names: list[str] = []
     for position, cell in enumerate(header):
-        name = ours.get(plain_name(cell).replace("_", ""), _unescaped(cell.strip()))
-        name = cell if cell in layout else name
+        name = cell
+        if cell not in layout:
+            name = ours.get(plain_name(cell).replace("_", ""), _unescaped(cell.strip()))
         if name in names and name in layout:
             raise InputError(f"{source} has two columns named {name}.")
         names.append(name if name and name not in names and name != ROW else f"__{position}")
@@ -103,13 +104,14 @@ def checked(raw: pl.DataFrame, layout: Layout, where: Where, comma: bool = False
     raw = _without_empty_rows(raw.with_row_index(ROW), layout)
     rows = raw[ROW]
     comma = comma or uses_decimal_comma(raw, layout)
-    return pl.DataFrame(
+    columns = [
         typed(cells, layout[name], lambda row: where(rows[row]), comma)
         if name in layout
         else _extra(cells, comma)
         for name, cells in zip(raw.columns, raw.get_columns(), strict=True)
         if name == ROW or not name.startswith("__")
-    )
+    ]
+    return pl.DataFrame(columns)
 
 
 def _extra(cells: pl.Series, comma: bool) -> pl.Series:
@@ -145,7 +147,8 @@ def typed(
 
     if not is_plain(cells):
         raise InputError(f"{where(0)}: {name} holds {cells.dtype}, not plain values.")
-    return _typed(unnamed(cells), column, comma, refuse).alias(name)
+    values = _typed(unnamed(cells), column, comma, refuse)
+    return values if values.name == name else values.alias(name)
 
 
 def is_plain(cells: pl.Series) -> bool:

@@ -23,7 +23,7 @@ PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"
 
 def unnamed(cells: pl.Series) -> pl.Series:
     """Polars takes a name such as ^a.*$ for a pattern, even in a series' own methods."""
-    return cells.alias("")
+    return cells.alias("") if cells.name.startswith("^") or cells.name == "*" else cells
 
 
 def parsed(text: pl.Series, comma: bool) -> pl.Series:

@@ -31,6 +31,7 @@ QUESTIONS = {
     "auction-close_price": {"target": "close_price"},
     "auction-close_size": {"target": "close_size"},
     "auction-column": {"target": "later_spread"},
+    "auction-chance": {"target": "spread_widens"},
     "auction-formulas": {
         "formulas": {"my_idea": tr.column("wap").change(30)},
         "daily": {"stock_id": [0, 1, 2, 3], "beta": [0.5, 1.0, 1.5, 2.0]},
@@ -122,7 +123,8 @@ if __name__ == "__main__":
     spread = 1e4 * (pl.col("ask_price") - pl.col("bid_price"))
     tables = {
         "auction": tr.simulate_auction(4, 8, signal=3).with_columns(
-            later_spread=spread.shift(-6).over("stock_id", "date_id")
+            later_spread=spread.shift(-6).over("stock_id", "date_id"),
+            spread_widens=(spread.shift(-6) > spread).over("stock_id", "date_id"),
         ),
         "identify": tr.simulate_events(3, 4, 10, length=20),
     }

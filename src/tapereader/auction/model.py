@@ -269,7 +269,7 @@ class AuctionModel:
     def _knows_nothing(self, known: SnapshotBlock) -> np.ndarray:
         """The rows of stocks that have shown no value today, and that no earlier day had."""
         values = [known.numbers(name) for name in MARKET if name != "imbalance_buy_sell_flag"]
-        is_blank = np.isnan(values).all(axis=0)
+        is_blank = np.asarray(np.isnan(values).all(axis=0))
         if not is_blank.any():
             return is_blank
         trained = {*self.record.stocks, *self.record.stocks_now(self.space.own.aliases)}

@@ -19,7 +19,7 @@ from tapereader.io.stored_values import restored
 from tapereader.runtime.host import refuse_if_forked
 from tapereader.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 _STORED_NAME = re.compile(r"[\w-]+\.[0-9a-f]{12}\.[\w.]+")
 

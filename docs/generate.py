@@ -126,14 +126,12 @@ def python():
         yield _about(item)
         members = inspect.getmembers(item) if inspect.isclass(item) else []
         lines = [
-            " ".join(
-                [f"- `{member}{_signature(it) if callable(it) else ''}`:", *_about(it).split()]
-            )
-            for member, it in members
-            if member[0] != "_"
-            and member not in INTERNAL
-            and _about(it)
-            and getattr(getattr(it, "fget", it), "__module__", "").startswith("tapereader")
+            _member(name, member)
+            for name, member in members
+            if name[0] != "_"
+            and name not in INTERNAL
+            and member.__doc__
+            and getattr(getattr(member, "fget", member), "__module__", "").startswith("tapereader")
         ]
         yield from ["", *lines] if lines else []
 
@@ -214,6 +212,13 @@ def _parameter_table(item):
 def _about(item):
     text = re.sub(_ARGS, lambda _: _parameter_table(item), inspect.cleandoc(item.__doc__ or ""))
     return re.sub(r"^(>>> .*)", r"```pycon\n\1\n```", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def _member(name, member):
+    """An item of a list, with one under it for each parameter that is described."""
+    about = " ".join(re.sub(_ARGS, "", inspect.cleandoc(member.__doc__)).split())
+    meanings = (f"\n  - `{name}`: {text}" for name, text in parameter_meanings(member).items())
+    return f"- `{name}{_signature(member) if callable(member) else ''}`: {about}{''.join(meanings)}"
 
 
 def _signature(function):

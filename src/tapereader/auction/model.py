@@ -157,11 +157,6 @@ class AuctionModel:
             values[self._knows_nothing(known)] = np.nan
         return Forecasts(self.task, self.intervals, block, known, features, labels, values, verdict)
 
-    def features(self, block: SnapshotBlock) -> np.ndarray:
-        """Of whole days, which must be of the kind that was learnt."""
-        self.judge_days(block)
-        return self.space.matrix(block)
-
     def running_on(self, compute: Compute) -> AuctionModel:
         learners = tuple(learner.running_on(compute) for learner in self.learners)
         return replace(self, learners=learners)

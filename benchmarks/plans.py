@@ -22,6 +22,8 @@ from tapereader.validation.uncertainty import resampled_interval
 
 TARGETS = ("close_size", "mid")
 ORDER_SIZES = (0.02, 0.05, 0.1, 0.2)
+# Small orders nearly all fit into the cross, and a ratio of two such costs is noise.
+LEAST_COST_BP = 0.1
 
 
 def fold_model(table, first_day, target):
@@ -72,12 +74,15 @@ def figures(orders):
     days, value = days.sort("date_id"), orders["value"].sum()
     plan, usual = (days[name].sum() / value for name in dollars)
     low, high = resampled_interval(days["cost_bp"], days["usual_cost_bp"])
+    ratios = ["-", "-"]
+    if usual > LEAST_COST_BP:
+        equally = orders["cost_bp"].mean() / orders["usual_cost_bp"].mean()
+        ratios = [f"{plan / usual:.2f} ({low:z.2f} to {high:.2f})", f"{equally:.2f}"]
     return (
         f"{len(orders):,}",
-        f"{usual:.2f}",
-        f"{plan:.2f}",
-        f"{plan / usual:.2f} ({low:.2f} to {high:.2f})",
-        f"{orders['cost_bp'].mean() / orders['usual_cost_bp'].mean():.2f}",
+        f"{usual:z.2f}",
+        f"{plan:z.2f}",
+        *ratios,
         *(f"{10_000 * orders[name].sum() / value:z.2f}" for name in ("by_size", "by_timing")),
         *(f"{orders[name].mean():.1%}" for name in ("breach", "usual_breach")),
     )

@@ -14,6 +14,9 @@ from tapereader.tables.quality import Quality
 
 SIZE_TARGET, TIMING_TARGET = "close_size", "mid"
 NO_ROW = -1
+# The risk is a limit, and a quantile is only right on average: over some months of real days,
+# twice its share of crosses fell below it.
+_PART_OF_RISK = 0.5
 
 
 class Forecasts(Protocol):
@@ -97,7 +100,7 @@ class Outlook(_Columns):
 
         Nothing has shown that its quantiles hold for any other.
         """
-        low = np.where(is_known, np.exp(size.quantile(risk)), np.nan)
+        low = np.where(is_known, np.exp(size.quantile(_PART_OF_RISK * risk)), np.nan)
         return cls(np.exp(size.values), low, timing.values if timing else np.zeros(len(low)))
 
 

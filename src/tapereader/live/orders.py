@@ -49,9 +49,8 @@ class LiveOrders:
 
         Those without a date are for the day of the next instant.
         """
-        return self._take(
-            Ledgers.add, read_orders(orders, self.limits.max_share, may_be_empty=True)
-        )
+        table = read_orders(orders, self.limits.max_share, may_be_empty=True)
+        return self._take(Ledgers.add, table)
 
     def fill(self, fills: Data) -> dict[str, Any]:
         """Correct what is done by the desk's fills, and say how many were new."""
@@ -66,12 +65,10 @@ class LiveOrders:
     @property
     def notes(self) -> list[dict[str, Any]]:
         """The `order_id` and `note` of each order that fell back on a rule at the last instant."""
-        sent = self._sent
+        by_order = self._sent.fallbacks if self._sent else []
         return [
             {"order_id": order.order_id, "note": fallback_note(fallbacks)}
-            for order, fallbacks in zip(
-                self._today.orders, sent.fallbacks if sent else (), strict=False
-            )
+            for order, fallbacks in zip(self._today.orders, by_order, strict=False)
             if fallbacks
         ]
 

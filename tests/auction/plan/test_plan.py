@@ -47,7 +47,7 @@ def test_children_are_whole_and_positive_and_add_up(result):
 
 @pytest.mark.parametrize("orders", [desk.orders, desk.crowded_orders])
 def test_costs_equal_plain_pandas_on_the_children(orders):
-    result = planned(given=orders(), risk=0.4)
+    result = planned(given=orders(), risk=0.8)
     scored = plain_costs(orders(), result.tables["children"])
     assert scored.breach.any() and not scored.breach.all()
     assert_figures(result["rules"]["plan"], scored)
@@ -67,10 +67,10 @@ def test_the_usual_rule_and_the_saving_equal_plain_pandas(result):
     assert result["rules"]["even_slices"]["cross_share"] == 0
 
 
-def test_a_stocks_orders_share_the_cap_times_the_models_quantile():
+def test_a_stocks_orders_share_the_cap_times_the_quantile_at_half_the_risk():
     children = planned(given=desk.crowded_orders(), max_share=0.02, risk=0.2).tables["children"]
     later = desk.rows().filter(pl.col("date_id") >= FIRST_DAY)
-    low = desk.models()["size"].predict_frame(later, quantiles=[0.2])["q20"]
+    low = desk.models()["size"].predict_frame(later, quantiles=[0.1])["q10"]
     mid = (pl.col("bid_price") + pl.col("ask_price")) / 2 * pl.col("opening_wap")
     expected = later.with_columns(room=(0.02 * low / mid).floor()).filter(SECOND == 290)
     in_cross = children.filter(kind="moc").group_by("date_id", "stock_id").agg(pl.sum("shares"))

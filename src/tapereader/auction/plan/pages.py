@@ -32,7 +32,7 @@ _TERMS = (
     ("forecast_cross_shares", "The model's forecast of the cross, just before the cutoff."),
     (
         "low_cross_shares",
-        "The size that the cap was applied to. The chance of a smaller one is the risk.",
+        "The size that the cap was applied to. It is a low quantile of the forecast.",
     ),
     (
         "recorded_cross_shares",

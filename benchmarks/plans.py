@@ -122,16 +122,18 @@ def speed(stocks=200, days=250):
         f"{len(orders):,} orders replay in {planning:.2f} s, and both models predict their rows in "
         f"{predicting:.2f} s: {planning / predicting:.2f} times as long (target: under 2)."
     )
-    days = orders.filter(pl.col("date") < 24)
-    many = pl.concat([days] * 6).group_by("date").head(1000)
+    many = pl.concat([orders.filter(pl.col("date") < 24)] * 6).group_by("date").head(1000)
     many = many.with_columns(side=np.resize(["buy", "buy", "sell", "sell", "sell"], len(many)))
     lines = [line.encode() for line in json_lines.replay(table.between(20, 23), reveal=False)]
-    added = added_seconds(tr.LiveSession(models), tr.LiveSession(models, orders=many), lines)
-    median, high = 1000 * np.quantile(added, [0.5, 0.95])
-    print(
-        f"1,000 orders add {median:.2f} ms to the median live instant, JSON included, and "
-        f"{high:.2f} ms at the 95th percentile (target: under 2 ms)."
-    )
+    # At the larger size, nearly every order has a child at every instant.
+    for size in (0.02, 0.1):
+        sized = many.with_columns(shares=(10 * size * pl.col("shares")).ceil())
+        added = added_seconds(tr.LiveSession(models), tr.LiveSession(models, orders=sized), lines)
+        median, high = 1000 * np.quantile(added, [0.5, 0.95])
+        print(
+            f"1,000 orders of {size:.0%} of a cross each add {median:.2f} ms to the median live "
+            f"instant, JSON included, and {high:.2f} ms at the 95th percentile (target: under 2)."
+        )
 
 
 def added_seconds(plain, planning, lines):

@@ -34,6 +34,7 @@ class DayPlan:
         self, ledger: Ledger, seen: list[Seen], spec: AuctionSpec, cross_second: int
     ) -> None:
         self._ledger, self._seen, self._versions = ledger, seen, len(ledger.versions)
+        self.cross_second = cross_second
         self._stock_ids: dict[str, int | str] = {}
         for block, _ in seen:
             if self._has_new_stock(block):

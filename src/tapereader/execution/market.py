@@ -94,13 +94,15 @@ class Outlook(_Columns):
 
     @classmethod
     def of(
-        cls, size: Forecasts, timing: Forecasts | None, risk: float, is_known: np.ndarray
+        cls, size: Forecasts, timing: Forecasts | None, risk: float | None, is_known: np.ndarray
     ) -> Outlook:
         """`is_known` says, for each row, whether the size model has learnt its stock.
 
-        Nothing has shown that its quantiles hold for any other.
+        Nothing has shown that its quantiles hold for any other. A `risk` of None spares the work
+        of the quantile, for rows at which nothing is sent to the cross.
         """
-        low = np.where(is_known, np.exp(size.quantile(_PART_OF_RISK * risk)), np.nan)
+        logarithms = size.values if risk is None else size.quantile(_PART_OF_RISK * risk)
+        low = np.where(is_known, np.exp(logarithms), np.nan)
         return cls(np.exp(size.values), low, timing.values if timing else np.zeros(len(low)))
 
 

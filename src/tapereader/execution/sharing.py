@@ -77,6 +77,8 @@ class OrderSet:
 
         An order's cap covers it and the stock's other orders with no higher cap, of either side.
         """
+        if not cross_shares.any():
+            return np.zeros(len(self), np.int64)
         room = self.max_share * np.nan_to_num(cross_shares) - self.by_stock.total(in_cross)
         by_cap, first = self._by_cap, self._by_cap.leaders
         rooms = np.floor(room[first]).clip(min=0)

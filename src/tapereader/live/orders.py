@@ -125,8 +125,9 @@ class LiveOrders:
             known = size.current.stocks
             is_known = np.array([name in known for name in instant.stock_names])
             moves = timing.last if timing else None
-            outlook = Outlook.of(size.last, moves, self.limits.risk, is_known)
-            ledgers.enter(day, [self._day_plan().step(outlook)])
+            plan = self._day_plan()
+            risk = self.limits.risk if second == plan.cross_second else None
+            ledgers.enter(day, [plan.step(Outlook.of(size.last, moves, risk, is_known))])
 
     def _take(self, take: _Taker, table: DeskTable) -> dict[str, Any]:
         table.require_days_like(self._size.current.calendar)

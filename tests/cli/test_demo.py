@@ -62,7 +62,7 @@ def test_an_unrelated_folder_or_a_file_is_refused_untouched(run, tmp_path, name)
     outcome = run("demo", "--out", tmp_path / name)
     assert (outcome.code, outcome.out) == (2, "")
     assert "Choose another with --out" in outcome.err
-    assert [it.read_text() for it in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_a_failed_step_stops_the_demo_with_its_own_error(run, tmp_path, quick, monkeypatch):
@@ -77,9 +77,11 @@ def test_a_failed_step_stops_the_demo_with_its_own_error(run, tmp_path, quick, m
 def test_ctrl_c_leaves_no_child_running(tmp_path, to_group):
     command = [sys.executable, "-m", "tapereader", "demo", "--out", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as parent:
-        while not (children := psutil.Process(parent.pid).children()):
+        children = []
+        while not children:
             assert parent.poll() is None
             time.sleep(0.05)
+            children = psutil.Process(parent.pid).children()
         (os.killpg if to_group else os.kill)(parent.pid, signal.SIGINT)
         errors = parent.communicate(timeout=30)[1].decode()
     survivors = [child for child in children if child.is_running()]

@@ -1,6 +1,6 @@
 """`tapereader demo`: from a simulated raw feed to the reports of both jobs.
 
-Each step is a child command, as a user would type it. That also keeps PyTorch and LightGBM out of
+Each command runs as a child, as a user would type it. That also keeps PyTorch and LightGBM out of
 one process, where their two copies of OpenMP can clash.
 """
 
@@ -130,7 +130,8 @@ class _Steps:
                     if child.returncode:
                         print(f'error: the demo failed at "{command}".', file=sys.stderr)
                         self.stop()
-                if report := command.partition(" --report ")[2]:
+                report = command.partition(" --report ")[2]
+                if report:
                     self.headlines[report] = printed.partition("\n\n")[0]
 
     def stop(self) -> None:

@@ -1,4 +1,5 @@
 import logging
+import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tapereader import cli
+from tapereader.runtime.host import brief_spinning
 
 pytest_plugins = ["tests.auction.fixtures"]
 
@@ -20,6 +22,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+# Tests run side by side, where threads that spin while they wait would take each other's cores.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Test modules import PyTorch and LightGBM themselves, and not as the library does."""
+    with brief_spinning():
+        return (yield)
 
 
 @pytest.fixture(scope="session")

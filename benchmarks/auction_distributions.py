@@ -1,13 +1,13 @@
 """The default recipe on the real closes: its forecasts, quantiles and chances of a rise.
 
-python -m benchmarks.auction_distributions [close_price] [close_size] [moves] [fragility]
+python -m benchmarks.auction_distributions [close_price] [close_size] [moves] [fragility] [groups]
 
 Each fold trains on all earlier days, once for each seed, and is never updated. Forecasts are kept
 in the temporary folder, so a stopped run resumes. Delete them after a change.
 """
 
 import sys
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ import tapereader as tr
 from benchmarks import release
 from benchmarks.harness import CACHE
 from benchmarks.real import FOLDS, dates, real_table
+from tapereader.auction.recipes import GROUPS
 from tapereader.validation.uncertainty import resampled_interval
 
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
@@ -45,16 +46,19 @@ def training_days(first):
 
 
 @cache
-def model(target, first, seed):
-    folder = KEPT / f"{target}-{first}-{seed}"
+def model(target, first, seed, without=()):
+    """`without` names groups of features to leave out."""
+    folder = KEPT / "-".join([target, str(first), str(seed), *without])
     if not folder.exists():
-        tr.AuctionForecaster(target=target, seed=seed).fit(days(*training_days(first))).save(folder)
+        settings = {"groups": [name for name in GROUPS if name not in without]}
+        forecaster = tr.AuctionForecaster(settings=settings, target=target, seed=seed)
+        forecaster.fit(days(*training_days(first))).save(folder)
     return tr.load(folder)
 
 
-def forecasts(target, fold, seed):
+def forecasts(target, fold, seed, without=()):
     extras = {"quantiles": [0.1, 0.9], "probability": target != "close_size"}
-    return model(target, fold[0], seed).predict_frame(days(*fold), **extras)
+    return model(target, fold[0], seed, without).predict_frame(days(*fold), **extras)
 
 
 def without_imbalances(target, fold, seed):
@@ -232,8 +236,27 @@ def fragility():
         print("|", " | ".join(cells), "|")
 
 
+def groups():
+    """What the features of a real feed add, with one seed."""
+    heading("the share of the error that it removes")
+    size = pl.col("cross_size")
+    cases = {
+        "yesterday's close, for `wap`": ("wap", ("yesterday",)),
+        "the calendar, for `close_size` before 15:55": ("close_size", ("calendar", "rebalance")),
+    }
+    for name, (target, without) in cases.items():
+        other = every_run(target, partial(forecasts, without=without), [0])
+        rows = every_run(target, seeds=[0]).join(other.select(*KEY, other="forecast"), KEY)
+        both = pl.col("forecast"), pl.col("other")
+        if target == "wap":
+            gain_line(name, rows, *((pl.col("target") - forecast).abs() for forecast in both))
+        else:
+            errors = ((size / forecast).log().abs() for forecast in both)
+            gain_line(name, rows.filter(is_before), *errors)
+
+
 if __name__ == "__main__":
     KEPT.mkdir(parents=True, exist_ok=True)
-    for part in (close_price, close_size, moves, fragility):
+    for part in (close_price, close_size, moves, fragility, groups):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

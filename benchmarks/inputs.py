@@ -34,18 +34,6 @@ def published_fold(trees):
     return path
 
 
-def with_stand_in_crosses(rows):
-    """Optiver's table has no crosses, so these are made up from each day's row at second 540."""
-
-    def at_the_end(value):
-        return value.filter(pl.col("seconds_in_bucket") == 540).first().over("stock_id", "date_id")
-
-    return rows.with_columns(
-        cross_price=at_the_end(pl.col("wap") * (1 + pl.col("target") / 10_000)),
-        cross_size=at_the_end(pl.col("matched_size")),
-    )
-
-
 def events_file(per_day, days=335, suffix=".csv", first_day=0):
     """CFM's shape: 24 stocks and no dates. 20 a day for 335 days make its 160,800 windows."""
     every = event_days(24, days, per_day, SEED, first_day=first_day)
@@ -81,7 +69,6 @@ def _simulate(kind, stocks, events, folder):
 
 def _simulate_lobster(folder, stocks, events):
     import numpy as np
-    import polars as pl
 
     from tapereader.simulate.behaviour import Stock
     from tapereader.simulate.market import order_flow

@@ -119,6 +119,8 @@ def test_tickers_and_dates_come_back_as_they_went_in(rows):
         "forecast",
         "low",
         "high",
+        "quality",
+        "target_name",
     ]
     assert answer[:, :4].equals(frame.select(answer.columns[:4]))
 

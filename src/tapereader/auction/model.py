@@ -155,6 +155,10 @@ class AuctionModel:
         values[verdict.quality >= Quality.HALTED] = np.nan
         if verdict.is_carried.any():
             values[self._knows_nothing(known)] = np.nan
+        if np.isnan(values).any():
+            # As for the closing size of a new stock, of which nothing is matched yet.
+            least = np.where(np.isnan(values), Quality.MISSING, Quality.OK).astype(np.int8)
+            verdict = replace(verdict, quality=np.maximum(verdict.quality, least))
         return Forecasts(self.task, self.intervals, block, known, features, labels, values, verdict)
 
     def running_on(self, compute: Compute) -> AuctionModel:

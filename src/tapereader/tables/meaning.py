@@ -52,7 +52,7 @@ def impossible_instants(block: SnapshotBlock) -> Iterator[Fault]:
     names = [name for name in (*PRICES, "cross_price") if name != "wap" and block.has(name)]
     ratios = np.array([block.numbers(name) for name in names]) / wap
     is_other = is_far(ratios, OTHER_UNIT_OF_PRICE)
-    for place in is_other.any(axis=1).nonzero()[0]:
+    for place in np.flatnonzero(is_other.any(axis=1)):
         rows = in_most(block, is_other[place], ratios[place] > 0)
         if rows.any():
             ratio = np.median(ratios[place, rows & is_other[place]])

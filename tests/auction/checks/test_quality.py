@@ -142,6 +142,13 @@ def test_a_row_with_nothing_known_is_empty_only_for_a_stock_never_seen(default, 
     assert set(frame.filter(pl.col("forecast").is_null())["stock_id"]) == {99}
 
 
+def test_a_new_stock_with_nothing_matched_has_no_size_and_says_so(size_model, day):
+    rows = changed(day.head(24), STOCK < 2, ["matched_size"], lambda cells: 0.0)
+    frame = answers(size_model, rows.with_columns(STOCK.replace(1, 99)))
+    empty = frame.filter(pl.col("forecast").is_null())
+    assert (set(empty["stock_id"]), set(empty["quality"])) == ({99}, {"missing"})
+
+
 def test_a_minute_without_quotes_is_answered_for_every_stock(default, day):
     frame = answers(default, emptied(day, SECOND.is_between(100, 150), QUOTES))
     assert (frame["quality"] == "missing").sum() == 6 * 12 and not frame["forecast"].has_nulls()

@@ -56,7 +56,7 @@ def test_a_shift_of_queues_is_told_from_a_change_of_mix(mix, shift):
     random, means = np.random.default_rng(0), np.array([1.0, 2.0, 4.0, 7.0])
     stocks, later = np.arange(800) % 4, np.repeat(np.arange(4), 100 * np.array(mix))
     trained, levels = random.normal(means[stocks], 0.3), random.normal(means[later] + shift, 0.3)
-    tokens = queue_tokens(trained, stocks, levels, None)
+    tokens = queue_tokens(trained, stocks, levels, np.full(4, 0.25), is_stated=False)
     assert QUEUE_LEVELS[33] - QUEUE_LEVELS[tokens[33]] == pytest.approx(shift)
 
 

@@ -64,17 +64,24 @@ def adapt_model(
             f"the windows of {later.name} are as alike as one stock's, so a shift of the market "
             "cannot be told from a change of stock. State the mix, if you know it.",
         )
-    units = model.units
+    units, before = model.units, Ensemble(model.config, model.members, compute)
+    sample = new.inputs[:: 1 + len(later) // fitting.CALIBRATING]  # a view, so it is shifted too
+
+    def predicted() -> np.ndarray:
+        return _rebalanced(model, before(sample)[0], later.length, shares)
+
     if recipe.encoding == TOKENS:
+        mix = shares
+        if mix is None:
+            # Drift misleads the predicted mix, and a real change of mix outdates training's.
+            mix = (predicted().mean(axis=0) + model.stock_windows / len(labelled)) / 2
         trained_levels = old.measured.summaries[:, QUEUE_SIZE] - np.log2(units.lot)
         later_levels = summaries[:, QUEUE_SIZE] - np.log2(units.lot)
-        tokens = queue_tokens(trained_levels, stocks, later_levels, shares)
+        tokens = queue_tokens(trained_levels, stocks, later_levels, mix, shares is not None)
         replace_queues(new.inputs, tokens)
         units = replace(units, queue_tokens=tokens)
     # Agreeing with its own predictions is no evidence, so the model will be no surer than this.
-    sample = new.inputs[:: 1 + len(later) // fitting.CALIBRATING]
-    logits = Ensemble(model.config, model.members, compute)(sample)[0]
-    expected = _rebalanced(model, logits, later.length, shares).max(axis=1).mean()
+    expected = predicted().max(axis=1).mean()
 
     anchors = fitting.recency_weights(labelled, stocks, recipe)
     batches = fitting.planned_batches(recipe, len(later), len(model.stocks)) * BATCHES_PER_ROUND

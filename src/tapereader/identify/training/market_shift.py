@@ -14,19 +14,20 @@ from tapereader.identify.features.tokens import QUEUE_LEVELS
 SHIFTS = np.linspace(-4, 4, 65)
 # Windows of one day move together, so however many there are, they count as no more than this.
 MOST_EVIDENCE = 300
-# What is known from training, of a mix or of a stock's variance, counts as this many windows.
-PRIOR_WINDOWS = 20
+# A guess of the mix, or of a stock's variance from all stocks', counts as this many windows.
+PRIOR_WINDOWS = 80
 # Doublings by which one stock's shift usually differs from the market's.
 OWN_SHIFT = 0.3
 QUANTILES, MIX_PASSES, MOST_STOCKS = 100, 30, 200
 
 
 def queue_tokens(
-    trained: np.ndarray, stocks: np.ndarray, later: np.ndarray, mix: np.ndarray | None
+    trained: np.ndarray, stocks: np.ndarray, later: np.ndarray, shares: np.ndarray, is_stated: bool
 ) -> list[int]:
     """For each queue token of later windows, the token that it would have been in training.
 
-    `trained` and `later` are windows' queue levels, in doublings above one lot.
+    `trained` and `later` are windows' queue levels, in doublings above one lot. `shares` are
+    the later mix if it `is_stated`, and otherwise a first guess of it.
     """
     counts = np.bincount(stocks)
     means = np.bincount(stocks, trained) / counts
@@ -34,7 +35,6 @@ def queue_tokens(
     variances = (np.bincount(stocks, squares) + PRIOR_WINDOWS * squares.mean()) / (
         counts + PRIOR_WINDOWS
     )
-    shares = counts / counts.sum() if mix is None else mix
     # The commonest stocks are enough to place a market, and keep the work small.
     kept = np.argsort(-shares, kind="stable")[:MOST_STOCKS]
     means, shares = means[kept], shares[kept] / shares[kept].sum()
@@ -43,9 +43,13 @@ def queue_tokens(
     gaps = (levels[:, None] - (means + _rises(means))[:, None]) / deviations
     # The floor keeps a few wild windows from deciding.
     densities = np.exp(-np.square(gaps) / 2) / deviations + 1e-4
-    fits = _fits(densities, shares, min(MOST_EVIDENCE, len(later)), is_stated=mix is not None)
+    fits = _fits(densities, shares, min(MOST_EVIDENCE, len(later)), is_stated)
     # A mean weighted by fit changes smoothly with the data, where the best shift would jump.
-    rise = softmax(fits - np.tile(SHIFTS, 2) ** 2 / 2) @ _rises(QUEUE_LEVELS)
+    weights = softmax(fits - np.tile(SHIFTS, 2) ** 2 / 2)
+    rise, mean_rise = weights @ _rises(QUEUE_LEVELS), weights @ _rises(means) @ shares
+    if mean_rise < 0:
+        # Raising only the deep queues would stretch each window's queues unnaturally far apart.
+        rise = np.full(len(rise), mean_rise)
     risen = np.maximum.accumulate(QUEUE_LEVELS + rise)
     return np.rint(np.interp(QUEUE_LEVELS, risen, np.arange(len(risen)))).astype(int).tolist()
 

@@ -25,6 +25,8 @@ from tapereader.tables.quality import QUALITY_NAMES
 
 # Instants are cut on whole seconds, and should not meet the screens' clocks there.
 _TICK_LAG = 0.2
+# Too short to see, and enough for a program on this machine to read its answer first.
+_SCREENS_WAIT = 0.005
 
 
 class Hub:
@@ -109,7 +111,10 @@ class Hub:
         if update.instant and update.answer:
             self._count(update.instant)
         if self.clients.has_screens:
-            self.clients.post_to_screens(self.screen())
+            asyncio.get_running_loop().call_later(_SCREENS_WAIT, self._refresh_screens)
+
+    def _refresh_screens(self) -> None:
+        self.clients.post_to_screens(self.screen())
 
     def _add(self, instant: Instant) -> None:
         moment = instant.moment

@@ -5,7 +5,10 @@ import importlib
 
 from benchmarks.harness import show
 
-NAMES = ("features", "identify", "live", "long_session", "trees", "feeds", "awkward", "paths")
+NAMES = (
+    *("features", "identify", "live", "long_session", "service", "long_service", "trees"),
+    *("feeds", "live_feed", "awkward", "paths"),
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,7 @@ import polars as pl
 from tapereader.errors import InputError
 from tapereader.io.files import PathLike
 from tapereader.io.outputs import atomic_file
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +33,7 @@ class Result:
     shown: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     record: dict[str, Any] = field(default_factory=dict)
-    layout: Callable[[Result], Layout] | None = None
+    layout: Callable[[Result], PageLayout] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self.summary[name]
@@ -64,7 +64,7 @@ class Result:
         from tapereader.report.canvas import chart_style
         from tapereader.report.page import as_html
 
-        layout = Layout(self.kind.capitalize(), tables=list(self.tables))
+        layout = PageLayout(self.kind.capitalize(), tables=list(self.tables))
         if self.layout:
             with chart_style():
                 layout = self.layout(self)

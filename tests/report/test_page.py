@@ -50,9 +50,9 @@ def test_the_identify_report_has_every_chart():
     ]
 
 
-def test_a_chart_without_figures_says_why():
-    assert "Accuracy over time" not in drawn("identify_3_stocks_no_times")
-    assert "This needs dates or times" in html_of("identify_3_stocks_no_times")
+def test_a_chart_that_needs_times_is_left_out_without_them():
+    assert "Accuracy over time" not in html_of("identify_3_stocks_no_times")
+    assert any("Accuracy over time" in drawn(name) for name in SAMPLES if "identify" in name)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -17,7 +17,7 @@ from tapereader.market.index import Index
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Snapshots, in_input_order, write_table
 
-Rows = tuple[np.ndarray, pl.DataFrame]  # places in the input, and a frame about those rows
+PlacedFrame = tuple[np.ndarray, pl.DataFrame]  # places in the input, and a frame about those rows
 
 
 def forecast_frames(
@@ -74,7 +74,10 @@ def map_forecasts(
 
 
 def _in_order(
-    model: AuctionModel, work: Callable[[Forecasts], Rows], table: Snapshots, compute: Compute
+    model: AuctionModel,
+    work: Callable[[Forecasts], PlacedFrame],
+    table: Snapshots,
+    compute: Compute,
 ) -> Iterator[pl.DataFrame]:
     model.check_table(table)
     return in_input_order(table, map_forecasts(model, work, table, compute, "Forecasting"))
@@ -87,16 +90,16 @@ def _forecast(
     return work(forecasts), forecasts.verdict.warning
 
 
-def _labelled(forecasts: Forecasts, extras: Extras, index: Index) -> Rows:
+def _labelled(forecasts: Forecasts, extras: Extras, index: Index) -> PlacedFrame:
     frame = forecasts.block.keys().hstack(forecasts.frame(extras))
     return forecasts.block.rows, frame.with_columns(**target_labels(forecasts.target, index))
 
 
-def _numbers(forecasts: Forecasts, extras: Extras, names: list[str]) -> Rows:
+def _numbers(forecasts: Forecasts, extras: Extras, names: list[str]) -> PlacedFrame:
     return forecasts.block.rows, pl.DataFrame(forecasts.numbers(extras)).select(names)
 
 
-def _submitted(forecasts: Forecasts) -> Rows:
+def _submitted(forecasts: Forecasts) -> PlacedFrame:
     keys = forecasts.block.keys()
     made = pl.concat_str("date_id", "seconds_in_bucket", "stock_id", separator="_")
     row_id = pl.coalesce("row_id", made) if "row_id" in keys else made

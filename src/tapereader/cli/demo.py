@@ -27,7 +27,7 @@ _FIRST_LATER_DAY = date(2024, 3, 1)
 # As large as the default cap, so that the cross can take most of each order and seldom all.
 _PART_OF_A_CROSS = 0.1
 
-Step = str | Callable[[Path], None]
+DemoStep = str | Callable[[Path], None]
 
 
 def _write_orders(folder: Path) -> None:
@@ -51,7 +51,7 @@ def _write_orders(folder: Path) -> None:
 
 
 FEED = "simulate feed --out raw --stocks 24 --days 61 --events 2000"
-JOBS: dict[str, Sequence[Step]] = {
+JOBS: dict[str, Sequence[DemoStep]] = {
     "identify": (
         "convert events raw --out windows --per-day 8",
         f"identify train windows {_EARLIER} --model classifier --set members=1 --set batches=300",
@@ -103,7 +103,7 @@ class _Steps:
         self.is_stopped = False
         self.lock = threading.RLock()
 
-    def run(self, commands: Sequence[Step], threads: int) -> None:
+    def run(self, commands: Sequence[DemoStep], threads: int) -> None:
         """Run `commands` in turn, and keep the headline of each that writes a report."""
         for command in commands:
             with self.lock:

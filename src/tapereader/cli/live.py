@@ -53,7 +53,7 @@ class Session(Planning, Asked, Own):
 
 
 @dataclass(frozen=True)
-class Feed(options.Shared):
+class FeedOptions(options.Shared):
     """How an exchange's feed becomes snapshots. The fields are keywords of `forecast_feed`."""
 
     symbols: Annotated[
@@ -75,7 +75,7 @@ class Feed(options.Shared):
     def check(self, has_feed: bool) -> None:
         if self.replace and not self.save_days:
             raise InputError("--replace needs --save-days.")
-        if not has_feed and self != Feed():
+        if not has_feed and self != FeedOptions():
             raise InputError("--symbols, --index, --delay, --date and --save-days need --feed.")
 
 
@@ -88,7 +88,7 @@ def live(
         list[str] | None,
         typer.Option(metavar="FILE", help="Replay ITCH or DBN in place of standard input."),
     ] = None,
-    from_feed: Feed,
+    from_feed: FeedOptions,
     running: options.OnDevice,
 ) -> None:
     """Forecast each instant as it arrives, reading and writing JSON Lines."""

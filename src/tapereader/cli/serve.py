@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tapereader.cli import options
-from tapereader.cli.live import Feed, ModelFolders, Session
+from tapereader.cli.live import FeedOptions, ModelFolders, Session
 from tapereader.cli.shutdown import graceful_stops
 from tapereader.errors import InputError
 
@@ -41,7 +41,7 @@ def serve(
         int, typer.Option(min=0, max=65535, metavar="N", help="The port. 0 takes any free one.")
     ] = 8000,
     chosen: Session,
-    from_feed: Feed,
+    from_feed: FeedOptions,
     running: options.OnDevice,
 ) -> None:
     """Serve forecasts over HTTP and WebSockets, and on a screen."""
@@ -101,7 +101,7 @@ def serve_demo(folder: Path, port: int, running: options.OnDevice) -> None:
         speed=_DEMO_SPEED,
         port=port,
         chosen=Session(orders=str(folder / "orders.csv")),
-        from_feed=Feed(),
+        from_feed=FeedOptions(),
         running=running,
     )
 

@@ -19,7 +19,7 @@ NO_ROW = -1
 _PART_OF_RISK = 0.5
 
 
-class Forecasts(Protocol):
+class ModelForecasts(Protocol):
     """One model's forecasts for a block's rows, on the scale of its errors."""
 
     @property
@@ -94,7 +94,11 @@ class Outlook(_Columns):
 
     @classmethod
     def of(
-        cls, size: Forecasts, timing: Forecasts | None, risk: float | None, is_known: np.ndarray
+        cls,
+        size: ModelForecasts,
+        timing: ModelForecasts | None,
+        risk: float | None,
+        is_known: np.ndarray,
     ) -> Outlook:
         """`is_known` says, for each row, whether the size model has learnt its stock.
 

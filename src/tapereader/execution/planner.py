@@ -82,7 +82,7 @@ def cross_second_of(spec: AuctionSpec, calendar: Calendar, day: int, delay: floa
 
 
 @dataclass(frozen=True)
-class Step:
+class Decision:
     """For each order: the shares to send now, and what the planner made of the instant.
 
     `expected_in_cross` is what the cross has been sent, or before the cutoff is likely to take.
@@ -124,7 +124,7 @@ class Planner:
 
     def step(
         self, second: int, quotes: Quotes, outlook: Outlook, left: np.ndarray, in_cross: np.ndarray
-    ) -> Step:
+    ) -> Decision:
         """The child orders of the instant last watched, for orders with these shares `left`."""
         orders, can_trade = self._orders, self.can_trade
         has_forecast = ~np.isnan(outlook.low_cross / self._price)
@@ -153,7 +153,7 @@ class Planner:
         for cause, applies in causes.items():
             fallbacks[applies & (left > 0)] |= cause.value
         moc, market = np.where(is_due, for_cross, 0), orders.by_side.share_out(wanted, outside)
-        return Step(moc, market, expected, likely, low, fallbacks)
+        return Decision(moc, market, expected, likely, low, fallbacks)
 
     def _to_trade(
         self, second: int, quotes: Quotes, move: np.ndarray, outside: np.ndarray

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 
-class Groups:
+class OrderGroups:
     """Orders with equal keys form a group. Arrays have an entry for each order.
 
     `codes` number the groups in order of key, and `leaders` has one order of each.
@@ -33,7 +33,7 @@ class Groups:
     def share_out(self, available: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Whole shares in proportion to `wanted`, up to what is `available` to each group.
 
-        >>> groups = Groups(np.array([7, 7, 9]))
+        >>> groups = OrderGroups(np.array([7, 7, 9]))
         >>> groups.share_out(np.array([100, 100, 100]), np.array([100, 200, 50])).tolist()
         [33, 67, 50]
         """
@@ -62,13 +62,13 @@ class OrderSet:
         return np.where(self.is_buy, 1, -1)
 
     @cached_property
-    def by_stock(self) -> Groups:
-        return Groups(self.stock)
+    def by_stock(self) -> OrderGroups:
+        return OrderGroups(self.stock)
 
     @cached_property
-    def by_side(self) -> Groups:
+    def by_side(self) -> OrderGroups:
         """The orders that trade against the same quote."""
-        return Groups(2 * self.stock + self.is_buy)
+        return OrderGroups(2 * self.stock + self.is_buy)
 
     def within_caps(
         self, cross_shares: np.ndarray, wanted: np.ndarray, in_cross: np.ndarray
@@ -93,10 +93,10 @@ class OrderSet:
         """For each order, the shares in the cross of all the orders that its cap covers."""
         first = self._by_cap.leaders
         shares = self._by_cap.total(in_cross)[first]
-        return (Groups(self.stock[first]).before(shares) + shares)[self._by_cap.codes]
+        return (OrderGroups(self.stock[first]).before(shares) + shares)[self._by_cap.codes]
 
     @cached_property
-    def _by_cap(self) -> Groups:
+    def _by_cap(self) -> OrderGroups:
         """The orders of one stock with one cap. A stock's groups run from its lowest cap up."""
         caps, cap_rank = np.unique(self.max_share, return_inverse=True)
-        return Groups(self.stock * len(caps) + cap_rank)
+        return OrderGroups(self.stock * len(caps) + cap_rank)

@@ -19,7 +19,7 @@ from tapereader.market.prices import (
 )
 from tapereader.market.rows import AuctionRows
 from tapereader.market.spec import CLOSE
-from tapereader.market.target import HORIZON, Columns, Days, Target, typical_size
+from tapereader.market.target import HORIZON, Columns, DayReader, Target, typical_size
 
 _WINDOW = 120  # seconds over which leaving the reference price is judged
 _WINDOWS = CLOSE // _WINDOW + 1
@@ -58,7 +58,7 @@ class ClosePrice(Target, frozen=True, tag="close_price"):
     def start(self, rows: AuctionRows) -> np.ndarray:
         return self.baseline(rows) if self.from_reference else np.zeros(len(rows.day))
 
-    def fitted(self, days: Days, index: Index) -> Target:
+    def fitted(self, days: DayReader, index: Index) -> Target:
         closes = whole = 0
         for rows in days():
             cents = 100 * rows.numbers("cross_price") * rows.numbers("opening_wap")
@@ -136,7 +136,7 @@ class CloseSize(Target, frozen=True, tag="close_size"):
         growth = np.interp(rows.second, list(self.growth), list(self.growth.values()))
         return self.measured(rows.numbers("matched_size")) + growth
 
-    def fitted(self, days: Days, index: Index) -> Target:
+    def fitted(self, days: DayReader, index: Index) -> Target:
         columns = [
             (rows.second, self.outcomes(rows, index), self.measured(rows.numbers("matched_size")))
             for rows in days()

@@ -22,7 +22,7 @@ from tapereader.market.weights import member_names, weights_by_date
 
 FEWEST_AT_EQUAL_WEIGHTS = 20
 IndexLike: TypeAlias = "Index | Data | Mapping[int, float]"
-Source = Literal["file", "column", "regression", "equal", "none"]
+WeightSource = Literal["file", "column", "regression", "equal", "none"]
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Index:
     """
 
     weights: Mapping[date, Mapping[str, float]]
-    source: Source = "file"
+    source: WeightSource = "file"
     whole: bool = False
     usual_share: float = 1.0
     any_spelling: bool = False
     undated: Mapping[str, float] | None = None
 
     @classmethod
-    def fixed(cls, weights: Mapping[str, float], source: Source = "file") -> Index:
+    def fixed(cls, weights: Mapping[str, float], source: WeightSource = "file") -> Index:
         return cls({date.min: weights}, source)
 
     @property

@@ -22,7 +22,7 @@ OUTCOMES = ("target", "cross_price", "cross_size")  # columns that are unknown a
 # Most of a move that can be forecast happens in its first third, and most of its noise after.
 _EARLY_SHARE = 1 / 3
 
-Days = Callable[[], Iterable[AuctionRows]]
+DayReader = Callable[[], Iterable[AuctionRows]]
 Columns = dict[str, np.ndarray]
 
 
@@ -115,7 +115,7 @@ class Target(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """What the learners add to, or NaN where they have nothing to go on."""
         return self.baseline(rows)
 
-    def fitted(self, days: Days, index: Index) -> Target:
+    def fitted(self, days: DayReader, index: Index) -> Target:
         """This target, with its scale and baseline learnt from training days."""
         return self
 
@@ -275,7 +275,7 @@ class ColumnValue(OwnColumn, frozen=True, tag="column"):
     def baseline(self, rows: AuctionRows) -> np.ndarray:
         return np.full(len(rows.day), self.median)
 
-    def fitted(self, days: Days, index: Index) -> Target:
+    def fitted(self, days: DayReader, index: Index) -> Target:
         values = np.concatenate([self.outcomes(rows, index) for rows in days()])
         known = values[~np.isnan(values)]
         if not len(known):

@@ -39,7 +39,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Layout:
+class PageLayout:
     """`tables` names the result's tables to list in full, and `terms` explains their columns."""
 
     title: str

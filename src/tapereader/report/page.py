@@ -8,7 +8,7 @@ import jinja2
 import polars as pl
 
 from tapereader.report.cells import TextColumn, printable, text_columns, title_of, worth_showing
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.version import __version__
 
 MOST_ROWS, MOST_COLUMNS = 6000, 24
@@ -32,7 +32,7 @@ class _Table:
 
 
 def as_html(
-    layout: Layout,
+    layout: PageLayout,
     headline: str,
     notes: Sequence[str],
     tables: Mapping[str, pl.DataFrame],

@@ -20,7 +20,7 @@ from tapereader.io.tabular.frames import Data
 from tapereader.io.tabular.table_files import table_files
 from tapereader.tables.snapshots import LAYOUT, Snapshots
 
-Read = Callable[[Any], Snapshots]
+SnapshotReader = Callable[[Any], Snapshots]
 # Files that clash, by a repeated row or another step, mostly lie side by side. Trying each beside
 # only this many spares reading the whole folder again for every bad one.
 _NEIGHBOURS = 20
@@ -47,7 +47,7 @@ class Salvage:
 
 
 @contextmanager
-def salvaged(data: Data | Snapshots, read: Read) -> Iterator[Salvage]:
+def salvaged(data: Data | Snapshots, read: SnapshotReader) -> Iterator[Salvage]:
     """The days of `data` that `read` accepts. The table can be used only inside the block.
 
     Data of which nothing can be read is refused as usual, unless it is just one day.
@@ -88,7 +88,7 @@ class _Part:
 
 @dataclass
 class _Sifter:
-    read: Read
+    read: SnapshotReader
     scratch: Path
     unreadable: list[Unreadable] = field(default_factory=list)
 

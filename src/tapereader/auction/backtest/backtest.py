@@ -24,7 +24,7 @@ from tapereader.auction.candidates.lineup import (
 )
 from tapereader.errors import InputError
 from tapereader.market.spec import AuctionSpec
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.result import Result
 from tapereader.tables import Data, Day, Snapshots
 from tapereader.tables.cutoff import rules_on
@@ -286,7 +286,7 @@ def _notes(
     )
 
 
-def _layout(result: Result) -> Layout:
+def _layout(result: Result) -> PageLayout:
     # Imported here, so that Matplotlib loads only when a report is asked for.
     from tapereader.auction.backtest.pages import backtest_page
 

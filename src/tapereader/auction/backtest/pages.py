@@ -5,7 +5,7 @@ from typing import Any
 from tapereader.auction.backtest.earnings import dollars_text
 from tapereader.report.canvas import Scale
 from tapereader.report.cells import exists, number
-from tapereader.report.layout import Layout, Section, Tile
+from tapereader.report.layout import PageLayout, Section, Tile
 from tapereader.report.line_charts import by_recipe, clock_chart, line_chart
 from tapereader.report.row_charts import recipes_bar_chart
 from tapereader.result import Result
@@ -34,7 +34,7 @@ _TERMS = (
 )
 
 
-def backtest_page(result: Result) -> Layout:
+def backtest_page(result: Result) -> PageLayout:
     tables, policy = result.tables, result.record["policy"]
     days, seconds, cutoff = tables["by_day"], tables["by_second"], result.record["cutoff"]
     over_time = [
@@ -81,7 +81,7 @@ def backtest_page(result: Result) -> Layout:
         ),
     ]
     own, *_, rule = tables["results"].to_dicts()
-    return Layout(
+    return PageLayout(
         f"Closing-auction backtest: {policy}",
         [
             earned_tile("per order", own),

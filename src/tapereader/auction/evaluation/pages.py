@@ -13,7 +13,7 @@ from tapereader.auction.evaluation.recent_medians import RECENT_DAYS
 from tapereader.auction.evaluation.typical import WITHIN
 from tapereader.report.canvas import GREY, PALE_GREY, Canvas, Scale
 from tapereader.report.cells import clock_time, exists, number, worth_showing
-from tapereader.report.layout import Chart, Key, Layout, Section, Tile
+from tapereader.report.layout import Chart, Key, PageLayout, Section, Tile
 from tapereader.report.line_charts import (
     by_recipe,
     clock_chart,
@@ -67,7 +67,7 @@ _TERMS = (
 )
 
 
-def evaluation(result: Result) -> Layout:
+def evaluation(result: Result) -> PageLayout:
     tables, record = result.tables, result.record
     has_folds = tables["by_fold"]["fold"].n_unique() > 1
     by_stock = recipes_bar_chart(
@@ -99,7 +99,7 @@ def evaluation(result: Result) -> Layout:
     listed += ["by_fold"] if has_folds else []
     used = {name for table in tables.values() for name in worth_showing(table).columns}
     used.update(trade["policy"] for trade in tables["trading"].to_dicts())
-    return Layout(
+    return PageLayout(
         f"Closing-auction forecasts: {record['target']}",
         _tiles(tables, record),
         [section for section in sections if section.charts],
@@ -108,10 +108,12 @@ def evaluation(result: Result) -> Layout:
     )
 
 
-def explanation(result: Result) -> Layout:
+def explanation(result: Result) -> PageLayout:
     if "importance" in result.tables:
         charts = [_importance(result.tables["importance"])]
-        return Layout("What the forecasts rest on", (), [Section("Features", charts)], result.shown)
+        return PageLayout(
+            "What the forecasts rest on", (), [Section("Features", charts)], result.shown
+        )
     chart = bar_chart(
         "Largest contributions",
         "Features to the right of zero raise this forecast, and those to the left lower it.",
@@ -119,7 +121,7 @@ def explanation(result: Result) -> Layout:
         _scale("Contribution to the forecast", result.record),
         "Feature",
     )
-    return Layout("One forecast explained", (), [Section("Features", [chart])], result.shown)
+    return PageLayout("One forecast explained", (), [Section("Features", [chart])], result.shown)
 
 
 def _scale(label: str, record: Mapping[str, Any]) -> Scale:

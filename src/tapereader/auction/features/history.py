@@ -24,7 +24,7 @@ _STEP, _LAST_SECOND = 10, 540
 _LATE_FROM = 290  # the second from which `late_growth` counts
 _CLOSING_FROM = 480  # a day that stops before this second has no closing size
 
-Wanted = tuple[tuple[str, int], ...]  # summaries, each with a number of days
+WantedSummaries = tuple[tuple[str, int], ...]  # summaries, each with a number of days
 
 
 class _Grids:
@@ -126,7 +126,7 @@ class History:
         """Only the days that a later day can read."""
         return History(dict(list(self.days.items())[-LONGEST_WINDOW:]))
 
-    def before(self, day: int, wanted: Wanted, aliases: Aliases) -> Medians:
+    def before(self, day: int, wanted: WantedSummaries, aliases: Aliases) -> Medians:
         """Each wanted summary's median over that many days before `day`, by that day's tickers."""
         known = list(self.days)
         window = known[: bisect_left(known, day)][-LONGEST_WINDOW:]

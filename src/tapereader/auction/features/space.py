@@ -14,7 +14,7 @@ import polars as pl
 
 from tapereader.auction.features.default import default_features
 from tapereader.auction.features.formulas import EARLIER, Formula
-from tapereader.auction.features.history import History, Medians, Wanted
+from tapereader.auction.features.history import History, Medians, WantedSummaries
 from tapereader.auction.features.own.daily import DailyLike
 from tapereader.auction.features.own.features import (
     Made,
@@ -142,7 +142,7 @@ class FeatureSpace:
             self, history=self.history.merged(*compute.map(_history_of, day_batches(table)))
         )
 
-    def medians_before(self, day: int, wanted: Wanted | None = None) -> Medians:
+    def medians_before(self, day: int, wanted: WantedSummaries | None = None) -> Medians:
         """Of the summaries that the features read, unless others are `wanted`."""
         # Training passes over a day many times, and with few stocks this would be a tenth of it.
         medians = self._medians_kept.get((day, wanted))
@@ -154,7 +154,7 @@ class FeatureSpace:
         return medians
 
     @cached_property
-    def _medians_kept(self) -> dict[tuple[int, Wanted | None], Medians]:
+    def _medians_kept(self) -> dict[tuple[int, WantedSummaries | None], Medians]:
         return {}
 
     def check_columns(self, block: SnapshotBlock) -> None:

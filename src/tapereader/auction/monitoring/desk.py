@@ -16,7 +16,7 @@ from tapereader.io.files import PathLike
 from tapereader.io.model_folder import load_model
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.versions import kept_versions
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.result import Result
 from tapereader.version import __version__
 
@@ -64,7 +64,7 @@ def together(results: Mapping[str, Result], columns: Sequence[str]) -> Result:
     )
 
 
-def _layout(results: Mapping[str, Result], desk: Result) -> Layout:
+def _layout(results: Mapping[str, Result], desk: Result) -> PageLayout:
     # Imported here, so that Matplotlib loads only when a report is asked for.
     from tapereader.auction.monitoring.pages import desk_page
 

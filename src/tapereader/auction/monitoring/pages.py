@@ -8,7 +8,7 @@ import polars as pl
 from tapereader.auction.evaluation.pages import gain_tile
 from tapereader.report.canvas import BLUE, GREY, PALE_BLUE, Canvas, Scale, nothing_to_draw
 from tapereader.report.cells import number
-from tapereader.report.layout import Chart, Key, Layout, Section, Tile
+from tapereader.report.layout import Chart, Key, PageLayout, Section, Tile
 from tapereader.report.line_charts import day_axis, draw_level, floats, line_chart
 from tapereader.result import Result
 
@@ -21,10 +21,10 @@ _TERMS = (
 )
 
 
-def status_page(result: Result) -> Layout:
+def status_page(result: Result) -> PageLayout:
     skipped = ["skipped"] if result["skipped"] else []
     if not result["scored_days"]:
-        return Layout("Model status", tables=skipped)
+        return PageLayout("Model status", tables=skipped)
     days, drift = result.tables["by_day"], result.tables["drift_by_day"]
     inputs = drift.partition_by("input", maintain_order=True)
     charts = [
@@ -55,17 +55,19 @@ def status_page(result: Result) -> Layout:
         Tile(str(result["model_version"]), "version", f"last day learnt: {result['last_day']}"),
     ]
     sections = [Section("Is the model still sound?", charts)]
-    return Layout("Model status", tiles, sections, ("scores", *skipped, "drift", "by_day"), _TERMS)
+    return PageLayout(
+        "Model status", tiles, sections, ("scores", *skipped, "drift", "by_day"), _TERMS
+    )
 
 
-def desk_page(results: Mapping[str, Result], desk: Result) -> Layout:
+def desk_page(results: Mapping[str, Result], desk: Result) -> PageLayout:
     """Each model's gain, and its charts in a section of its own."""
     tiles, sections = [], []
     for name, result in results.items():
         page = status_page(result)
         tiles += [replace(tile, name=f"{name}: {tile.name}") for tile in page.tiles[:1]]
         sections += [Section(name, section.charts) for section in page.sections]
-    return Layout("Status of the models", tiles, sections, list(desk.tables), _TERMS)
+    return PageLayout("Status of the models", tiles, sections, list(desk.tables), _TERMS)
 
 
 def _rolling_gain(days: pl.DataFrame, window: int) -> Chart:

@@ -16,7 +16,7 @@ from tapereader.auction.monitoring.track_record import TrackRecord
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.dates import Calendar
 from tapereader.market.target import Target
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.result import Result
 from tapereader.validation.sums import ratio
 from tapereader.validation.uncertainty import resampled_interval
@@ -191,7 +191,7 @@ def _notes(
     return (*notes, f"The last day learnt is {model.last_day}. Errors are in {model.target.unit}.")
 
 
-def _layout(result: Result) -> Layout:
+def _layout(result: Result) -> PageLayout:
     # Imported here, so that Matplotlib loads only when a report is asked for.
     from tapereader.auction.monitoring.pages import status_page
 

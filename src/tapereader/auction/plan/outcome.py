@@ -12,7 +12,7 @@ from tapereader.auction.plan.replay import PLAN, SIZE_ONLY, USUAL, Replayed
 from tapereader.auction.plan.scores import in_bp, order_costs, rule_figures, saving_figures, savings
 from tapereader.execution.orders import MARKET, MOC
 from tapereader.execution.planner import fallback_note
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.result import Result
 from tapereader.tables import Snapshots
 
@@ -177,7 +177,7 @@ def _by_second(children: pl.DataFrame, all_shares: float) -> pl.DataFrame:
     return rows.with_columns(pl.col(list(sent)).cum_sum())
 
 
-def _layout(result: Result) -> Layout:
+def _layout(result: Result) -> PageLayout:
     # Imported here, so that Matplotlib loads only when a report is asked for.
     from tapereader.auction.plan.pages import plan_page
 

@@ -10,7 +10,7 @@ from tapereader.auction.plan.fills import DESK
 from tapereader.auction.plan.replay import PLAN, USUAL
 from tapereader.report.canvas import Scale
 from tapereader.report.cells import number
-from tapereader.report.layout import Chart, Layout, Section, Tile
+from tapereader.report.layout import Chart, PageLayout, Section, Tile
 from tapereader.report.line_charts import by_recipe, clock_chart, line_chart
 from tapereader.report.row_charts import bar_chart, interval_chart
 from tapereader.result import Result
@@ -43,12 +43,12 @@ _TERMS = (
 )
 
 
-def plan_page(result: Result) -> Layout:
+def plan_page(result: Result) -> PageLayout:
     tables, has_fills = result.tables, DESK in result["rules"]
     sections = [Section("What was done?", [_progress_chart(result), _stocks_chart(result)])]
     if result["scored"]:
         sections.insert(0, Section("What was saved?", _saving_charts(result)))
-    return Layout(
+    return PageLayout(
         "Morning report" if has_fills else "Plan for the close",
         _tiles(result, DESK if has_fills else PLAN) if result["scored"] else [],
         sections,

@@ -15,7 +15,7 @@ from tapereader.feeds.book.order_book import OrderBook
 from tapereader.feeds.convert.folder import Folder, fingerprint
 from tapereader.feeds.convert.jobs import Job, batches, plan_jobs, read_batch, read_to_midnight
 from tapereader.feeds.convert.summary import summarise
-from tapereader.feeds.convert.tasks import AuctionTask, DayStats, EventsTask, Task
+from tapereader.feeds.convert.tasks import AuctionTask, ConversionTask, DayStats, EventsTask
 from tapereader.feeds.tape import Tape
 from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.discovery import find_sources
@@ -32,7 +32,7 @@ from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.runtime.resources import total_memory
 
-Day = dt.date | str | None
+DateLike = dt.date | str | None
 
 _LARGE_DAY_BYTES = 1 << 26
 _MEMORY_FOR_A_DAY = 2e9
@@ -47,9 +47,9 @@ def convert_events(
     per_day: int | None = None,
     hours: str | None = None,
     seed: int = 0,
-    date: Day = None,
-    from_day: Day = None,
-    until_day: Day = None,
+    date: DateLike = None,
+    from_day: DateLike = None,
+    until_day: DateLike = None,
     replace: bool = False,
     threads: int | None = None,
     cluster: Any = None,
@@ -91,9 +91,9 @@ def convert_auction(
     delay: float = 1.0,
     step: int = NASDAQ.step,
     last_second: int = NASDAQ.last_second,
-    date: Day = None,
-    from_day: Day = None,
-    until_day: Day = None,
+    date: DateLike = None,
+    from_day: DateLike = None,
+    until_day: DateLike = None,
     replace: bool = False,
     threads: int | None = None,
     cluster: Any = None,
@@ -126,7 +126,9 @@ def convert_auction(
     return _convert(task, jobs, out, replace, Compute(threads, cluster=cluster))
 
 
-def plan(task: Task, paths: list[str], date: Day, from_day: Day, until_day: Day) -> list[Job]:
+def plan(
+    task: ConversionTask, paths: list[str], date: DateLike, from_day: DateLike, until_day: DateLike
+) -> list[Job]:
     """The days that the files hold for a task, checked before any is read."""
     if not paths:
         raise InputError("name at least one file or folder to read.")
@@ -150,7 +152,9 @@ def _named_files(*options: Any) -> list[PathLike]:
     return [option for option in options if is_path(option)]
 
 
-def _convert(task: Task, jobs: list[Job], out: PathLike, replace: bool, compute: Compute) -> Result:
+def _convert(
+    task: ConversionTask, jobs: list[Job], out: PathLike, replace: bool, compute: Compute
+) -> Result:
     is_one_file = is_table_path(out)
     if is_one_file:
         check_table_path(out)
@@ -181,7 +185,7 @@ def _sized_for(compute: Compute, jobs: list[Job]) -> Compute:
 
 
 def _convert_batch(
-    task: Task, folder: Folder, advance: Callable[[float], None], batch: list[Job]
+    task: ConversionTask, folder: Folder, advance: Callable[[float], None], batch: list[Job]
 ) -> dict[str, DayStats]:
     """Convert days that are read in one pass."""
     stats = {job.name: DayStats() for job in batch}
@@ -205,7 +209,12 @@ def _convert_batch(
 
 
 def _day_tables(
-    task: Task, job: Job, tape: Tape, book: OrderBook, stats: DayStats, counts: Counter[str]
+    task: ConversionTask,
+    job: Job,
+    tape: Tape,
+    book: OrderBook,
+    stats: DayStats,
+    counts: Counter[str],
 ) -> Iterator[Any]:
     book.take_unknown_orders()  # those of the hours before belong to no day
     yield from task.tables(job, tape, book, stats)

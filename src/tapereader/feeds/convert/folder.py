@@ -21,7 +21,7 @@ from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.convert import window_ids
 from tapereader.feeds.convert.arrow import numbers, with_constants
 from tapereader.feeds.convert.jobs import Job
-from tapereader.feeds.convert.tasks import DayStats, Task
+from tapereader.feeds.convert.tasks import ConversionTask, DayStats
 from tapereader.feeds.vendors.source import EXTRAS
 from tapereader.io import files, outputs
 from tapereader.io.tabular import parquet
@@ -47,17 +47,17 @@ class Folder:
     """No day is lost from it, or changed for other options, unless `replaces` is set."""
 
     path: str
-    task: Task
+    task: ConversionTask
     replaces: bool = False
     is_scratch: bool = False  # its days only wait to be joined into one file
 
     @classmethod
-    def at(cls, path: files.PathLike, task: Task, replaces: bool = False) -> "Folder":
+    def at(cls, path: files.PathLike, task: ConversionTask, replaces: bool = False) -> "Folder":
         place = str(path).rstrip("/") if files.is_remote(path) else str(Path(path).absolute())
         return cls(place, task, replaces)
 
     @classmethod
-    def beside(cls, table: files.PathLike, task: Task) -> "Folder":
+    def beside(cls, table: files.PathLike, task: ConversionTask) -> "Folder":
         """A hidden folder for the days of one file, which outlives a failure."""
         name = Path(table).name
         hidden = cls.at(f"{str(table).removesuffix(name)}.{name}.days", task)
@@ -271,7 +271,7 @@ def _day(name: str) -> date:
     return date.fromisoformat(name[:10])
 
 
-def _first_release_digest(task: Task) -> str:
+def _first_release_digest(task: ConversionTask) -> str:
     """Its notes hold only this of the options."""
     return sha256(json.dumps(["0.1.0", task.options(None)], sort_keys=True).encode()).hexdigest()
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from tapereader.errors import DataWarning, InputError
 from tapereader.feeds.convert.jobs import Job
-from tapereader.feeds.convert.tasks import JUMP, AuctionTask, DayStats, EventsTask, Task
+from tapereader.feeds.convert.tasks import JUMP, AuctionTask, ConversionTask, DayStats, EventsTask
 from tapereader.market.symbols import Universe
 from tapereader.market.tickers import named
 from tapereader.result import Result
@@ -40,7 +40,7 @@ WARNINGS = {
 
 
 def summarise(
-    task: Task,
+    task: ConversionTask,
     jobs: Sequence[Job],
     stats: Mapping[str, DayStats],
     skipped: Collection[str],

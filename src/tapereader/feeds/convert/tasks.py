@@ -289,7 +289,7 @@ class AuctionTask:
         )
 
 
-Task = EventsTask | AuctionTask
+ConversionTask = EventsTask | AuctionTask
 
 
 def _symbols(universe: Universe | None, day: date | None = None) -> frozenset[str] | None:

@@ -27,10 +27,10 @@ _INDEX_NAMES = ("", "index", "unnamed: 0")  # as pandas and R head their row num
 _THOUSANDS = re.compile(rb'"\d{1,3}(,\d{3})+"|(?<![\d.])\d{1,3}(\.\d{3})+(?![\d.eE])')
 
 # By column name: the least and greatest value, and how many decimals are kept in the integer.
-Limits = Mapping[str, tuple[int, int, int]]
+CellRanges = Mapping[str, tuple[int, int, int]]
 
 
-def read(file: File, columns: Limits) -> Iterator[np.ndarray]:
+def read(file: File, columns: CellRanges) -> Iterator[np.ndarray]:
     """Arrays of some whole lines each, with a row for each line that is not blank."""
     translation = _translation(file.head)
     head = file.head.translate(translation)
@@ -87,7 +87,7 @@ def _heading(head: bytes) -> list[bytes]:
     return lines if len(head) < HEAD_BYTES else []
 
 
-def _check_order(file: File, names: list[str], columns: Limits) -> None:
+def _check_order(file: File, names: list[str], columns: CellRanges) -> None:
     """Names vary too much to choose columns by, but they can show that the order was changed."""
     for place, wanted in enumerate(columns):
         words = wanted.split()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tapereader.errors import InputError
-from tapereader.feeds.vendors.source import Role, Source
+from tapereader.feeds.vendors.source import FileRole, Source
 from tapereader.runtime.progress import log
 
 # From the most detail to the least. Vendors without schemas have every order.
@@ -28,7 +28,7 @@ def for_events(sources: Sequence[Source]) -> list[Source]:
     _note_skipped(sources, used)
     if best in ("", "mbo"):
         return used
-    role: Role = "trades" if best == "tbbo" else "levels"
+    role: FileRole = "trades" if best == "tbbo" else "levels"
     return [
         replace(source, role=role, depth=best) if source.schema == best else source
         for source in used

@@ -22,7 +22,7 @@ ZIP_DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, zlib.er
 
 # "orders" go through the book, and "events" come with their quotes. "quotes" only set the best
 # quotes, while "levels" and "trades" are the same records read as events.
-Role = Literal[
+FileRole = Literal[
     "orders",
     "events",
     "quotes",
@@ -112,7 +112,7 @@ class Source:
 
     file: File
     vendor: str
-    role: Role
+    role: FileRole
     start: int  # UTC nanoseconds
     end: int  # exclusive
     venue: int

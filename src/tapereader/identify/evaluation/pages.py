@@ -6,7 +6,7 @@ import polars as pl
 
 from tapereader.report.canvas import GREY, Canvas, Scale
 from tapereader.report.cells import exists, number
-from tapereader.report.layout import Chart, Key, Layout, Section, Tile
+from tapereader.report.layout import Chart, Key, PageLayout, Section, Tile
 from tapereader.report.line_charts import by_recipe, draw_lines, floats, has_points, line_chart
 from tapereader.report.row_charts import (
     bar_chart,
@@ -56,7 +56,7 @@ _ASPECT_CHARTS = {
 }
 
 
-def evaluation(result: Result) -> Layout:
+def evaluation(result: Result) -> PageLayout:
     tables = result.tables
     first = tables["scores"]["recipe"][0]
     of_first = f" ({first})" if len(tables["scores"]) > 1 else ""
@@ -83,7 +83,7 @@ def evaluation(result: Result) -> Layout:
         Section("How do the scored stocks trade?", _profiles(tables)),
     ]
     listed = ("scores", "comparison", "folds", "groups", "drift", "per_stock", "profiles")
-    return Layout(
+    return PageLayout(
         "Stock identification",
         _tiles(tables),
         [section for section in sections if section.charts],
@@ -97,12 +97,12 @@ def evaluation(result: Result) -> Layout:
     )
 
 
-def profile(result: Result) -> Layout:
+def profile(result: Result) -> PageLayout:
     section = Section("How does each stock trade?", _profiles(result.tables))
-    return Layout("Stock profiles", (), [section], result.shown, _PROFILE_TERMS)
+    return PageLayout("Stock profiles", (), [section], result.shown, _PROFILE_TERMS)
 
 
-def similar(result: Result) -> Layout:
+def similar(result: Result) -> PageLayout:
     tables = result.tables
     charts = [map_chart(tables["map"])]
     if len(tables["similar"]):
@@ -120,10 +120,10 @@ def similar(result: Result) -> Layout:
         Scale(f"Drift {_DISTANCE}"),
     )
     section = Section("Which stocks are alike, and which have changed?", [*charts, drift])
-    return Layout("Similar stocks", (), [section], (*result.shown, "values"))
+    return PageLayout("Similar stocks", (), [section], (*result.shown, "values"))
 
 
-def explanation(result: Result) -> Layout:
+def explanation(result: Result) -> PageLayout:
     aspects = result.tables["aspects"]
     charts = [
         interval_chart(
@@ -140,7 +140,7 @@ def explanation(result: Result) -> Layout:
         axes = Scale("Events", whole=True), Scale("Share of windows (%)", percent=True)
         chart = line_chart("Accuracy against events", caption, lines, *axes)
         sections.append(Section("How many events give a stock away?", [chart]))
-    return Layout("What gives a stock away", (), sections, list(result.tables))
+    return PageLayout("What gives a stock away", (), sections, list(result.tables))
 
 
 def _tiles(tables: Tables) -> list[Tile]:

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 import polars as pl
 
 from tapereader.identify.labels import origin_warning
-from tapereader.report.layout import Layout
+from tapereader.report.layout import PageLayout
 from tapereader.result import Result
 from tapereader.tables import Windows
 from tapereader.version import __version__
@@ -63,7 +63,7 @@ def _telling_part(table: pl.DataFrame) -> pl.DataFrame:
     return table.drop(name for name in optional if table[name].is_null().all())
 
 
-def _layout(result: Result) -> Layout:
+def _layout(result: Result) -> PageLayout:
     # Imported here, so that Matplotlib loads only when a report is asked for.
     from tapereader.identify.evaluation.pages import LAYOUTS
 

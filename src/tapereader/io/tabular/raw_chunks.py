@@ -62,11 +62,11 @@ class Unread:
     location: Location
     rows: int
     decode: Read
-    lines: "Lines | None" = None
+    lines: "TextLines | None" = None
     arrow: "ArrowPart | None" = None
 
 
-class Lines(NamedTuple):
+class TextLines(NamedTuple):
     """A CSV chunk's `text`, and a function to `fetch` it again."""
 
     header: csv_files.Header
@@ -164,7 +164,7 @@ def csv_chunks(path: str, wanted: Wanted, spill: Spill) -> Iterator[Unread]:
                 [place], partial(read_lines, header, wanted, place, [fetch]), in_place
             )
             decode = partial(parse_lines, header, wanted, place, [text])
-            yield Unread(location, len(lines), decode, Lines(header, text, fetch))
+            yield Unread(location, len(lines), decode, TextLines(header, text, fetch))
 
 
 def parse_lines(

@@ -27,20 +27,20 @@ from tapereader.live.feed.stream import RecordStream
 from tapereader.market import calendar
 
 _NOT_YET = "no closing imbalance"
-Origin = dict[str, str | bool]
+DayOrigin = dict[str, str | bool]
 
 
 class ClosedDay(NamedTuple):
     day: date
     table: pl.DataFrame
-    origin: Origin
+    origin: DayOrigin
     stats: DayStats
 
 
-Steps = Generator[pl.DataFrame | ClosedDay, None, None]
+FeedSteps = Generator[pl.DataFrame | ClosedDay, None, None]
 
 
-def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
+def follow_files(task: AuctionTask, days: list[jobs.Job]) -> FeedSteps:
     for run in jobs.batches(days):
         counts, book = Counter[str](), OrderBook(FeedStocks(task.wanted))
         with closing(Tape(jobs.read_batch(run, book.stocks, counts))) as tape:
@@ -56,7 +56,7 @@ def follow_files(task: AuctionTask, days: list[jobs.Job]) -> Steps:
         task.check_imbalances(run, counts)
 
 
-def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None) -> Steps:
+def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None) -> FeedSteps:
     """An error that the feed raises, as for a lost link, is passed on once the day is closed."""
     # A DBNStore keeps its symbols in its metadata. The live client sends them as records.
     metadata = getattr(feed, "metadata", None)
@@ -64,7 +64,7 @@ def follow_records(task: AuctionTask, feed: Iterable[Any], log: RecordLog | None
     stocks, counts = FeedStocks(task.wanted), Counter[str]()
     decoder = Decoder(NAME, symbology, stocks, counts)
 
-    def origin() -> Origin:
+    def origin() -> DayOrigin:
         simulated = bool(metadata and metadata.dataset == dbn.SIMULATED_DATASET)
         depth = "full" if decoder.has_orders else "1"
         return {"source": "databento", "depth": depth, "simulated": simulated}
@@ -101,9 +101,9 @@ def _follow_day(
     task: AuctionTask,
     builder: SnapshotBuilder,
     tape: Tape,
-    origin: Callable[[], Origin],
+    origin: Callable[[], DayOrigin],
     quotes_end: int = calendar.LAST_TIME,
-) -> Steps:
+) -> FeedSteps:
     watch = _Watch(task, builder)
     for cut in builder.follow(tape, quotes_end):
         if cut >= len(task.spec.seconds):

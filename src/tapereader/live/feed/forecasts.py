@@ -16,14 +16,14 @@ from typing import Any, cast
 import polars as pl
 
 from tapereader.errors import DataWarning, InputError
-from tapereader.feeds.convert.conversion import Day, plan
+from tapereader.feeds.convert.conversion import DateLike, plan
 from tapereader.feeds.convert.folder import Folder
 from tapereader.feeds.convert.tasks import AuctionTask
 from tapereader.io import outputs
 from tapereader.io.files import PathLike
 from tapereader.io.tabular.chunks import as_paths
 from tapereader.io.tabular.dates import as_date
-from tapereader.live.feed.days import ClosedDay, Steps, follow_files, follow_records
+from tapereader.live.feed.days import ClosedDay, FeedSteps, follow_files, follow_records
 from tapereader.live.feed.record_log import RecordLog
 from tapereader.live.feed.rehearsal import rehearse
 from tapereader.live.model import LiveModel
@@ -46,7 +46,7 @@ def forecast_feed(
     symbols: Symbols = None,
     index: IndexLike | None = None,
     delay: float | None = None,
-    date: Day = None,
+    date: DateLike = None,
     interval: float | None = None,
     quantiles: Quantiles = None,
     probability: bool = False,
@@ -178,7 +178,7 @@ class _FeedRun:
     extras: Extras
     waits: bool
 
-    def forecasts(self, steps: Steps, cleanup: ExitStack) -> Iterator[pl.DataFrame]:
+    def forecasts(self, steps: FeedSteps, cleanup: ExitStack) -> Iterator[pl.DataFrame]:
         passed: list[SnapshotBlock] = []
         day, has_answered, has_passed = None, False, False
         with cleanup, closing(steps):

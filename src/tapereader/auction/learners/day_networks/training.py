@@ -25,7 +25,7 @@ _RATE, _CONTEXT_RATE, _REFIT_RATE, _WEIGHT_DECAY = 3e-3, 5e-4, 1e-3, 0.05
 _STEP_ROWS, _FEWEST_STEPS = 1024, 20
 _POOL_BYTES = 1 << 30
 
-Step = tuple[Tensor, Tensor, PaddedIndex | None]
+TrainingStep = tuple[Tensor, Tensor, PaddedIndex | None]
 
 
 def new_network(data: TrainingData, compute: Compute, seed: int) -> DayNetwork:
@@ -78,7 +78,7 @@ class _Schedule:
         self._only_pool: _Pool | None = None
 
     def on_rows(self, epochs: float, rate: float) -> None:
-        def steps(pool: _Pool) -> Iterator[Step]:
+        def steps(pool: _Pool) -> Iterator[TrainingStep]:
             count = math.ceil(len(pool.labels) / _STEP_ROWS)
             drawn = self._random.choice(pool.labelled, (count, _STEP_ROWS))
             for rows in torch.from_numpy(drawn).to(self._device):
@@ -87,7 +87,7 @@ class _Schedule:
         self._train(steps, epochs * len(self._data.table) / _STEP_ROWS, rate, context=False)
 
     def on_days(self, epochs: float) -> None:
-        def steps(pool: _Pool) -> Iterator[Step]:
+        def steps(pool: _Pool) -> Iterator[TrainingStep]:
             for number in self._random.permutation(len(pool.days)):
                 rows, *groups = pool.days[number]
                 yield (
@@ -105,7 +105,11 @@ class _Schedule:
         )
 
     def _train(
-        self, steps: Callable[[_Pool], Iterator[Step]], count: float, rate: float, context: bool
+        self,
+        steps: Callable[[_Pool], Iterator[TrainingStep]],
+        count: float,
+        rate: float,
+        context: bool,
     ) -> None:
         network, total = self._network, max(math.ceil(count), _FEWEST_STEPS)
         network.requires_grad_(not context)
@@ -116,7 +120,7 @@ class _Schedule:
             for _ in Trainer(network, _WEIGHT_DECAY).steps(rates, every_step, self._loss):
                 advance()
 
-    def _loss(self, numbered: tuple[int, Step]) -> Tensor:
+    def _loss(self, numbered: tuple[int, TrainingStep]) -> Tensor:
         network, (number, (stored, labels, index)) = self._network, numbered
         inputs = network.with_dropout(stored.float(), self._dropped, self._noise)
         if network.mirrored and number % 2:

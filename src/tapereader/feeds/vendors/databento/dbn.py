@@ -12,7 +12,7 @@ from tapereader.feeds.updates import FeedChunk, FeedStocks
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.decoder import Decoder, symbol_and_exchange, time_of
 from tapereader.feeds.vendors.databento.symbology import Symbology
-from tapereader.feeds.vendors.source import File, Role, Source
+from tapereader.feeds.vendors.source import File, FileRole, Source
 from tapereader.feeds.vendors.venues import VENUE_OF
 from tapereader.market.calendar import DAY, LAST_TIME, MAX_DISORDER, utc_date
 
@@ -21,7 +21,7 @@ NEWEST_VERSION = 3  # whose offsets `records` knows
 MAX_METADATA_BYTES = 1 << 28
 LONGEST_BELIEVED = 3660 * DAY
 
-ROLES: dict[str, Role] = {
+ROLES: dict[str, FileRole] = {
     "mbo": "orders",
     "mbp-1": "quotes",
     "mbp-10": "quotes",
@@ -67,7 +67,7 @@ def check_version(version: int, name: object) -> None:
         )
 
 
-def role_of(file: File, schema: str) -> Role:
+def role_of(file: File, schema: str) -> FileRole:
     if schema not in ROLES:
         raise OtherSchemaError(
             f"{file} has the schema {schema}. Events need mbo, mbp-10, mbp-1 or tbbo; snapshots "

@@ -15,7 +15,7 @@ from tapereader.feeds.updates import (
 )
 from tapereader.feeds.vendors.databento import records
 from tapereader.feeds.vendors.databento.symbology import Symbology
-from tapereader.feeds.vendors.source import Role
+from tapereader.feeds.vendors.source import FileRole
 from tapereader.feeds.vendors.venues import (
     IS_STOCK_EXCHANGE,
     TOP_OF_BOOK_PUBLISHERS,
@@ -43,7 +43,7 @@ class Decoder:
         counts: Counter[str],
         start: int = 0,
         end: int = 0,
-        role: Role = "everything",
+        role: FileRole = "everything",
     ) -> None:
         self.name, self.symbology, self.stocks, self.counts = name, symbology, stocks, counts
         self.first_time = self.first_venue = 0

@@ -7,7 +7,7 @@ from benchmarks.harness import show
 
 NAMES = (
     *("features", "identify", "live", "long_session", "service", "long_service", "trees"),
-    *("feeds", "live_feed", "awkward", "paths"),
+    *("feeds", "live_feed", "awkward", "paths", "published", "speedups"),
 )
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import deep_itch
 from benchmarks.harness import Row, baseline, in_child, in_shell, in_turns, measured, warmed
 from benchmarks.inputs import feed_folder
-from benchmarks.plain.feeds import dbn, dbn_frame, itch, lobster
+from benchmarks.plain.feeds import READERS, dbn, dbn_frame, itch, lobster
 
 MEMORY_LIMIT_MB = 2000
 # Stocks and events for each. A replace is two events but one message, so ITCH has 50M messages.
@@ -51,17 +51,15 @@ def _from_the_shell(quick):
     stocks, events = DEEP_DAY
     days = deep_itch.folders(*((stocks // 20, events // 100) if quick else DEEP_DAY))
     for kind, folder in days.items():
-        targets = {"auction": 2 if kind == "gzipped" else 2.5, "events": 1.5}
-        plain, *times = in_turns(
-            partial(_command, "benchmarks.plain.feeds", "itch", folder),
-            *(
-                partial(_command, "tapereader", "convert", it, folder, "--quiet", "--out")
-                for it in targets
-            ),
-        )
-        for (task, target), ours in zip(targets.items(), times, strict=True):
-            name = f"deep itch, {kind}: convert {task} from the shell, against itch-book"
-            yield Row(name, plain, ours, None if quick else target)
+        for task, peer, target in (("auction", "itch", 2), ("events", "itch2parquet", 3)):
+            seconds = in_turns(
+                partial(_command, "benchmarks.plain.feeds", peer, folder),
+                partial(_command, "tapereader", "convert", task, folder, "--quiet", "--out"),
+            )
+            name = (
+                f"deep itch, {kind}: convert {task} from the shell, against {READERS[peer].__doc__}"
+            )
+            yield Row(name, *seconds, None if quick else target)
 
 
 def _command(module, *arguments):

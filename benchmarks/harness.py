@@ -103,15 +103,15 @@ def in_shell(*arguments, env=None, stdin=None):
     return time.perf_counter() - started, peak
 
 
-def show(rows):
-    print("| work | plain way | ours | ratio | target |\n|---|--:|--:|--:|---|")
+def show(rows, baseline="plain way"):
+    print(f"| work | {baseline} | ours | ratio | target |\n|---|--:|--:|--:|---|")
     for row in rows:
         ratio = row.plain_seconds / row.our_seconds
         verdict = (
             f"{row.target:g}×, {'met' if ratio >= row.target else 'MISSED'}" if row.target else ""
         )
         plain, ours = (amount(it, row.unit) for it in (row.plain_seconds, row.our_seconds))
-        print(f"| {row.name} | {plain} | {ours} | {ratio:.1f}× | {verdict} |", flush=True)
+        print(f"| {row.name} | {plain} | {ours} | {ratio:.2f}× | {verdict} |", flush=True)
 
 
 def amount(value, unit):

@@ -4,16 +4,13 @@ python -m benchmarks.scale [PART...] [--sizes TIMES...]. Ten times needs 35 GB o
 """
 
 import argparse
-import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
 
-import tapereader as tr
-from benchmarks.harness import CACHE, baseline, in_shell, measured
+from benchmarks.harness import baseline, in_shell, measured
 from benchmarks.inputs import auction_file, events_file
 from benchmarks.plain.auction import training_seconds
-from benchmarks.release import environment as release_environment
 
 CONTEST_DAYS, CONTEST_WINDOWS_A_DAY = 481, 20
 
@@ -52,18 +49,6 @@ def published(sizes=(1,)):
         )
 
 
-def release(sizes=(1,)):
-    """The default's training beside version 0.1's, each then scored on 20 later days."""
-    for times in sizes:
-        days = round(CONTEST_DAYS * times)
-        data, later = auction_file(days), auction_file(20, first_day=days)
-        for name, env in (("ours", {}), ("version 0.1", release_environment())):
-            model = CACHE / "compared-model"
-            shutil.rmtree(model, ignore_errors=True)
-            figures = _command("auction", "train", data, "--model", model, env=env)
-            _show(f"{name}, which gains {tr.load(model).score(later):.3%}", times, *figures)
-
-
 def _job(job, paths, reader, with_features):
     with tempfile.TemporaryDirectory() as scratch:
         model, out = Path(scratch, "model"), Path(scratch, "out.parquet")
@@ -99,9 +84,7 @@ def _show(name, times, seconds, mb):
     print(f"| {name} | {times:g}× | {seconds:,.1f} s | {mb:,.0f} MB |", flush=True)
 
 
-PARTS = {
-    it.__name__: it for it in (auction, identify, train_auction, train_identify, published, release)
-}
+PARTS = {it.__name__: it for it in (auction, identify, train_auction, train_identify, published)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -92,7 +92,7 @@ def test_a_live_session_of_the_second_release_continues_with_its_forecasts(tmp_p
         ("units", "ticks", [0.01] * 200, "no ticks, or too many"),
         ("units", "lot", 0, "not above zero"),
         ("settings", "width", 10**9, '"width" is 1000000000'),
-        ("settings", "width", 24, "size mismatch"),
+        ("settings", "width", 24, "do not match the settings"),
         ("history", "windows", "many", "Expected `int`"),
     ],
 )

@@ -21,7 +21,6 @@ PARAMETERS = {
     "bagging_fraction": 0.7,
     "bagging_freq": 1,
     "feature_fraction": 0.7,
-    "force_col_wise": True,
     "verbosity": -1,
 }
 FOLDS = 5

@@ -1,9 +1,10 @@
-"""Each feed through its usual reader. Only LOBSTER's makes a table and writes it, as ours do.
+"""Each feed through its usual reader. Only itch2parquet and LOBSTER's write a table, as we do.
 
-python -m benchmarks.plain.feeds itch|dbn|lobster FOLDER OUT
+python -m benchmarks.plain.feeds itch|itch2parquet|dbn|lobster FOLDER OUT
 """
 
 import datetime
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -16,6 +17,13 @@ def itch(folder, out):
     with itch_book.open(str(next(folder.iterdir())), date=datetime.date(2024, 1, 2)) as feed:
         for _ in feed.batches(tables=("bbo",)):
             pass
+
+
+def itch2parquet(folder, out):
+    """itch2parquet's quotes and messages"""
+    program = Path(sys.executable).with_name("itch2parquet")
+    options = ["--tables", "bbo,messages", "--no-md5"]
+    subprocess.run([program, "convert", *options, next(folder.iterdir()), out], check=True)
 
 
 def dbn(folder, out):
@@ -43,8 +51,7 @@ def lobster(folder, out):
     windows(folder).to_parquet(out)
 
 
-# The fastest reader of each feed.
-READERS = {"itch": itch, "dbn": dbn, "lobster": lobster}
+READERS = {"itch": itch, "itch2parquet": itch2parquet, "dbn": dbn, "lobster": lobster}
 
 if __name__ == "__main__":
     READERS[sys.argv[1]](*map(Path, sys.argv[2:]))

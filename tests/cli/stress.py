@@ -26,7 +26,7 @@ COMMANDS = (
     "auction update rows.csv --model model --out newer",
     "auction predict rows.csv --model model --out forecasts.csv",
     "auction evaluate rows.csv --model model --out scored.csv --report auction.html",
-    "identify train events.csv.gz --until 2 --set batches=60 --set members=1 --model classifier",
+    "identify train events.csv.gz --until 2 --set batches=60 --model classifier",
     "identify predict events.csv.gz --model classifier --out names.csv",
     "identify profile events.csv.gz --report profile.html",
     "identify similar events.csv.gz --model classifier --report similar.html",
@@ -36,6 +36,10 @@ COMMANDS = (
     "auction evaluate rows.csv --forecasts forecasts.csv --by spread --report given.html",
     "auction backtest rows.csv --model model --policy timing --report trades.html",
     "auction status --model newer --report status.html",
+    "auction predict rows.csv --model sizes --quantiles 0.1,0.9 --out quantiles.csv",
+    "auction plan rows.csv --orders orders.csv --model sizes --out children.csv --report plan.html",
+    "identify predict events.csv.gz --model classifier --group-by stock --match --out groups.csv",
+    "identify evaluate events.csv.gz --model classifier --out answers.csv --report named.html",
     "identify update events.csv.gz --from 3 --model classifier --out updated",
     "identify explain events.csv.gz --model classifier --report why.html",
     "identify embed events.csv.gz --model classifier --out vectors.parquet",
@@ -73,6 +77,7 @@ if __name__ == "__main__":
     chance, counts, slowest = random.Random(0), Counter(), 0.0
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        (folder / "orders.csv").write_text("date,symbol,side,shares\n5,1,buy,9000\n5,2,sell,700\n")
         for command in COMMANDS:
             status, said, seconds = outcome(command, folder)
             assert status == 0, (command, said)

@@ -71,7 +71,7 @@ def test_features_and_weights(auction, tmp_path):
 
 def test_evaluate_prints_one_object_for_a_model_and_one_for_each_recipe(auction):
     saved = auction("evaluate rows.csv --model model --json")
-    assert json.loads(saved.out)["rows"] == 2 * 8 * 55 and "left out 6 days" in saved.err
+    assert json.loads(saved.out)["rows"] == 2 * 8 * 55 and "6 days that the model" in saved.err
     both = auction(
         "evaluate rows.csv --recipe default --recipe published "
         "--set trees=3 --set validation=latest --folds 1 --json"
@@ -105,7 +105,8 @@ def test_backtest_prints_pythons_figures(auction):
 
 
 def test_update_and_explain(auction, tmp_path):
-    assert "version 2" in auction("update rows.csv --model model --out", tmp_path / "newer").out
+    said = auction("update rows.csv --model model --out", tmp_path / "newer").out
+    assert "is version 2" in " ".join(said.split())
     assert (tr.load("model").version_, tr.load(tmp_path / "newer").model_.days[-1]) == (1, 7)
     assert "matter most" in auction("explain --model model").out
     assert (

@@ -18,6 +18,7 @@ def quick(monkeypatch):
     step = "simulate auction --stocks 2 --days 1 --out {}.csv"
     monkeypatch.setattr(demo, "FEED", step.format("feed"))
     monkeypatch.setattr(demo, "JOBS", {"auction": (step.format("first"), step.format("second"))})
+    monkeypatch.setattr(demo, "STORY", {"The first": step.format("first")})
 
 
 @pytest.mark.slow
@@ -30,17 +31,17 @@ def test_the_demo_goes_from_a_raw_feed_to_its_reports(run, tmp_path, monkeypatch
     assert all(len(line) <= 80 for line in (outcome.out + outcome.err).splitlines())
     said = " ".join(outcome.out.split())
     assert "All of this data is simulated" in said
-    assert "better than a zero forecast" in said
+    assert re.findall(r"^\d\. (.*)", outcome.out, re.MULTILINE) == list(demo.STORY)
+    assert float(re.search(r"better than a zero forecast \(95% interval: (\S+)%", said)[1]) > 0
     assert float(re.search(r"accuracy of ([\d.]+)%", said)[1]) > 50
-    assert "the closing price" in said and "the closing size" in said
-    for job in ("auction", "close_price", "close_size", "identify", "plan"):
+    assert "the closing size" in said
+    for job in ("auction", "close_size", "identify", "plan"):
         assert f"Report: tapereader-demo/{job}.html" in said
         assert ">Simulated data<" in (folder / f"{job}.html").read_text(encoding="utf-8")
-    assert pl.read_csv(folder / "forecasts.csv")["date_id"].n_unique() == 20
     assert "Against the usual rule, the plan saved" in said
     orders, children = (pl.read_csv(folder / f"{name}.csv") for name in ("orders", "children"))
     assert len(orders) == 24 * 20 and children["shares"].sum() == orders["shares"].sum()
-    assert len(pl.read_csv(folder / "names.csv")) == 24 * 20 * 8
+    assert "on 3,840 later windows" in said
     suggested = re.findall(r"^ +tapereader (.*)", outcome.out.replace("\\\n", ""), re.MULTILINE)
     assert len(suggested) == 6
     for command in suggested:

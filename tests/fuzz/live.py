@@ -29,7 +29,13 @@ def _trial(model, messages, dice, scratch):
         assert last == _served(model, lines[::2])[1]
         raise tr.InputError(odd["error"])
     for answer in (odd, last):
-        assert np.isfinite([row["forecast"] for row in answer.get("forecasts", [])]).all()
+        for row in answer.get("forecasts", []):
+            is_empty = row["forecast"] is None
+            assert (
+                row["quality"] not in ("ok", "unusual")
+                if is_empty
+                else np.isfinite(row["forecast"])
+            )
 
 
 def _spoilt_line(message, dice):
@@ -48,5 +54,5 @@ def _spoilt_line(message, dice):
 
 def _served(model, lines):
     answers = io.StringIO()
-    serve(model.live(refit_every=1000), io.BytesIO(b"\n".join(lines)), answers, interval=0.8)
+    serve(model.live(refit_every=1000, interval=0.8), io.BytesIO(b"\n".join(lines)), answers)
     return [json.loads(line) for line in answers.getvalue().splitlines()]

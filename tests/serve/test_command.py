@@ -80,6 +80,7 @@ def test_the_demo_replays_an_unseen_close_with_its_orders(tmp_path, monkeypatch,
     wanted = re.compile(r"convert|train .* --target")
     steps = [step for step in demo.JOBS["auction"] if callable(step) or wanted.search(step)]
     monkeypatch.setattr(demo, "JOBS", {"auction": steps})
+    monkeypatch.setattr(demo, "STORY", {})
     monkeypatch.setattr(demo, "FEED", "simulate feed --out raw --stocks 20 --days 42 --events 200")
     monkeypatch.setenv("TAPEREADER_TOKEN", TOKENS.program)
     with ThreadPoolExecutor(1) as pool:

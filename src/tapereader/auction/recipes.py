@@ -39,7 +39,7 @@ class AuctionRecipe:
         0, "the most leaves in a tree; 0 chooses by the number of rows", low=0, high=4096
     )
     depth: int = setting(0, "the greatest depth of a tree; 0 is no limit", low=0, high=64)
-    learning_rate: float = setting(0.08, "the learning rate of boosting", low=1e-6, high=1)
+    learning_rate: float = setting(0.16, "the learning rate of boosting", low=1e-6, high=1)
     patience: int = setting(
         100, "stop after this many trees without a better held-out loss", low=1, high=100_000
     )
@@ -69,7 +69,7 @@ class AuctionRecipe:
         2, "the number of tree models to average, when `validation` is latest", low=1, high=16
     )
     row_networks: int = setting(
-        4, "the number of row networks, each of which reads one row at a time", low=0, high=64
+        2, "the number of row networks, each of which reads one row at a time", low=0, high=64
     )
     networks: int = setting(
         0,

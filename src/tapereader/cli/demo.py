@@ -1,11 +1,13 @@
-"""`tapereader demo`: from a simulated raw feed to the reports of both jobs.
+"""`tapereader demo`: from a simulated raw feed to a forecast, a plan and the names of stocks.
 
 Each command runs as a child, as a user would type it. That also keeps PyTorch and LightGBM out of
 one process, where their two copies of OpenMP can clash.
 """
 
+import re
 import subprocess
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +24,6 @@ from tapereader.errors import InputError
 
 MARKER = ".tapereader-demo"
 _EARLIER, _LATER = "--until 2024-02-29", "--from 2024-03-01"
-_QUICK = "--set trees=150"
 _FIRST_LATER_DAY = date(2024, 3, 1)
 # As large as the default cap, so that the cross can take most of each order and seldom all.
 _PART_OF_A_CROSS = 0.1
@@ -50,33 +51,41 @@ def _write_orders(folder: Path) -> None:
     write_table(later.unique(maintain_order=True), folder / "orders.csv")
 
 
-FEED = "simulate feed --out raw --stocks 24 --days 61 --events 2000"
-JOBS: dict[str, Sequence[DemoStep]] = {
-    "identify": (
-        "convert events raw --out windows --per-day 8",
-        f"identify train windows {_EARLIER} --model classifier --set members=1 --set batches=300",
-        f"identify predict windows {_LATER} --model classifier --out names.csv",
-        f"identify evaluate windows {_LATER} --model classifier --report identify.html",
+def _training(target: str) -> str:
+    return f"auction train snapshots {_EARLIER} --target {target} --model {target}"
+
+
+FEED = "simulate feed --out raw --stocks 24 --days 61 --events 1500"
+# The commands whose headlines tell the story.
+STORY = {
+    "The feed": "convert auction raw --out snapshots",
+    "The size of the close": (
+        f"auction evaluate snapshots {_LATER} --model close_size --report close_size.html"
     ),
-    "auction": (
-        "convert auction raw --out snapshots",
-        f"auction train snapshots {_EARLIER} --model forecaster {_QUICK}",
-        f"auction predict snapshots {_LATER} --model forecaster --out forecasts.csv",
-        f"auction evaluate snapshots {_LATER} --model forecaster --report auction.html",
-        *(
-            command
-            for target in ("close_price", "close_size")
-            for command in (
-                f"auction train snapshots {_EARLIER} --model {target} --target {target} {_QUICK}",
-                f"auction evaluate snapshots {_LATER} --model {target} --report {target}.html",
-            )
-        ),
-        f"auction train snapshots {_EARLIER} --model mid --target mid {_QUICK}",
-        _write_orders,
+    "The next minute": f"auction evaluate snapshots {_LATER} --model mid --report auction.html",
+    "A plan for a desk's orders": (
         "auction plan snapshots --orders orders.csv --model close_size --model mid "
-        "--out children.csv --report plan.html",
+        "--out children.csv --report plan.html"
+    ),
+    "Naming stocks": (
+        f"identify evaluate windows {_LATER} --model classifier --report identify.html"
     ),
 }
+_CONVERT, _SCORE_SIZE, _SCORE_MOVE, _PLAN, _SCORE_NAMES = STORY.values()
+JOBS: dict[str, Sequence[DemoStep]] = {
+    "auction": (
+        _CONVERT,
+        *(_training("close_size"), _SCORE_SIZE),
+        *(_training("mid"), _SCORE_MOVE),
+        *(_write_orders, _PLAN),
+    ),
+    "identify": (
+        "convert events raw --out windows --per-day 8",
+        f"identify train windows {_EARLIER} --model classifier --set batches=200",
+        _SCORE_NAMES,
+    ),
+}
+_SENTENCES_TOLD = 2  # of each headline; its report has the rest
 _NEXT = """\
 All of this data is simulated: the figures say nothing about real markets.
 To go on with real data:
@@ -104,7 +113,7 @@ class _Steps:
         self.lock = threading.RLock()
 
     def run(self, commands: Sequence[DemoStep], threads: int) -> None:
-        """Run `commands` in turn, and keep the headline of each that writes a report."""
+        """Run `commands` in turn, and keep the headline of each."""
         for command in commands:
             with self.lock:
                 if self.is_stopped:
@@ -130,9 +139,7 @@ class _Steps:
                     if child.returncode:
                         print(f'error: the demo failed at "{command}".', file=sys.stderr)
                         self.stop()
-                report = command.partition(" --report ")[2]
-                if report:
-                    self.headlines[report] = printed.partition("\n\n")[0]
+                self.headlines[command] = printed.partition("\n\n")[0]
 
     def stop(self) -> None:
         with self.lock:
@@ -175,14 +182,25 @@ def demo(
     at_once = min(cores, len(JOBS))
     with ThreadPoolExecutor(at_once) as pool:
         list(pool.map(lambda job: steps.run(job, cores // at_once), JOBS.values()))
+    if serve:
+        steps.run([_training("close_price")], cores)
     outputs.cleanups.remove(steps.stop)
     if steps.is_stopped:
         raise typer.Exit(1)
-    for report, headline in sorted(steps.headlines.items()):
-        print(f"\n{headline}\nReport: {Path(out, report)}")
+    for number, (title, command) in enumerate(STORY.items(), 1):
+        print(_chapter(f"{number}. {title}", command, steps.headlines[command], out))
     print(f"\n{_NEXT}")
     if serve:
         serve_demo(Path(out), port, options.OnDevice(threads, quiet))
+
+
+def _chapter(title: str, command: str, headline: str, out: str) -> str:
+    sentences = re.split(r"(?<=\.)\s+(?=[A-Z])", headline)[:_SENTENCES_TOLD]
+    lines = ["", title, textwrap.fill(" ".join(sentences), 80)]
+    report = command.partition(" --report ")[2]
+    if report:
+        lines.append(f"Report: {Path(out, report)}")
+    return "\n".join(lines)
 
 
 def _claimed(out: str) -> Path:

@@ -14,7 +14,7 @@ from tapereader.errors import CHECKS, InputError, require_choice
 from tapereader.identify.checks import WindowChecker, check_order
 from tapereader.identify.features.fingerprints import known_windows
 from tapereader.identify.features.units import Units
-from tapereader.identify.networks.base import NetworkConfig
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.profile import Measurements, TrainingProfile, warn_of_drift
 from tapereader.identify.recipes import Recipe

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tapereader.errors import InputError
 from tapereader.identify.features.encoding import TOKENS, Encoding
-from tapereader.identify.networks.base import NetworkConfig
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.registry import NETWORKS
 from tapereader.settings import setting
 
@@ -14,7 +14,7 @@ class Recipe:
     network: str = setting(
         "tokens", "the network: convolutions over tokens, or CFM's GRU", choices=tuple(NETWORKS)
     )
-    members: int = setting(4, "the number of networks in the ensemble", low=1, high=64)
+    members: int = setting(1, "the number of networks in the ensemble", low=1, high=64)
     width: int = setting(
         48, "the size of an event's embedding in the token network", low=8, high=512
     )
@@ -22,7 +22,7 @@ class Recipe:
     batches: int = setting(
         0, "training batches for each network; 0 chooses by the size of the data", low=0, high=10**7
     )
-    batch_size: int = setting(64, "the number of windows in a batch", low=2, high=65_536)
+    batch_size: int = setting(128, "the number of windows in a batch", low=2, high=65_536)
     learning_rate: float = setting(1e-2, "the highest learning rate", low=1e-6, high=1)
     anneal: bool = setting(True, "warm the learning rate up, and then lower it to zero")
     weight_decay: float = setting(0.15, "AdamW's weight decay", low=0, high=10)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapereader.errors import InputError, suggest
 from tapereader.runtime.cluster import map_on_cluster
-from tapereader.runtime.host import refuse_if_forked
+from tapereader.runtime.host import brief_spinning, refuse_if_forked
 from tapereader.runtime.resources import task_cores, with_cores
 
 if TYPE_CHECKING:
@@ -83,7 +83,8 @@ class Compute:
 
     def torch_device(self) -> torch.device:
         """The device for networks. `torch_session` runs work on it."""
-        import torch
+        with brief_spinning():
+            import torch
 
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         if self.device == "auto":

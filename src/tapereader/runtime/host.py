@@ -1,9 +1,10 @@
-"""Sharing a process with other code: forks, and what OpenMP reads as it loads."""
+"""Sharing a process with other code: forks, shared settings, and what OpenMP reads as it loads."""
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from threading import Lock
 
 from tapereader.errors import InputError
 
@@ -17,6 +18,25 @@ if hasattr(os, "register_at_fork"):
             name for name in _THREADED if name in sys.modules
         )
     )
+
+
+class SharedSetting:
+    """A change to the whole process, made by the first thread to enter and undone by the last."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change, self._lock, self._users, self._undo = change, Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._change())
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
 
 
 def refuse_if_forked() -> None:

@@ -1,7 +1,7 @@
 """The one PyTorch training loop, and the conditions under which all our PyTorch work runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import Lock
 from typing import TypeVar
 
@@ -10,27 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from tapereader.runtime.compute import Compute
+from tapereader.runtime.host import SharedSetting
 
 Batch = TypeVar("Batch")
-
-
-class SharedSetting:
-    """A change to the whole process, made by the first thread to enter and undone by the last."""
-
-    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
-        self._change, self._lock, self._users, self._undo = change, Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._undo.enter_context(self._change())
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
 
 
 @SharedSetting

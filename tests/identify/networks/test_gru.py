@@ -6,7 +6,7 @@ import tapereader as tr
 from benchmarks.plain.gru import PlainGRU, plain_inputs
 from tapereader.identify.features.encoding import NUMBERS
 from tapereader.identify.features.units import Units
-from tapereader.identify.networks.base import NetworkConfig
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.gru import PublishedGRU
 from tapereader.identify.networks.recurrence import LastState, Workspace
 

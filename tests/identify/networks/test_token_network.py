@@ -4,7 +4,7 @@ import torch
 from scipy.special import erf
 
 from tapereader.identify.features.tokens import TABLE_STARTS, VALUES, Token, blurring
-from tapereader.identify.networks.base import NetworkConfig
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.ensemble import Ensemble
 from tapereader.identify.networks.registry import build_network
 from tapereader.runtime.compute import Compute

@@ -95,7 +95,7 @@ class EstimatorLearner:
         kept = replace(self, corrections=TreeModel(mirror, forests[1 - _MOST_CORRECTIONS :]))
         share = min(len(new.labels()) / new.all_rows, _MOST_NEW_TREES)
         trees = max(1, round(share * sized_trees(new.task.recipe, new.all_rows)))
-        run = BoostingRun(new, mirror, trees, seed, compute, base=kept._unweighted)
+        run = BoostingRun(new, mirror, trees, seed, base=kept._unweighted)
         return replace(kept, corrections=kept.corrections.plus(1.0, *grow([run], compute)))
 
     def predict(

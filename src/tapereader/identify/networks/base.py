@@ -1,38 +1,22 @@
-"""What every network has in common."""
+"""What every PyTorch network has in common."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tapereader.identify.features.encoding import Encoding
 from tapereader.io.checkpoints import Arrays
 
 # Events in one pass: few enough for the CPU's cache, and enough to keep a GPU busy.
 CPU_EVENTS, GPU_EVENTS = 12_800, 400_000
 
 
-@dataclass(frozen=True)
-class NetworkConfig:
-    """Everything that decides a network's shape. `name` is its key in `registry.NETWORKS`."""
-
-    name: str
-    venues: int
-    stocks: int
-    width: int
-    layers: int
-
-
 class Network(nn.Module):
-    """A subclass is built from a `NetworkConfig`, and reads what its `encoding` makes of windows.
+    """A subclass is built from a `NetworkConfig`.
 
     Its `forward` gives each window's logits, and the embedding that they come from.
     """
-
-    encoding: ClassVar[Encoding]
-    output_layer: ClassVar[str]  # the name of the `nn.Linear` from the embedding to the logits
 
     def weights(self) -> Arrays:
         return {name: as_array(value) for name, value in self.state_dict().items()}

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from tapereader.identify.features.encoding import NUMBERS
-from tapereader.identify.networks.base import Network, NetworkConfig
+from tapereader.identify.networks.base import Network
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.recurrence import WIDTH, LastState, Workspace
 
 EMBEDDING, AMOUNTS, HIDDEN = 8, 6, 64
@@ -15,8 +15,6 @@ class PublishedGRU(Network):
 
     A venue code of `config.venues` or more is one that training never saw, and embeds as zeros.
     """
-
-    encoding, output_layer = NUMBERS, "head.2"
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

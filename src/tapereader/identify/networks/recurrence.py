@@ -8,16 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from tapereader.runtime.blas import one_blas_thread
 from tapereader.runtime.jit import formula, kernel
-from tapereader.runtime.torch_training import SharedSetting
 
 WIDTH = 64
 CHUNK = 64
@@ -100,20 +98,10 @@ def _backward(
         np.dot(d_recurrent, to_state, from_next_step)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it can be limited)
-
-    return ThreadpoolController()
-
-
-_one_blas_thread = SharedSetting(lambda: _blas().limit(limits=1, user_api="blas"))
-
-
 def _each_chunk(work: Callable[[slice], Any], windows: int) -> list[Any]:
     chunks = [slice(start, start + CHUNK) for start in range(0, windows, CHUNK)]
     threads = torch.get_num_threads()
-    with _one_blas_thread, ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread, ThreadPoolExecutor(threads) as pool:
         return list((pool.map if threads > 1 else map)(work, chunks))
 
 

@@ -1,25 +1,20 @@
-"""The default network: token embeddings, a few dilated convolutions, and an average over events."""
-
-from typing import Self
+"""The default network on PyTorch's layers. `token_pass.py` has its forward pass."""
 
 import torch
 from torch import Tensor, nn
 
-from tapereader.identify.features.encoding import TOKENS
 from tapereader.identify.features.tokens import TABLE_ROWS, TABLE_STARTS, blurring
-from tapereader.identify.networks.base import Network, NetworkConfig
+from tapereader.identify.networks import token_pass
+from tapereader.identify.networks.base import Network
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.lookup import summed_embeddings
-
-EMBEDDING = 96
 
 
 class TokenNetwork(Network):
     """Reads (window, event, token) values, for windows of any length."""
 
-    encoding, output_layer = TOKENS, "head"
     starts: Tensor
     blur: Tensor
-    blurred_table: Tensor | None = None  # kept while the table is not being trained
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
@@ -28,31 +23,37 @@ class TokenNetwork(Network):
         self.register_buffer("blur", torch.from_numpy(blurring()), persistent=False)
         self.table = nn.Parameter(0.1 * torch.randn(TABLE_ROWS, width))
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(width, width, (1, 3), padding="same", dilation=2**layer)
-            for layer in range(config.layers)
+            nn.Conv2d(width, width, (1, 3)) for _ in range(config.layers)
         )
         self.widen = nn.Conv2d(width, 2 * width, 1)
         self.summary = nn.Sequential(
-            nn.BatchNorm1d(2 * width), nn.Linear(2 * width, EMBEDDING), nn.GELU()
+            nn.BatchNorm1d(2 * width, token_pass.NORM_EPSILON),
+            nn.Linear(2 * width, token_pass.EMBEDDING),
         )
-        self.head = nn.Linear(EMBEDDING, config.stocks)
-
-    def train(self, mode: bool = True) -> Self:
-        self.blurred_table = None if mode else (self.blur @ self.table).detach()
-        return super().train(mode)
+        self.head = nn.Linear(token_pass.EMBEDDING, config.stocks)
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        weights = dict(self.named_parameters())
+        sums = token_pass.pooled(tokens, weights, self, len(self.convolutions))
         with torch.autocast(tokens.device.type, enabled=False):
-            table = self.blur @ self.table if self.blurred_table is None else self.blurred_table
-            events = summed_embeddings(tokens.flatten(0, 1) + self.starts, table)
-        if torch.is_autocast_enabled(tokens.device.type):
-            events = events.to(torch.get_autocast_dtype(tokens.device.type))
+            return token_pass.outputs(sums.float() / tokens.shape[1], weights, self)
+
+    def embedded(self, tokens: Tensor) -> Tensor:
+        device = tokens.device.type
+        with torch.autocast(device, enabled=False):
+            events = summed_embeddings(tokens.flatten(0, 1) + self.starts, self.blur @ self.table)
+        if torch.is_autocast_enabled(device):
+            events = events.to(torch.get_autocast_dtype(device))
+        return events.view(*tokens.shape[:2], -1)
+
+    def rectified(self, events: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
         # Two-dimensional convolutions with channels last run on the data as it lies.
-        events = events.view(len(tokens), 1, -1, table.shape[1]).permute(0, 3, 1, 2)
-        for convolution in self.convolutions:
-            change = convolution(events).relu_()
-            events = events + change if self.training else change.add_(events)
-        features = self.widen(events).relu_().permute(0, 2, 3, 1).flatten(1, 2)
-        with torch.autocast(tokens.device.type, enabled=False):
-            embedding = self.summary(features.sum(1).float() / tokens.shape[1])
-            return self.head(embedding), embedding
+        images = events.unsqueeze(1).permute(0, 3, 1, 2)
+        images = nn.functional.conv2d(images, weight, bias, padding="same", dilation=dilation)
+        return images.relu_().permute(0, 2, 3, 1).squeeze(1)
+
+    def normalised(self, features: Tensor) -> Tensor:
+        return self.summary[0](features)
+
+    def gelu(self, values: Tensor) -> Tensor:
+        return nn.functional.gelu(values)

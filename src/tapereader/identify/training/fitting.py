@@ -25,7 +25,7 @@ from tapereader.tables.windows import Windows
 
 MOST_STOCKS = 20_000
 # Windows drawn in training, for each unit of the cube root of windows × stocks.
-DRAWS = 1100
+DRAWS = 2200
 # However few the windows, about this many of each stock count as the most recent.
 FEWEST_RECENT = 15
 CALIBRATING, CALIBRATING_SHORT = 5000, 600

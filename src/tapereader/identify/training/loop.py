@@ -1,11 +1,8 @@
 """Training an ensemble's members: anew or further, with checkpoints and early stopping."""
 
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,8 @@ from torch import Tensor, nn
 
 from tapereader.errors import InputError
 from tapereader.identify.model import CurveRow
-from tapereader.identify.networks.base import NetworkConfig, as_array
+from tapereader.identify.networks.base import as_array
+from tapereader.identify.networks.config import NetworkConfig
 from tapereader.identify.networks.registry import build_network
 from tapereader.identify.recipes import Recipe
 from tapereader.identify.scores import best_temperature, log_losses
@@ -22,6 +20,7 @@ from tapereader.identify.training.augmentation import cropped, drifted
 from tapereader.io.checkpoints import Arrays, Checkpoint, prefixed, under
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar, log
+from tapereader.runtime.side_by_side import Advance, side_by_side
 from tapereader.runtime.torch_training import Trainer, torch_session, warm_up_then_decay
 
 VALIDATIONS = 10
@@ -67,10 +66,11 @@ def train(
             _Job(n, states[n] or prefixed("weights", starts[n] if starts else {})) for n in waiting
         ]
         # A worker's disk and terminal are not ours, so there a member is kept only when finished.
-        trained = compute.map_jobs(partial(_train_member, plan, compute), jobs)
+        trained = compute.map_jobs(partial(_train_member, plan, compute=compute), jobs)
         if local:
             jobs = [replace(job, checkpoint=places[job.number]) for job in jobs]
-            trained = _side_by_side(plan, compute, jobs, advance)
+            at_once = plan.recipe.members if compute.is_on_cpu else 1
+            trained = side_by_side(partial(_train_member, plan), jobs, compute, at_once, advance)
         for number, state in zip(waiting, trained, strict=True):
             states[number] = state
             places[number].write(state)
@@ -88,36 +88,17 @@ class _Job:
     number: int
     state: Arrays  # its checkpoint's, or else only the weights to start from
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    advance: Callable[[int], object] = lambda batches: None
 
 
-def _side_by_side(
-    plan: TrainingStage, compute: Compute, jobs: list[_Job], advance: Callable[[int], object]
-) -> Iterator[Arrays]:
-    """A member to each core. The layers are so small that threads sharing one would mostly wait."""
-    at_once = min(compute.cores, plan.recipe.members) if compute.is_on_cpu else 1
-    stopping, each = Event(), Compute(compute.cores // at_once, compute.device)
-
-    def advance_or_stop(batches: int) -> None:
-        if stopping.is_set():
-            raise CancelledError
-        advance(batches)
-
-    jobs = [replace(job, advance=advance_or_stop) for job in jobs]
-    with ThreadPoolExecutor(at_once) as pool:
-        try:
-            yield from (pool.map if at_once > 1 else map)(partial(_train_member, plan, each), jobs)
-        finally:
-            stopping.set()
-
-
-def _train_member(plan: TrainingStage, compute: Compute, job: _Job) -> Arrays:
+def _train_member(
+    plan: TrainingStage, job: _Job, compute: Compute, advance: Advance = lambda batches: None
+) -> Arrays:
     rates = np.full(plan.batches, plan.recipe.learning_rate * plan.rate_share)
     if plan.recipe.anneal:
         rates = warm_up_then_decay(rates[0], plan.batches, WARM_UP)
     with torch_session(compute, gradients=True) as device:
         run, saved = _MemberRun(plan, job, device), time.monotonic()
-        job.advance(run.batch)
+        advance(run.batch)
         for loss in run.trainer.steps(rates[run.batch :], range(run.batch, plan.batches), run.loss):
             run.record(loss)
             if run.worse == PATIENCE:
@@ -125,9 +106,9 @@ def _train_member(plan: TrainingStage, compute: Compute, job: _Job) -> Arrays:
             if time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
                 job.checkpoint.write(run.state())
                 saved = time.monotonic()
-            job.advance(1)
+            advance(1)
         weights = run.best if run.worse else run.network.weights()
-    job.advance(plan.batches - run.batch)
+    advance(plan.batches - run.batch)
     return {"finished": np.ones(1), "curve": run.curve, **prefixed("weights", weights)}
 
 

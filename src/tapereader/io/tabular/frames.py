@@ -88,8 +88,10 @@ def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{source} has two columns named {name}.")
-    columns = []
-    for name, cells in frame.items():
+    # pandas looks each column's name up again, which is quickest for numbers.
+    columns, numbered = [], frame.copy(deep=False)
+    numbered.columns = range(frame.shape[1])
+    for name, (_, cells) in zip(frame.columns.tolist(), numbered.items(), strict=True):
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufb":
             columns.append(pl.Series(str(name), cells.to_numpy()))
         else:

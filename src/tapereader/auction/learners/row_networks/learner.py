@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from threading import Lock
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +26,7 @@ from tapereader.auction.learners.training_data import TrainingData
 from tapereader.auction.task import Task
 from tapereader.io.model_folder import StoredModel
 from tapereader.io.stored_values import finite_arrays, require, restored
+from tapereader.runtime.blas import one_blas_thread
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.progress import bar
 from tapereader.tables import SnapshotBlock
@@ -35,8 +35,6 @@ _FILE = "row-networks.safetensors"
 _SAMPLED_ROWS = 20_000
 _TILE_ROWS = 128  # so that a tile's hidden units stay in the processor's cache
 _UPDATE_EPOCHS, _UPDATE_RATE = 2, RATE / 3
-# The limit on BLAS's threads is the whole process's, so two fits must not set and lift it at once.
-_blas_limit = Lock()
 
 
 @dataclass(frozen=True)
@@ -163,14 +161,8 @@ def _side_by_side(
     member: Callable[[int], Weights], count: int, compute: Compute
 ) -> tuple[Weights, ...]:
     """On this machine, as all read one pool, and a thread each, as the products are small."""
-    from threadpoolctl import threadpool_limits
-
     members = []
-    with (
-        _blas_limit,
-        threadpool_limits(1, "blas"),
-        bar(f"Training {count} networks", count) as advance,
-    ):
+    with one_blas_thread, bar(f"Training {count} networks", count) as advance:
         for weights in Compute(compute.threads).map(member, range(count)):
             members.append(weights)
             advance()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from tapereader.auction.recipes import AuctionRecipe
 from tapereader.runtime.compute import Compute
 from tapereader.runtime.host import brief_spinning
 from tapereader.runtime.progress import bar
+from tapereader.runtime.resources import total_memory
+from tapereader.runtime.side_by_side import Advance, side_by_side
 
 with brief_spinning():
     import lightgbm
@@ -32,13 +35,18 @@ class BoostingRun:
     mirror: Mirror
     trees: int
     seed: int
-    compute: Compute
     held_out: TrainingData | None = None
     base: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def run(self, advance: Callable[[int], None] = lambda trees: None) -> Forest:
+    @property
+    def size(self) -> int:
+        """About the bytes that LightGBM holds: two copies of each bin, and each row's scores."""
+        rows = len(self.training.table) + len(self.held_out.table if self.held_out else ())
+        return rows * (2 * len(self.mirror.sources) + 60)
+
+    def run(self, compute: Compute, advance: Advance = lambda trees: None) -> Forest:
         recipe, labels = self.training.task.recipe, self.training.labels()
-        parameters = _tree_parameters(recipe, len(labels), self.seed, self.compute.cores)
+        parameters = _tree_parameters(recipe, len(labels), self.seed, compute.cores)
         parameters["alpha"] = self.training.huber_knee()
         if self.training.task.target.binary:
             parameters |= {"objective": "l2", "metric": "l2", "boost_from_average": False}
@@ -95,10 +103,15 @@ class _Rows(lightgbm.Sequence):
 
 def grow(runs: list[BoostingRun], compute: Compute) -> list[Forest]:
     if compute.cluster is not None:
-        return list(compute.map_jobs(BoostingRun.run, runs))
+        return list(compute.map_jobs(partial(BoostingRun.run, compute=compute), runs))
     most = sum(run.trees for run in runs)
+    at_once = int(min(len(runs), total_memory() / 2 / max(run.size for run in runs)))
     with bar(f"Growing up to {most:,} trees", most) as advance:
-        return [run.run(advance) for run in runs]
+        return list(side_by_side(BoostingRun.run, runs, compute, at_once, advance))
+
+
+def first_trees(forest: Forest, trees: int) -> Forest:
+    return Forest(_text(lightgbm.Booster(model_str=forest.text), trees))
 
 
 def sized_trees(recipe: AuctionRecipe, rows: int) -> int:
@@ -126,7 +139,8 @@ def _tree_parameters(recipe: AuctionRecipe, rows: int, seed: int, cores: int) ->
         "feature_pre_filter": False,
         "seed": seed % 2**31,
         "deterministic": True,
-        "force_col_wise": True,
+        # Row by row is quicker, but only sums of L1's whole gradients never depend on the threads.
+        "force_row_wise" if recipe.loss == "l1" else "force_col_wise": True,
         "num_threads": cores,
         "verbosity": -1,
     }
@@ -150,7 +164,7 @@ def _boost(
     parameters: dict[str, Any],
     datasets: list[lightgbm.Dataset],
     trees: int,
-    advance: Callable[[int], None],
+    advance: Advance,
     patience: int = 0,
 ) -> str:
     """The text of a model grown on the first dataset, and stopped early on the second if given."""
@@ -165,5 +179,9 @@ def _boost(
         callbacks.append(lightgbm.early_stopping(patience, verbose=False))
     booster = lightgbm.train(parameters, datasets[0], trees, datasets[1:], callbacks=callbacks)
     advance(trees - len(grown))
+    return _text(booster)
+
+
+def _text(booster: lightgbm.Booster, trees: int | None = None) -> str:
     # The text ends with the settings, thread count included, which would make equal models differ.
-    return booster.model_to_string().partition("\nparameters:")[0]
+    return booster.model_to_string(trees).partition("\nparameters:")[0]

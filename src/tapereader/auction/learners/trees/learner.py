@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -91,37 +92,31 @@ class TreeLearner:
         cls, data: TrainingData, seed: int, compute: Compute
     ) -> tuple[TreeLearner, TreeLearner]:
         """Each fold grows a member, which stops early on that fold's held-out days."""
-        from tapereader.auction.learners.trees.boosting import BoostingRun, grow, sized_trees
+        from tapereader.auction.learners.trees import boosting
 
         task, folds = data.task, data.folds()
-        mirrors = [Mirror.of(task, anchor if task.mirrored else None) for anchor in ANCHORS]
-        most = sized_trees(task.recipe, data.all_rows)
+        anchors = ANCHORS if task.mirrored else (None,)
+        mirrors = cycle([Mirror.of(task, anchor) for anchor in anchors])
+        is_latest = task.recipe.validation == "latest"
+        on_all_days = [(data, None)] * (task.recipe.tree_models - 1) if is_latest else []
+        most = boosting.sized_trees(task.recipe, data.all_rows)
         runs = [
-            BoostingRun(
-                training, mirrors[fold % len(mirrors)], most, seed + fold, compute, held_out
-            )
-            for fold, (training, held_out) in enumerate(folds)
+            boosting.BoostingRun(training, next(mirrors), most, seed + number, held_out)
+            for number, (training, held_out) in enumerate([*folds, *on_all_days])
         ]
+        forests = boosting.grow(runs, compute)
+        if is_latest:
+            # The held-out days have said how far to go, for the members that saw them too.
+            enough = round(1.25 * len(forests[0])) + 10
+            forests[1:] = [boosting.first_trees(forest, enough) for forest in forests[1:]]
         members = [
             TreeModel(run.mirror, ((1.0, forest),))
-            for run, forest in zip(runs, grow(runs, compute), strict=True)
+            for run, forest in zip(runs, forests, strict=True)
         ]
-        unseeing = cls((members[-1],))
-        if task.recipe.validation == "latest":
-            # The held-out days have said how far to go. Now let every member learn from them too.
-            (first,), latest = members, data.on_days(folds[-1][1].table.days)
-            runs = [unseeing._refit_of(first, latest, seed, compute)]
-            trees = min(most, round(1.25 * len(first)) + 10)
-            for number in range(1, task.recipe.tree_models):
-                runs.append(
-                    BoostingRun(data, mirrors[number % len(mirrors)], trees, seed + number, compute)
-                )
-            added, *others = grow(runs, compute)
-            members = [first.plus(1.0, added)]
-            members += [
-                TreeModel(run.mirror, ((1.0, forest),))
-                for run, forest in zip(runs[1:], others, strict=True)
-            ]
+        unseeing = cls((members[len(folds) - 1],))
+        if is_latest:
+            refit = unseeing._refit_of(members[0], data.on_days(folds[0][1].table.days), seed)
+            members[0] = members[0].plus(1.0, *boosting.grow([refit], compute))
         return unseeing, cls(tuple(member.scaled(1 / len(members)) for member in members))
 
     def update(self, new: TrainingData, version: int, seed: int, compute: Compute) -> TreeLearner:
@@ -130,7 +125,7 @@ class TreeLearner:
 
         members, turn = list(self.members), version % len(self.members)
         members[turn] = members[turn].bounded()
-        run = replace(self, members=tuple(members))._refit_of(members[turn], new, seed, compute)
+        run = replace(self, members=tuple(members))._refit_of(members[turn], new, seed)
         members[turn] = members[turn].plus(self.weight, *grow([run], compute))
         return replace(self, members=tuple(members))
 
@@ -182,11 +177,9 @@ class TreeLearner:
     def _unweighted(self, features: np.ndarray) -> np.ndarray:
         return self._sum(features) / self.weight
 
-    def _refit_of(
-        self, member: TreeModel, new: TrainingData, seed: int, compute: Compute
-    ) -> BoostingRun:
+    def _refit_of(self, member: TreeModel, new: TrainingData, seed: int) -> BoostingRun:
         from tapereader.auction.learners.trees.boosting import BoostingRun
 
         share = min(_RECENCY * len(new.labels()) / new.all_rows, _MOST_NEW_TREES)
         trees = max(1, round(share * member.first_size))
-        return BoostingRun(new, member.mirror, trees, seed, compute, base=self._unweighted)
+        return BoostingRun(new, member.mirror, trees, seed, base=self._unweighted)

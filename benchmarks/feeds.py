@@ -57,7 +57,7 @@ def _from_the_shell(quick):
                 partial(_command, "tapereader", "convert", task, folder, "--quiet", "--out"),
             )
             name = (
-                f"deep itch, {kind}: convert {task} from the shell, against {READERS[peer].__doc__}"
+                f"deep itch, {kind}: convert {task} in a shell, against {READERS[peer].__doc__}"
             )
             yield Row(name, *seconds, None if quick else target)
 

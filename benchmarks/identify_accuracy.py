@@ -132,11 +132,11 @@ def parts(seed, recipes):
         sizes = {"batches": 700} if data == "simulated" else {}
         for part, (settings, tokens) in PARTS.items():
             with blanking(tokens):
-                trained = fitted("default", sizes | {"members": 1} | settings, seed, training)
+                trained = fitted("default", sizes | settings, seed, training)
                 result = row(f"{data}, one network, without {part}", *trained, scored)
             yield result
-        model, seconds = fitted("default", sizes, seed, training)
-        yield row(f"{data}, ensemble", model, seconds, scored)
+        model, seconds = fitted("default", sizes | {"members": 4}, seed, training)
+        yield row(f"{data}, four networks", model, seconds, scored)
 
 
 def hold_outs(seed, recipes):
@@ -147,7 +147,7 @@ def hold_outs(seed, recipes):
     for split in splits.SPLITS:
         held = splits.held_out(earlier, stocks, split, 0.25, seed)
         windows = earlier if split == "time" else undated
-        trained = fitted("default", {"members": 1, "batches": 700}, seed, windows.take(~held))
+        trained = fitted("default", {"batches": 700}, seed, windows.take(~held))
         yield row(f"{split}, held out", *trained, windows.take(held))
         yield row(f"{split}, later", *trained, later)
 

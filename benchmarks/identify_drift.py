@@ -1,7 +1,7 @@
 """The stock classifier through real drift: `python -m benchmarks.identify_drift STUDY...`.
 
 The windows are trades of 14 stocks from 24 June to 9 September 2024. Settings were chosen on the
-earlier cuts, which end by 23 August, with one exception that docs/figures.md gives.
+earlier cuts, which end by 23 August, though the later ones were seen on the way.
 Trained models are kept in the cache, and shared by studies.
 """
 

@@ -103,4 +103,4 @@ def test_the_demo_replays_an_unseen_close_with_its_orders(tmp_path, monkeypatch,
 
 def test_without_the_extra_it_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert 'pip install "tapereader[serve]"' in run("auction", "serve", "--model", "a").err
+    assert 'pip install ".[serve]"' in run("auction", "serve", "--model", "a").err

@@ -109,4 +109,4 @@ def serve_demo(folder: Path, port: int, running: options.OnDevice) -> None:
 def require_extra(*more: str) -> None:
     missing = [name for name in (*_EXTRA, *more) if not find_spec(name)]
     if missing:
-        raise InputError(f'the service needs {missing[0]}. Run: pip install "tapereader[serve]"')
+        raise InputError(f'the service needs {missing[0]}. In a clone, run: pip install ".[serve]"')

@@ -56,9 +56,7 @@ def _from_the_shell(quick):
                 partial(_command, "benchmarks.plain.feeds", peer, folder),
                 partial(_command, "tapereader", "convert", task, folder, "--quiet", "--out"),
             )
-            name = (
-                f"deep itch, {kind}: convert {task} in a shell, against {READERS[peer].__doc__}"
-            )
+            name = f"deep itch, {kind}: convert {task} in a shell, against {READERS[peer].__doc__}"
             yield Row(name, *seconds, None if quick else target)
 
 

@@ -77,7 +77,7 @@ def test_forecasts_in_batch_and_live(default, later):
 @pytest.mark.filterwarnings("ignore::tapereader.DataWarning")
 def test_identify():
     windows = tr.read_windows(tr.simulate_events(stocks=3, days=4, per_day=10))
-    quick = {"batches": 8, "members": 1, "width": 8}
+    quick = {"batches": 8, "width": 8}
     classifier = tr.StockClassifier(settings=quick).fit(windows.between(0, 1))
     walk = tr.evaluate_identify(windows, folds=2, settings=quick)
     names = names_in(walk, tr.evaluate_identify(windows, model=classifier)) - {"default"}

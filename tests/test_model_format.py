@@ -5,6 +5,7 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 from typing import get_args
 
@@ -22,7 +23,7 @@ RECIPES = {
     "auction-default": TREES,
     "auction-ensemble": TREES | {"row_networks": 2, "epochs": 2},
     "auction-published": TREES | {"validation": "kfold", "folds": 2},
-    "identify-default": {"batches": 30, "members": 1, "width": 16},
+    "identify-default": {"batches": 30, "width": 16},
     "identify-published": {"batches": 5},
 }
 # The default recipe with each other target, and with features that are stored as data.
@@ -86,6 +87,33 @@ def test_a_live_session_of_the_second_release_continues_with_its_forecasts(tmp_p
     np.testing.assert_allclose(forecasts, expected, rtol=1e-6)
 
 
+def desk_session(home, state):
+    models = {name: tr.load(home / f"auction-{name}") for name in ("mid", "close_size")}
+    return tr.LiveSession(models, refit_every=1, state=state)
+
+
+def at_the_cutoff(home, state):
+    """What a stopped session answers at the instant that sends orders to the cross."""
+    rows = tr.read_snapshots(home / "auction.parquet").to_frame().with_columns(date_id=8)
+    with desk_session(home, state) as session:
+        forecasts = session.update(rows.filter(seconds_in_bucket=290))
+        return {
+            "versions": [model.version for model in session.models.values()],
+            "forecasts": forecasts.tolist(),
+            "children": session.orders.children.to_dicts(),
+            "left": session.orders.progress()["left"].to_list(),
+        }
+
+
+def test_a_live_session_of_the_third_release_continues_with_its_forecasts_and_orders(tmp_path):
+    home = MODELS / "format-3"
+    found = at_the_cutoff(home, shutil.copytree(home / "live-state", tmp_path / "state"))
+    expected = json.loads((home / "live-state.json").read_text())
+    np.testing.assert_allclose(found.pop("forecasts"), expected.pop("forecasts"), rtol=1e-6)
+    assert found == expected
+    assert "moc" in {child["kind"] for child in found["children"]}
+
+
 @pytest.mark.parametrize(
     ("part", "name", "value", "cause"),
     [
@@ -118,6 +146,25 @@ def trained(name, tables):
     return model.fit(table.between(0, 5)).update(table.between(6, 6))
 
 
+def keep_state(home):
+    """Two models refit on day 7. On day 8 they have orders and a fill, and stop at second 280."""
+    rows = tr.read_snapshots(home / "auction.parquet").to_frame()
+    orders = {"symbol": [0, 1], "side": ["buy", "sell"], "shares": [900_000, 700], "date": [8, 8]}
+    fill = {"fill_id": "a", "order_id": 1, "seconds_in_bucket": 5, "kind": "market", "price": 50}
+    with desk_session(home, home / "live-state") as session:
+        session.catch_up(rows)
+        session.reveal(rows)
+        session.wait()
+        session.orders.add(pl.DataFrame(orders))
+        early = rows.filter(pl.col("seconds_in_bucket") < 290).with_columns(date_id=8)
+        for instant in early.partition_by("seconds_in_bucket"):
+            session.update(instant)
+        session.orders.fill(pl.DataFrame(fill | {"shares": 300}))
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = at_the_cutoff(home, shutil.copytree(home / "live-state", Path(scratch, "state")))
+    (home / "live-state.json").write_text(json.dumps(answer))
+
+
 if __name__ == "__main__":
     home = MODELS / f"format-{model_folder.FORMAT_VERSION}"
     spread = 1e4 * (pl.col("ask_price") - pl.col("bid_price"))
@@ -135,3 +182,5 @@ if __name__ == "__main__":
     for name in (it for it in (*RECIPES, *QUESTIONS) if not (home / it).exists()):
         trained(name, tables).save(home / name)
         (home / f"{name}.json").write_text(json.dumps(answers(home / name).round(6).tolist()))
+    if not (home / "live-state").exists():
+        keep_state(home)

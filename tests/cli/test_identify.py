@@ -11,7 +11,7 @@ import pytest
 import tapereader as tr
 from tapereader.runtime import compute
 
-QUICK = ["--set", "batches=30", "--set", "members=1", "--set", "width=16"]
+QUICK = ["--set", "batches=30", "--set", "width=16"]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def files(tmp_path_factory):
         rows = events.filter(part)
         rows.drop("stock", "date", "time").write_csv(folder / f"X_{name}.csv")
         rows[::100].select("obs_id", eqt_code_cat="stock").write_csv(folder / f"y_{name}.csv")
-    classifier = tr.StockClassifier(settings={"batches": 30, "members": 1, "width": 16}, threads=1)
+    classifier = tr.StockClassifier(settings={"batches": 30, "width": 16}, threads=1)
     classifier.fit(folder / "X_train.csv", folder / "y_train.csv", save_to=folder / "model")
     return folder
 
@@ -96,7 +96,7 @@ def test_written_tables_have_their_columns(identify, tmp_path, words, columns, r
 def test_recipes_are_scored_under_their_names(identify):
     words = "evaluate dated.parquet --recipe default --recipe published --adapt --json"
     figures = json.loads(
-        identify(words, "--set", "batches=2", "--set", "batch_size=8", "--set", "members=1").out
+        identify(words, "--set", "batches=2", "--set", "batch_size=8").out
     )
     assert {name: one["split"] for name, one in figures.items()} == {
         "default": "time",

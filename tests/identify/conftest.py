@@ -5,7 +5,7 @@ import pytest
 import tapereader as tr
 from tapereader.runtime import compute
 
-QUICK = {"batches": 60, "members": 1, "width": 16, "rounds": 2}
+QUICK = {"batches": 60, "width": 16, "rounds": 2}
 
 
 @pytest.fixture(autouse=True)

@@ -91,7 +91,7 @@ def with_odd_stocks(events):
 def odd_market():
     """Training windows of 24 stocks, three of them odd; later ones; and a model."""
     training, later = (with_odd_stocks(tr.simulate_events(24, 1, 24, 0, 40, day)) for day in (0, 1))
-    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1, "width": 8}, threads=1)
+    classifier = tr.StockClassifier(settings={"batches": 2, "width": 8}, threads=1)
     with warnings.catch_warnings(action="ignore"):
         return training, later, classifier.fit(training)
 
@@ -141,7 +141,7 @@ def test_one_stock_whose_lot_has_shrunk_since_training_is_answered(classifier, l
 
 @pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
 def test_training_refuses_events_out_of_order_and_takes_any_unit(later):
-    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1})
+    classifier = tr.StockClassifier(settings={"batches": 2})
     with pytest.raises(tr.InputError, match="out of time order"):
         classifier.fit(later.reverse())
     other_units = later.with_columns(PRICES * 100, SIZES / 7919)
@@ -196,7 +196,7 @@ def test_models_of_real_windows_take_each_others_windows(shared, real_windows):
     quotes = real_windows[1][::3]
     trades = tr.read_windows(shared / "trades/windows.parquet").between("2024-09-05")
     for training in (quotes, trades):
-        classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(training)
+        classifier = tr.StockClassifier(settings={"batches": 2}).fit(training)
         for windows in (quotes, trades):
             for stock in np.unique(windows.labels):
                 own = windows.take(windows.labels == stock)

@@ -23,7 +23,7 @@ def test_later_windows_are_named_far_above_chance(classifier, later, truth):
 
 def test_default_is_accurate_and_calibrated_on_later_real_windows(real_windows):
     training, later = real_windows
-    classifier = tr.StockClassifier(settings={"members": 1}).fit(training)
+    classifier = tr.StockClassifier().fit(training)
     result = tr.evaluate_identify(later, model=classifier)
     assert result["windows"] == 471
     assert result["accuracy"] > 0.82
@@ -43,7 +43,7 @@ def test_column_order_and_labels_do_not_change_a_result(classifier, later):
 @pytest.mark.parametrize("recipe", ["default", "published"])
 def test_the_hosts_pytorch_modes_change_nothing_and_are_left_alone(recipe, later, tmp_path):
     def probabilities():
-        settings = {"batches": 3, "batch_size": 8, "members": 1, "rounds": 1}
+        settings = {"batches": 3, "batch_size": 8, "rounds": 1}
         tr.StockClassifier(recipe, settings, threads=1).fit(
             few, adapt_to=few, save_to=tmp_path / "m"
         )
@@ -89,7 +89,7 @@ def test_a_saved_model_answers_alike_even_for_new_venues_and_lengths(recipe, ear
 def test_tickers_and_the_callers_kind_of_frame_come_back(later):
     names = {0: "NA", 1: "0700", 2: "7", 3: "=1+1"}
     named = later.with_columns(pl.col("stock").replace_strict(names)).to_pandas()
-    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(named)
+    classifier = tr.StockClassifier(settings={"batches": 2}).fit(named)
     table = classifier.predict_table(later.head(100).to_pandas(), top=4)
     assert isinstance(table, pd.DataFrame)
     assert set(table.filter(like="stock").iloc[0]) == set(names.values())
@@ -164,7 +164,7 @@ def test_bad_requests_are_named(classifier, later, call, message):
 
 
 def test_what_was_fitted_is_saved_whatever_is_set_afterwards(classifier, later, tmp_path):
-    changed = copy.copy(classifier).set_params(recipe="published", seed=9, settings__members=1)
+    changed = copy.copy(classifier).set_params(recipe="published", seed=9, settings__members=3)
     changed.save(tmp_path / "model")
     assert tr.load(tmp_path / "model", threads=1).get_params() == classifier.get_params()
     assert "The default recipe" in tr.evaluate_identify(later, model=changed).headline
@@ -184,13 +184,13 @@ def test_answers_can_be_joined_back_where_days_repeat_ids(classifier, later):
 
 def test_labels_that_differ_from_the_models_only_in_case_are_refused(later):
     named = later.with_columns(pl.format("T{}", "stock").alias("stock"))
-    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(named)
+    classifier = tr.StockClassifier(settings={"batches": 2}).fit(named)
     with pytest.raises(tr.InputError, match='"T0" and "t0" differ only in letter case'):
         classifier.score(named.with_columns(pl.col("stock").str.to_lowercase()))
 
 
 def test_scikit_learns_searches_and_ensembles_take_it(later, truth):
-    windows, tiny = tr.read_windows(later), tr.StockClassifier(settings={"members": 1, "width": 8})
+    windows, tiny = tr.read_windows(later), tr.StockClassifier(settings={"width": 8})
     search = GridSearchCV(tiny, {"settings__batches": [1, 30]}, cv=2).fit(windows, truth)
     assert search.best_params_ == {"settings__batches": 30}
     vote = VotingClassifier([("only", search.best_estimator_)], voting="soft").fit(windows, truth)
@@ -219,7 +219,7 @@ def test_the_converters_times_and_prices_change_no_answer(classifier, later, tmp
 
 def test_embeddings_feed_a_pipeline_and_come_as_the_frame_asked_for(classifier, later, truth):
     assert np.array_equal(classifier.transform(later), classifier.embed(later))
-    tiny = tr.StockClassifier(settings={"batches": 20, "members": 1, "width": 8})
+    tiny = tr.StockClassifier(settings={"batches": 20, "width": 8})
     pipeline = make_pipeline(clone(tiny.set_output(transform="pandas")), LogisticRegression())
     assert pipeline.fit(later.to_pandas(), truth).score(later.to_pandas(), truth) > 0.5
     frame = pipeline[0].transform(later)

@@ -15,7 +15,7 @@ HOSTILE = ['<b>&"x', "$x$", "=1+1", "トヨタ自動車", r"$\frac{$", "</script
 HOSTILE_FILE = '<b>&"$x$ 株.parquet'
 HOSTILE_RECIPE = "_<i>$y$"
 LONG_NAME = "A very long name for one stock, which no axis has room for, class B"
-NETWORK = {"members": 1, "batches": 10, "batch_size": 16, "width": 8, "layers": 1}
+NETWORK = {"batches": 10, "batch_size": 16, "width": 8, "layers": 1}
 
 
 def _renamed(frame, column):

@@ -1,6 +1,7 @@
 """The screen, as Chromium shows it."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -29,8 +30,9 @@ def column(page, title, table="#stocks"):
     return page.locator(f"{table} td:nth-child({place + 1}) > span")
 
 
-def points_drawn(page):
-    return page.locator("#chosen path.forecast").first.get_attribute("d").count(",")
+def expect_points_drawn(page, count):
+    line = page.locator("#chosen path.forecast").first
+    expect(line).to_have_attribute("d", re.compile(f"^[^,]*(,[^,]*){{{count}}}$"))
 
 
 def test_a_page_opened_at_1557_shows_the_day_so_far_and_then_follows_it(page, trio, close):
@@ -52,10 +54,10 @@ def test_a_page_opened_at_1557_shows_the_day_so_far_and_then_follows_it(page, tr
 
         page.click("#stocks td :text-is('CCC')")
         expect(page.locator("#chosen h2")).to_have_text("CCC")
-        assert points_drawn(page) == 43
+        expect_points_drawn(page, 43)
         caller.answers(sent[43:45])
         expect(page.locator("#age small")).to_contain_text("15:57:20")
-        assert points_drawn(page) == 45
+        expect_points_drawn(page, 45)
 
         for width in (400, 1400):
             page.set_viewport_size({"width": width, "height": 900})
@@ -84,7 +86,8 @@ def test_stocks_are_sorted_and_searched_and_a_ticker_with_html_stays_text(page, 
         expect(column(page, "Stock")).to_have_text([HOSTILE])
         column(page, "Stock").click()
         expect(page.locator("#chosen h2")).to_have_text(HOSTILE)
-        assert (points_drawn(page), page.locator("img").count()) == (1, 0)
+        expect_points_drawn(page, 1)
+        assert page.locator("img").count() == 0
 
 
 def test_each_orders_plan_and_progress_are_shown(page, trio, close):
@@ -144,9 +147,7 @@ def test_a_lost_connection_raises_the_alarm_and_the_page_reconnects(page, trio, 
     with serving(trio["move"], state, port=caller.port):
         caller.answers(sent[5:8])
         expect(alarm).to_be_hidden()
-        page.wait_for_function(
-            "() => document.querySelector('path.forecast').getAttribute('d').split(',').length == 9"
-        )
+        expect_points_drawn(page, 8)
     with serving(trio["move"], state, port=caller.port, tokens=Tokens("another")):
         expect(alarm).to_contain_text("The service has a new token")
 

@@ -51,7 +51,7 @@ class StockClassifier(ClassifierMixin, TransformerMixin, Estimator):
         checks: What to do with windows that are in other units than training's: "refuse" or "warn".
 
     >>> from tapereader.simulate.events import simulate_events
-    >>> classifier = StockClassifier(settings={"batches": 20, "members": 1})
+    >>> classifier = StockClassifier(settings={"batches": 20})
     >>> classifier.fit(simulate_events(stocks=3, days=2)).classes_.tolist()
     [0, 1, 2]
     >>> classifier.predict_proba(simulate_events(stocks=3, days=1, first_day=2)).shape

@@ -43,6 +43,12 @@ def emptied(rows, where, names):
     return changed(rows, where, names, lambda cells: None)
 
 
+def test_a_warning_gives_its_own_rows_ratio_when_another_is_far_the_other_way(default, day):
+    factor = STOCK.replace_strict({0: 1e4, 1: 1e-4}, default=1.0)
+    with pytest.warns(tr.DataWarning, match=r"stock 0, .* the quoted size is [\d,]{5,6} times"):
+        default.predict(day.with_columns(QUOTED * factor))
+
+
 def test_training_rows_are_ok_and_give_no_warning(default, earlier):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -11,7 +11,7 @@ import tapereader as tr
 from tapereader.identify.scores import best_temperature, calibration_gaps
 from tapereader.identify.training import splits
 
-TINY = {"batches": 3, "batch_size": 16, "members": 1, "width": 8}
+TINY = {"batches": 3, "batch_size": 16, "width": 8}
 
 
 def test_figures_and_tables_match_scikit_learns(classifier, later, truth):

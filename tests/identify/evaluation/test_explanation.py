@@ -42,7 +42,7 @@ def test_the_one_way_in_which_stocks_differ_is_named_first(classifier, shift, as
 
 
 def test_the_network_is_found_to_rely_on_what_it_learnt(quick):
-    classifier = tr.StockClassifier(settings=quick | {"members": 1}).fit(twins(0, venues=6))
+    classifier = tr.StockClassifier(settings=quick).fit(twins(0, venues=6))
     later = twins(4, venues=6)
     result = tr.explain_identify(later, classifier)
     assert result.tables["aspects"].sort("reliance")["aspect"][-1] == "venues"

@@ -44,7 +44,7 @@ def test_a_few_wild_values_move_no_mean(later):
 @pytest.mark.filterwarnings("ignore::tapereader.errors.DataWarning")
 def test_profile_and_explain_agree_on_real_trades(shared):
     trades = tr.read_windows(shared / "trades/windows.parquet").between("2024-09-06")
-    classifier = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(trades)
+    classifier = tr.StockClassifier(settings={"batches": 2}).fit(trades)
     profile, values = (
         tr.profile_stocks(trades),
         tr.explain_identify(trades, classifier).tables["values"],

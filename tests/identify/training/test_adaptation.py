@@ -31,7 +31,7 @@ def adapted(classifier, earlier):
 def test_adapting_recovers_accuracy_lost_to_drift_without_reading_labels():
     earlier = tr.read_windows(tr.simulate_events(stocks=6, days=30))
     later = tr.read_windows(tr.simulate_events(stocks=6, days=20, first_day=75))
-    classifier = tr.StockClassifier(settings={"batches": 300, "members": 1, "width": 16})
+    classifier = tr.StockClassifier(settings={"batches": 300, "width": 16})
     before = classifier.fit(earlier).score(later)
     mislabelled = tr.read_windows(later, (later.labels.astype(int) + 1) % 6)
     arguments = earlier, mislabelled, None, Compute(1), Checkpoint()

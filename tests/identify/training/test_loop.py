@@ -74,7 +74,7 @@ def test_a_checkpoint_of_other_data_or_a_damaged_one_is_not_used(few, steps, cha
 
 
 def test_a_killed_evaluation_keeps_its_finished_recipes(few, steps, tmp_path):
-    settings = {"batches": 4, "members": 1, "batch_size": 8, "catch_up": 0}
+    settings = {"batches": 4, "batch_size": 8, "catch_up": 0}
     request = {"recipes": ["default", "published"], "settings": settings, "checkpoints": tmp_path}
     steps.fatal = 6
     with pytest.raises(Killed):

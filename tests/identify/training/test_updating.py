@@ -54,7 +54,7 @@ def test_a_refused_update_leaves_the_model_as_it_was(classifier, mine, later, ch
 
 
 def test_a_real_model_refuses_simulated_windows(earlier, later):
-    real = tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(earlier.drop("source"))
+    real = tr.StockClassifier(settings={"batches": 2}).fit(earlier.drop("source"))
     with pytest.raises(tr.InputError, match="is simulated"):
         real.update(later)
 
@@ -97,7 +97,7 @@ def test_saving_an_update_keeps_a_version_that_rollback_restores(mine, later, tm
     for wanted, version in ((None, 2), (3, 3), (1, 1)):
         assert rollback(model, wanted) == version
         assert np.array_equal(tr.load(model).predict_proba(later), answers[version - 1])
-    tr.StockClassifier(settings={"batches": 2, "members": 1}).fit(later, save_to=model)
+    tr.StockClassifier(settings={"batches": 2}).fit(later, save_to=model)
     assert kept_versions(model) == []
     with pytest.raises(tr.InputError, match="has since been replaced"):
         rollback(model, 2)

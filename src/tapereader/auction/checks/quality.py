@@ -159,16 +159,16 @@ def _far_from_training(
     is_far_together = np.abs(sums) > _FAR_FOR_A_MARKET * counts
     if not (is_far_alone.any() or is_far_together.any()):
         return
-    for line, (name, level, rows) in enumerate(
-        zip(names, levels.inputs, is_far_alone, strict=True)
-    ):
+    for line, name in enumerate(names):
+        level, rows = levels.inputs[line], is_far_alone[line].copy()
         # A user's column, such as the market's return, may well be tiny for every stock at once.
         if line < len(MARKET_LEVELS):
             agrees = level * sums[line, block.instant] > 0
             rows |= in_most(block, agrees, is_counted[line]) & is_far_together[line, block.instant]
         if rows.any():
-            at_first = rows & (block.instant == block.instant[rows.argmax()])
-            ratio = _times(np.nanmedian(level[at_first]))
+            first = rows.argmax()
+            of_market = level[block.instant == block.instant[first]]
+            ratio = _times(level[first] if is_far_alone[line, first] else np.nanmedian(of_market))
             yield rows, f"{name} is {ratio} what the model trained on."
 
 

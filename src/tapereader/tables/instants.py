@@ -40,11 +40,11 @@ def read_instant(rows: Any, numbers: Collection[str] = ()) -> SnapshotBlock:
         cells = _emptied(cells, Fault(np.ones(len(cells), bool), PRICES, FLOAT16))
     calendar, day = _day(dates[0])
     order, sorter, names = _ordered(tuple(cells["stock_id"].cast(pl.String).to_list()))
-    for name in (ROW, *KEY[1:]):
-        cells.drop_in_place(name)
     # Sorting also copies, which matters: callers refill one frame or array for every instant.
-    cells = cells[sorter]
-    stocks = cells.drop_in_place("stock_id")
+    # A whole frame would be sorted on Polars' threads, which are slow to wake.
+    columns = dict(zip(cells.columns, cells.get_columns(), strict=True))
+    cells = pl.DataFrame([columns[name][sorter] for name in columns if name not in (ROW, *KEY)])
+    stocks = columns["stock_id"][sorter]
     stocks = stocks if raw["stock_id"].dtype.is_numeric() else stocks.cast(str)
     days, codes = np.full(len(order), day, np.int32), np.arange(len(order), dtype=np.int32)
     block = SnapshotBlock(_NAME, calendar, stocks, cells, order, days, seconds, codes)

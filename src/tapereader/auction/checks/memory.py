@@ -38,7 +38,7 @@ class DayMemory:
         if last.shape[1] < self._count:
             room = np.full((len(values), self._count - last.shape[1]), np.nan)
             last = self._series[name] = np.hstack([last, room])
-        followed = np.array(values, np.float64, order="C")
+        followed = values.copy()
         _follow(followed, self._rows, last, kept)
         return followed
 

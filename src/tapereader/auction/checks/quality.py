@@ -101,7 +101,7 @@ def last_known(
     }
     second = np.where(is_carried & (last_second >= 0), last_second, block.second)
     known = replace(block.with_numbers(filled), second=second.astype(np.int32))
-    return known, np.where(is_carried, last_features, features).astype(np.float32)
+    return known, np.where(is_carried, last_features, features)
 
 
 def _lacks_a_value(block: SnapshotBlock) -> np.ndarray:

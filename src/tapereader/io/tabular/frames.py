@@ -85,13 +85,13 @@ def to_polars(data: Any, source: str = "the frame") -> pl.DataFrame:
 def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    if frame.columns.has_duplicates:
+    names = frame.columns.tolist()
+    if len(set(names)) < len(names):
         name = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{source} has two columns named {name}.")
     # pandas looks each column's name up again, which is quickest for numbers.
-    columns, numbered = [], frame.copy(deep=False)
-    numbered.columns = range(frame.shape[1])
-    for name, (_, cells) in zip(frame.columns.tolist(), numbered.items(), strict=True):
+    columns, numbered = [], frame.set_axis(range(len(names)), axis="columns")
+    for name, (_, cells) in zip(names, numbered.items(), strict=True):
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufb":
             columns.append(pl.Series(str(name), cells.to_numpy()))
         else:

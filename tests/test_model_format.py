@@ -100,7 +100,7 @@ def at_the_cutoff(home, state):
         return {
             "versions": [model.version for model in session.models.values()],
             "forecasts": forecasts.tolist(),
-            "children": session.orders.children.to_dicts(),
+            "children": session.orders.children,
             "left": session.orders.progress()["left"].to_list(),
         }
 

@@ -95,9 +95,7 @@ def test_written_tables_have_their_columns(identify, tmp_path, words, columns, r
 
 def test_recipes_are_scored_under_their_names(identify):
     words = "evaluate dated.parquet --recipe default --recipe published --adapt --json"
-    figures = json.loads(
-        identify(words, "--set", "batches=2", "--set", "batch_size=8").out
-    )
+    figures = json.loads(identify(words, "--set", "batches=2", "--set", "batch_size=8").out)
     assert {name: one["split"] for name, one in figures.items()} == {
         "default": "time",
         "published": "time",

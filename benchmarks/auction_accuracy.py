@@ -13,13 +13,11 @@ import numpy as np
 import polars as pl
 
 import tapereader as tr
-from benchmarks import release
 from benchmarks.harness import CACHE, SHARED
 from tapereader.auction.recipes import GROUPS
 from tapereader.validation.uncertainty import resampled_interval
 
 HISTORY = SHARED / "optiver/history.parquet"
-WHOLE_DAYS = SHARED / "optiver/whole_days.csv.gz"
 KEY = ["stock_id", "date_id", "seconds_in_bucket"]
 # Settings were chosen on the first four. The last is only ever reported.
 FOLDS = [(140, 179), (180, 219), (220, 259), (260, 299), (300, 379)]
@@ -61,30 +59,6 @@ def ours(name, fold, seed, refit_every=None, **params):
     return kept(f"{name}-{first}-{seed}", make)
 
 
-def released(fold, seed):
-    def make():
-        model, out = CACHE / "release-model", CACHE / "release-out.parquet"
-        release.command(
-            "auction", "train", HISTORY, "--until", fold[0] - 1, "--seed", seed, "--model", model
-        )
-        release.command(
-            "auction",
-            "predict",
-            HISTORY,
-            "--from",
-            fold[0],
-            "--until",
-            fold[1],
-            "--model",
-            model,
-            "--out",
-            out,
-        )
-        return pl.read_parquet(out)
-
-    return kept(f"released-{fold[0]}-{seed}", make)
-
-
 def scored(forecasts, folds=FOLDS, seeds=SEEDS):
     """Rows with their `target`, for each seed."""
     frames = [forecasts(fold, seed).with_columns(seed=seed) for fold in folds for seed in seeds]
@@ -123,25 +97,21 @@ def recipe(name, **params):
 
 
 def recipes():
-    before, default = scored(released), scored(recipe("default"))
+    published = scored(recipe("published", recipe="published"), seeds=[0])
+    default = scored(recipe("default"))
     every = {
-        "`published`, one seed": scored(recipe("published", recipe="published"), seeds=[0]),
-        "version 0.2.0's `default`": before,
+        "`published`, one seed": published,
         "`default`": default,
         "`ensemble`, refitted every 10 days, one seed": scored(
             recipe("ensemble-10", recipe="ensemble", refit_every=10), seeds=[0]
         ),
     }
-    print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | × 0.2.0 | points over 0.2.0 |")
+    print("| recipe |", *(f"{a}..{b} |" for a, b in FOLDS), "all | points over `published` |")
     for name, rows in every.items():
         folds = (
             f"{gain(rows.filter(pl.col('date_id').is_between(*fold))):.2%} |" for fold in FOLDS
         )
-        print(
-            f"| {name} |",
-            *folds,
-            f"{gain(rows):.3%} | {gain(rows) / gain(before):.2f} | {paired(rows, before)} |",
-        )
+        print(f"| {name} |", *folds, f"{gain(rows):.3%} | {paired(rows, published)} |")
     last = default.filter(pl.col("date_id") >= FOLDS[-1][0])
     is_covered = pl.col("target").is_between("low", "high").mean()
     for name, seconds in (("minute", 60), ("second", 1)):

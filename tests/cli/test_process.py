@@ -65,11 +65,11 @@ def test_a_second_prediction_compiles_nothing_and_needs_no_lightgbm(folder, tmp_
     assert "data loaded" in second and "data saved" not in second
 
 
-def test_naming_stocks_needs_no_scikit_learn(tmp_path):
+def test_naming_stocks_needs_no_pytorch_or_scikit_learn(tmp_path):
     saved = Path(__file__).parents[1] / "models" / "format-1"
     command = ["-m", "tapereader", "identify", "predict", saved / "identify.parquet"]
     command += ["--model", saved / "identify-default", "--device", "cpu"]
-    assert not imported(*command, "--out", tmp_path / "names.csv") & {"sklearn", "pandas"}
+    assert not imported(*command, "--out", tmp_path / "names.csv") & {"torch", "sklearn", "pandas"}
 
 
 def test_two_trainings_into_one_folder_leave_one_whole_model_and_do_not_spin(folder, tmp_path):

@@ -29,9 +29,9 @@ class Program:
         self._has_groups = any(op in (Op.SUM_WITHIN, Op.RANK_WITHIN) for op, *_ in self._lines)
         del self._emitted, self._values, self._lines
 
-    def blank_day(self, stocks: int) -> np.ndarray:
-        """The memory of a day not yet begun, for up to that many stocks."""
-        return np.full((len(self._series), self._spec.instants(CLOSE) + 1, stocks), np.nan)
+    def day_memory(self, stocks: int) -> np.ndarray:
+        """Room for a day of that many stocks. Fill its instants with NaN before they are run."""
+        return np.empty((self._spec.instants(CLOSE) + 1, len(self._series), stocks))
 
     def run(
         self,

@@ -185,7 +185,8 @@ class FeatureSpace:
         for day in block.day_spans():
             slots, stocks = block.slots(day)
             first, last = np.searchsorted(edges, [day.start, day.stop])
-            memory = program.blank_day(stocks)
+            memory = program.day_memory(stocks)
+            memory.fill(np.nan)
             program.run(inputs, block.second, edges[first : last + 1], slots, memory, out, at)
         return out
 
@@ -205,6 +206,7 @@ class FeatureSpace:
         # Nothing can fail from here on, so a refused instant leaves the day as it was.
         day.rows = rows
         slots = day.slots_of(block.stock_names)
+        day.reach(int(block.second[0]) // self.spec.step)
         out = np.empty((len(self.names), len(block)), np.float32)
         self.program.run(inputs, block.second, block.instant_edges, slots, day.memory, out)
         return out
@@ -296,7 +298,7 @@ class DaySoFar:
         self._program = space.program
         self.medians_before = cache(space.medians_before)
         self._slots: dict[str, int] = {}
-        self.memory = self._program.blank_day(0)
+        self.memory, self._reached = self._program.day_memory(0), 0
         self.rows: list[pl.DataFrame] = []
 
     def __len__(self) -> int:
@@ -306,10 +308,16 @@ class DaySoFar:
         slots = [self._slots.setdefault(stock, len(self._slots)) for stock in stocks]
         room = self.memory.shape[2]
         if len(self._slots) > room:
-            memory = self._program.blank_day(len(self._slots) * 9 // 8 + 8)
-            memory[:, :, :room] = self.memory
+            memory = self._program.day_memory(len(self._slots) * 9 // 8 + 8)
+            memory[: self._reached, :, :room] = self.memory[: self._reached]
+            memory[: self._reached, :, room:] = np.nan
             self.memory = memory
         return np.array(slots, np.uint32)
+
+    def reach(self, instant: int) -> None:
+        """Blank the memory up to that instant. Blanking a whole day would delay its first."""
+        self.memory[self._reached : instant + 1] = np.nan
+        self._reached = max(self._reached, instant + 1)
 
 
 def _history_of(batch: Snapshots) -> History:

@@ -126,7 +126,7 @@ def run_instants(
 ) -> None:
     """Step through some instants of one day; instant k's rows lie between `edges` k and k + 1.
 
-    `memory[series, instant, slot]` is the day so far; `day_slots` places each row's stock in it.
+    `memory[instant, series, slot]` is the day so far; `day_slots` places each row's stock in it.
     Where `has_groups` is None, Numba leaves out ranks and groups, and compiles in half the time.
     """
     for k in range(len(instants)):
@@ -158,13 +158,13 @@ def run_instants(
                 then = now - b if op == Op.AGO else np.int64(b)
                 if 0 <= then <= now:
                     for i in range(count):
-                        work[to, i] = memory[a, then, slots[i]]
+                        work[to, i] = memory[then, a, slots[i]]
                 else:
                     for i in range(count):
                         work[to, i] = np.nan
             elif op == Op.REMEMBER:
                 for i in range(count):
-                    memory[to, now, slots[i]] = work[a, i]
+                    memory[now, to, slots[i]] = work[a, i]
             elif op == Op.INPUT:
                 for i in range(count):
                     work[to, i] = inputs[a, first + np.uint64(i)]

@@ -171,11 +171,23 @@ def chance_of_a_rise(rows):
     print(f"\nFrom 15:55, the share of rises less `p_up`, in points by decile: {points}.")
 
 
+def usual_growth():
+    """Each stock's median growth from a second's matched size to the cross, in training."""
+    growth = (pl.col("cross_size") / pl.col("matched_size")).median()
+    return pl.concat(
+        days(0, first - 1).group_by("stock_id", second).agg(growth=growth, fold=number)
+        for number, (first, _) in enumerate(FOLDS)
+    )
+
+
 def close_size():
     rows, size = every_run("close_size").filter(is_before), pl.col("cross_size")
     error = (size / pl.col("forecast")).log().abs().mean()
     heading("`close_size` (stand-in) before 15:55")
     line("log error", rows, error, ".3f")
+    free_error = (size / (pl.col("matched_size") * pl.col("growth"))).log().abs().mean()
+    grown = rows.join(usual_growth(), ["fold", "stock_id", "seconds_in_bucket"])
+    line("of the matched size with its usual growth", grown, free_error, ".3f")
     tails(rows, size)
     first_rows = real_table().filter(second == 0).sort("date_id")
     median = size.shift().rolling_median(20, min_samples=1).over("stock_id")

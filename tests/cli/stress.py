@@ -70,7 +70,7 @@ def outcome(command, folder, stop=None, after=0.0, **options):
 
 
 def small_disk():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
 
 
 if __name__ == "__main__":

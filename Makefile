@@ -5,10 +5,12 @@ READY := .venv/.ready
 # A file's tests share their models, so each file stays on one core.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow check benchmarks docs lock
+.PHONY: demo tools test test-slow check benchmarks docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/tapereader demo
+
+tools: $(READY)
 
 test: $(READY)
 	$(PYTEST)
@@ -33,10 +35,11 @@ docs: $(READY)
 lock: $(READY)
 	$(BIN)/python .ci/lock.py
 
-# The package and what it needs to run, at the locked versions.
+# The package and what it needs to run, at the locked versions. pip compiles no editable source.
 $(INSTALLED): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # The development tools too.

@@ -1,5 +1,6 @@
 """Version 0.2.0, taken from this repository's history, as a baseline."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def environment():
             ["git", "archive", COMMIT, "src"], cwd=Path(__file__).parents[1]
         )
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        compileall.compile_dir(folder, quiet=1)  # as an installed package is
     return {"PYTHONPATH": str(folder / "src")}
 
 

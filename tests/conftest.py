@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import warnings
@@ -32,6 +33,11 @@ def pytest_collection():
     """Test modules import PyTorch and LightGBM themselves, and not as the library does."""
     with brief_spinning():
         return (yield)
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection of garbage walks through every library that was imported."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

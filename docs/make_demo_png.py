@@ -1,4 +1,4 @@
-"""Remake demo.png from a demo's two reports. Needs the dev extra, and Chromium on PATH.
+"""Remake demo.png from two of a demo's reports. Needs the dev extra, and Chromium on PATH.
 
 Run `tapereader demo`, then `python docs/make_demo_png.py tapereader-demo`.
 """

@@ -15,7 +15,7 @@ tools: $(READY)
 test: $(READY)
 	$(PYTEST)
 
-# .ci/package runs the demo, from a built wheel.
+# .ci/run tests the demo first, beside the checks.
 test-slow: $(READY)
 	$(PYTEST) -m slow --ignore tests/cli/test_demo.py
 

@@ -7,7 +7,7 @@ import tapereader as tr
 
 QUICK = {
     "default": {"trees": 25, "learning_rate": 0.3},
-    "ensemble": {"trees": 25, "learning_rate": 0.3, "epochs": 1, "width": 12},
+    "ensemble": {"trees": 25, "learning_rate": 0.3, "epochs": 1, "width": 12, "row_networks": 2},
     "published": {
         "trees": 40,
         "leaves": 8,

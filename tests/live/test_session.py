@@ -25,6 +25,8 @@ from tests.test_model_format import MODELS
 @pytest.fixture(scope="module", params=["default", "ensemble", "published"])
 def real_model(request, shared):
     quick = {"trees": 8, "epochs": 0.5, "width": 12, "validation": "latest", "leaves": 31}
+    if request.param == "ensemble":
+        quick |= {"row_networks": 2, "networks": 1}
     table = tr.read_snapshots(shared / "optiver/whole_days.csv.gz").between(0, 450)
     return tr.AuctionForecaster(request.param, quick).fit(table)
 

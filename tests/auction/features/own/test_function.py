@@ -7,7 +7,7 @@ import pytest
 
 import tapereader as tr
 
-QUICK = {"trees": 10}
+QUICK = {"trees": 10, "epochs": 1, "width": 12}
 
 
 def running_high(day):

@@ -6,7 +6,7 @@ import polars as pl
 
 import tapereader as tr
 from tapereader.market.index import read_index
-from tapereader.tables.snapshots import KEY
+from tapereader.tables.snapshot_layout import KEY
 from tests.fuzz.damage import damaged
 from tests.test_model_format import MODELS
 

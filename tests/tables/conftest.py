@@ -4,8 +4,9 @@ import pytest
 import tapereader as tr
 from tapereader.io.tabular import chunks, csv_files
 from tapereader.tables import snapshots
+from tapereader.tables.snapshot_layout import KEY, MARKET
 
-COLUMNS = [*snapshots.KEY, *snapshots.MARKET, "target", "row_id"]
+COLUMNS = [*KEY, *MARKET, "target", "row_id"]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 
 import tapereader as tr
 from tapereader.tables.cutoff import before_cutoff
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 
 
 def rows_of(day, delay=None):

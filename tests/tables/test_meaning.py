@@ -10,7 +10,7 @@ import pytest
 import tapereader as tr
 from tapereader.tables import row_for_row
 from tapereader.tables.instants import REASON, read_instant
-from tapereader.tables.snapshots import PRICES
+from tapereader.tables.snapshot_layout import PRICES
 from tests.tables.conftest import assert_same, changed
 
 SECOND, DAY, STOCK = pl.col("seconds_in_bucket"), pl.col("date_id"), pl.col("stock_id")

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import tapereader as tr
-from tapereader.tables.snapshots import PRICES
+from tapereader.tables.snapshot_layout import PRICES
 from tests.live.driving import KEY, live_frame
 from tests.tables.conftest import changed
 

@@ -38,7 +38,7 @@ from tapereader.runtime.compute import Compute
 from tapereader.settings import resolve
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 from tapereader.tables.quality import Quality
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 
 KIND = "auction"
 # Forecasts are centred only at instants that hold at least this much of the index.

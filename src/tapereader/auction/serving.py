@@ -28,7 +28,7 @@ from tapereader.market.extras import Extras
 from tapereader.runtime.compute import Compute
 from tapereader.tables import Origin, SnapshotBlock, Snapshots
 from tapereader.tables.instants import MOST_STOCKS_AN_INSTANT, read_instant
-from tapereader.tables.snapshots import KEY, MARKET
+from tapereader.tables.snapshot_layout import KEY, MARKET
 
 _MOST_STOCKS_A_DAY = 5 * MOST_STOCKS_AN_INSTANT
 

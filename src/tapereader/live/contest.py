@@ -15,7 +15,7 @@ from tapereader.io.tabular.columns import Column
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.live.session import LiveSession
 from tapereader.tables import read_snapshots, write_table
-from tapereader.tables.snapshots import KEY_LAYOUT
+from tapereader.tables.snapshot_layout import KEY_LAYOUT
 
 _NUMBER = Column("number", gaps=True)
 _REVEALED = {

@@ -14,8 +14,8 @@ from tapereader.tables import SnapshotBlock
 from tapereader.tables.frozen import LastChange
 from tapereader.tables.instants import REASON
 from tapereader.tables.meaning import CROSS
+from tapereader.tables.snapshot_block import flags, stock_codes
 from tapereader.tables.snapshot_reading import restated
-from tapereader.tables.snapshots import flags, stock_codes
 from tapereader.tables.units import Openings, in_our_units
 
 # A day whose outcomes have not come after this many later days is forgotten.

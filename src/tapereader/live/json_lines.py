@@ -17,7 +17,7 @@ from tapereader.live.model_session import ModelSession
 from tapereader.live.session import LiveSession
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, Snapshots, read_snapshots
-from tapereader.tables.snapshots import KEY
+from tapereader.tables.snapshot_layout import KEY
 
 LONGEST_LINE = 32 << 20
 

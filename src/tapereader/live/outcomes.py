@@ -17,7 +17,7 @@ from tapereader.live.days import SECOND, KeptDay
 from tapereader.live.model_session import ModelSession
 from tapereader.tables import Data
 from tapereader.tables.meaning import CROSS
-from tapereader.tables.snapshots import KEY, KEY_LAYOUT, LAYOUT
+from tapereader.tables.snapshot_layout import KEY, KEY_LAYOUT, LAYOUT
 
 
 def read_outcomes(data: Data, columns: Sequence[str]) -> dict[int, pl.DataFrame]:

@@ -21,7 +21,7 @@ from tapereader.market.extras import Extras, Quantiles
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, Rows, SnapshotBlock
 from tapereader.tables.instants import read_day_so_far, read_instant
-from tapereader.tables.snapshots import flags
+from tapereader.tables.snapshot_block import flags
 from tapereader.tables.units import SIZES
 
 Models = Servable | Mapping[str, Servable]

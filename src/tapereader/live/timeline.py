@@ -12,7 +12,7 @@ from tapereader.errors import InputError
 from tapereader.live.days import KeptDay
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import SnapshotBlock
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 
 _LONGEST_BREAK = 7  # days from one trading day to the next, holidays and storms included
 

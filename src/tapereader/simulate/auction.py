@@ -23,7 +23,7 @@ from tapereader.market.target import HORIZON
 from tapereader.runtime.host import refuse_if_forked
 from tapereader.runtime.progress import bar
 from tapereader.simulate.universe import Stocks, UnusualDays, stocks_by_day, usual_stocks
-from tapereader.tables.snapshots import MOST_STOCKS
+from tapereader.tables.snapshot_layout import MOST_STOCKS
 
 HALT_SECONDS = range(200, 400)
 _CENT = 0.01

@@ -4,9 +4,9 @@ from tapereader.io.tabular.dates import Day
 from tapereader.io.tabular.frames import Data, Frame, Rows
 from tapereader.io.tabular.writing import check_table_path, is_table_path, write_table
 from tapereader.tables.origin import Origin
+from tapereader.tables.snapshot_block import SnapshotBlock
 from tapereader.tables.snapshot_reading import read_snapshots
 from tapereader.tables.snapshots import (
-    SnapshotBlock,
     Snapshots,
     day_batches,
     in_input_order,

@@ -24,7 +24,9 @@ from tapereader.tables.meaning import (
     rounded_to_float16,
 )
 from tapereader.tables.origin import Origin
-from tapereader.tables.snapshots import PRICES, Span, packed_key, stock_codes
+from tapereader.tables.snapshot_block import packed_key, stock_codes
+from tapereader.tables.snapshot_layout import PRICES
+from tapereader.tables.snapshots import Span
 from tapereader.tables.units import LARGEST_MOVE, OPENING_WITHIN, is_far
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from tapereader.io.tabular.dates import as_date
 from tapereader.market.spec import AuctionSpec
 from tapereader.tables.origin import Origin
-from tapereader.tables.snapshots import SnapshotBlock, Snapshots
+from tapereader.tables.snapshot_block import SnapshotBlock
+from tapereader.tables.snapshots import Snapshots
 
 
 def delay_of(origin: Origin) -> float:

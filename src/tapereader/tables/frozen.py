@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tapereader.tables.snapshots import SnapshotBlock
+from tapereader.tables.snapshot_block import SnapshotBlock
 
 # In stocks times seconds. One real stock can keep a row for a minute or two, and a dozen never
 # keep theirs for ten seconds.

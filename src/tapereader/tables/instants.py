@@ -15,7 +15,8 @@ from tapereader.io.tabular.dates import Calendar, read_days
 from tapereader.io.tabular.frames import to_polars
 from tapereader.io.tabular.ids import id_order
 from tapereader.tables.meaning import FLOAT16, Fault, impossible_instants, rounded_to_float16
-from tapereader.tables.snapshots import KEY, LAYOUT, PRICES, SnapshotBlock
+from tapereader.tables.snapshot_block import SnapshotBlock
+from tapereader.tables.snapshot_layout import KEY, LAYOUT, PRICES
 
 MOST_STOCKS_AN_INSTANT = 20_000
 # The column that says why a row is invalid. Its impossible cells have been emptied.

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from tapereader.errors import InputError
-from tapereader.tables.snapshots import PRICES, SnapshotBlock
+from tapereader.tables.snapshot_block import SnapshotBlock
+from tapereader.tables.snapshot_layout import PRICES
 from tapereader.tables.units import is_far
 
 CROSS = ("cross_price", "cross_size")  # the same on all rows of a stock's day

@@ -18,7 +18,8 @@ from tapereader.io.tabular.chunks import as_paths, data_name, scan, stacked
 from tapereader.io.tabular.columns import ROW
 from tapereader.io.tabular.frames import Data
 from tapereader.io.tabular.table_files import table_files
-from tapereader.tables.snapshots import LAYOUT, Snapshots
+from tapereader.tables.snapshot_layout import LAYOUT
+from tapereader.tables.snapshots import Snapshots
 
 SnapshotReader = Callable[[Any], Snapshots]
 # Files that clash, by a repeated row or another step, mostly lie side by side. Trying each beside

@@ -28,16 +28,9 @@ from tapereader.tables.clock import spec_of
 from tapereader.tables.frozen import days_with_frozen_marked
 from tapereader.tables.meaning import check_crosses, impossible_instants
 from tapereader.tables.origin import Origin
-from tapereader.tables.snapshots import (
-    INPUT_ROW,
-    LAYOUT,
-    MOST_STOCKS,
-    DayRows,
-    SnapshotBlock,
-    Snapshots,
-    Span,
-    packed_key,
-)
+from tapereader.tables.snapshot_block import SnapshotBlock, packed_key
+from tapereader.tables.snapshot_layout import LAYOUT, MOST_STOCKS
+from tapereader.tables.snapshots import INPUT_ROW, DayRows, Snapshots, Span
 from tapereader.tables.units import SIZES, days_in_our_units
 
 _BYTES_TO_SORT_A_ROW = 300

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tapereader.errors import InputError
-from tapereader.tables.snapshots import PRICES, SnapshotBlock
+from tapereader.tables.snapshot_block import SnapshotBlock
+from tapereader.tables.snapshot_layout import PRICES
 
 SIZES = ("dollars", "shares")
 # A divided wap is 1 at second 0. This leaves room for dividing by the mid instead.

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import tapereader as tr
-from tapereader.tables.snapshots import MARKET, PRICES
+from tapereader.tables.snapshot_layout import MARKET, PRICES
 from tests.live.driving import instants, live_frame, served
 from tests.tables.conftest import changed
 

@@ -21,7 +21,8 @@ from tapereader.market.index import IndexLike, read_index
 from tapereader.market.target import Target
 from tapereader.tables import Data, Snapshots
 from tapereader.tables.quality import Quality
-from tapereader.tables.snapshots import KEY, KEY_LAYOUT, packed_key
+from tapereader.tables.snapshot_block import packed_key
+from tapereader.tables.snapshot_layout import KEY, KEY_LAYOUT
 
 Label = TypeVar("Label", str, int)
 

@@ -12,7 +12,7 @@ from tapereader.market.target import Target
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.cutoff import before_cutoff
 from tapereader.tables.quality import Quality
-from tapereader.tables.snapshots import packed_key
+from tapereader.tables.snapshot_block import packed_key
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tapereader.errors import CHECKS, refuse_or_warn, require_choice
 from tapereader.market.prices import mid_prices, returns
 from tapereader.market.target import HORIZON
 from tapereader.tables import SnapshotBlock
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 
 _SAMPLED_ROWS, _FEWEST_ROWS = 8_000, 100
 # A copy leaves less than this share of what was unknown about the original unexplained. That is

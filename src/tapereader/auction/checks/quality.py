@@ -16,7 +16,7 @@ from tapereader.tables import SnapshotBlock
 from tapereader.tables.instants import REASON
 from tapereader.tables.meaning import in_most
 from tapereader.tables.quality import Quality
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 from tapereader.tables.units import LARGEST_MOVE, is_far
 
 # Ratios to the usual size. A whole market is seldom further than the first, though it reaches half

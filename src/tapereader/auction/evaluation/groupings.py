@@ -16,7 +16,7 @@ from tapereader.io.tabular.ids import id_text
 from tapereader.market.prices import BASIS_POINTS, mid_prices
 from tapereader.tables import SnapshotBlock, Snapshots
 from tapereader.tables.quality import QUALITY_NAMES
-from tapereader.tables.snapshots import KEY
+from tapereader.tables.snapshot_layout import KEY
 
 BUILT_IN = ("imbalance", "spread", "calendar", "quality")
 MOST_GROUPS = 1000

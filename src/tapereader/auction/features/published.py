@@ -12,7 +12,7 @@ from tapereader.auction.features.formulas import (
     smaller,
     total,
 )
-from tapereader.tables.snapshots import MARKET
+from tapereader.tables.snapshot_layout import MARKET
 
 PRICES = ("reference_price", "far_price", "near_price", "ask_price", "bid_price", "wap")
 SIZES = ("matched_size", "bid_size", "ask_size", "imbalance_size")

@@ -17,7 +17,7 @@ from tapereader.execution.planner import Planner
 from tapereader.execution.sharing import OrderSet
 from tapereader.market.spec import AuctionSpec
 from tapereader.tables import SnapshotBlock
-from tapereader.tables.snapshots import packed_key
+from tapereader.tables.snapshot_block import packed_key
 
 PLAN, USUAL, ALL_IN_CROSS, EVEN = "plan", "usual_rule", "all_in_cross", "even_slices"
 # The plan's shares in the cross with the usual rule's slices, which splits the saving in two.

@@ -25,7 +25,7 @@ from tapereader.market.aliases import Aliases
 from tapereader.market.known_times import DAY_SECONDS, read_moments
 from tapereader.market.tickers import named, spelt_like
 from tapereader.runtime.progress import log
-from tapereader.tables.snapshots import LAYOUT
+from tapereader.tables.snapshot_layout import LAYOUT
 
 _STOCK = {"stock_id": Column("id")}
 _WHEN = dict.fromkeys(("known_from", "date"), Column("day", required=False))

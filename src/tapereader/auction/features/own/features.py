@@ -30,7 +30,7 @@ from tapereader.market.aliases import Aliases, AliasesLike, read_aliases
 from tapereader.market.target import OUTCOMES
 from tapereader.runtime.progress import log
 from tapereader.tables import SnapshotBlock, Snapshots
-from tapereader.tables.snapshots import KEY, MARKET
+from tapereader.tables.snapshot_layout import KEY, MARKET
 
 Made = dict[str, np.ndarray]  # the columns that the user's function made
 NamedSteps = tuple[tuple[str, Steps], ...]

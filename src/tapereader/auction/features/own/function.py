@@ -17,7 +17,7 @@ from tapereader.io.stored_values import restored
 from tapereader.io.tabular.frames import FrameKind, to_polars
 from tapereader.market.target import OUTCOMES
 from tapereader.tables import Data, SnapshotBlock, Snapshots, read_snapshots
-from tapereader.tables.snapshots import KEY, LAYOUT
+from tapereader.tables.snapshot_layout import KEY, LAYOUT
 
 _DAYS_TRIED = 4
 
